@@ -1,0 +1,122 @@
+package packet
+
+import "encoding/binary"
+
+// Framing says what comes before the IP header.
+type Framing uint8
+
+// The kinds of framing. Any of them but IP and Loopback may go on with VLAN
+// tags, PPPoE or MPLS labels.
+const (
+	IP             Framing = iota // nothing
+	Ethernet                      // an Ethernet header
+	Cooked                        // Linux's cooked capture header
+	Cooked2                       // its second version
+	Loopback                      // BSD's four-byte address family, in either byte order
+	VirtioIP                      // a virtio header
+	VirtioEthernet                // a virtio header, then an Ethernet header
+)
+
+const (
+	etherIPv4          = 0x0800
+	etherIPv6          = 0x86dd
+	etherVLAN          = 0x8100
+	etherQinQ          = 0x88a8
+	etherOldQinQ       = 0x9100
+	etherMPLS          = 0x8847
+	etherMPLSMulticast = 0x8848
+	etherPPPoESession  = 0x8864
+	etherMaxLength     = 1500 // up to here the field is an 802.3 length
+
+	ethernetHeaderBytes = 14
+	pppoeHeaderBytes    = 6
+)
+
+// findIP returns the offset of the IP header, which is at most len(data).
+func (h *Header) findIP(data []byte, framing Framing) (offset int, isIP bool) {
+	switch framing {
+	case IP:
+		return 0, startsIP(data, 0)
+	case Ethernet:
+		return h.unwrap(data, 12, ethernetHeaderBytes)
+	case Cooked:
+		return h.unwrap(data, 14, 16)
+	case Cooked2:
+		return h.unwrap(data, 0, 20)
+	case Loopback:
+		return 4, len(data) >= 4 && isIPFamily(data)
+	case VirtioIP:
+		h.virtio = true
+		return VirtioBytes, startsIP(data, VirtioBytes)
+	case VirtioEthernet:
+		h.virtio = true
+		return h.unwrap(data, VirtioBytes+12, VirtioBytes+ethernetHeaderBytes)
+	}
+	return 0, false
+}
+
+func startsIP(data []byte, at int) bool {
+	return at < len(data) && (data[at]>>4 == 4 || data[at]>>4 == 6)
+}
+
+func isIPFamily(data []byte) bool {
+	switch min(be.Uint32(data), binary.LittleEndian.Uint32(data)) {
+	case 2, 10, 23, 24, 28, 30: // AF_INET, and AF_INET6 of Linux, Windows, NetBSD, FreeBSD and macOS
+		return true
+	}
+	return false
+}
+
+// unwrap follows the EtherType at typeAt through the headers that begin at offset.
+func (h *Header) unwrap(data []byte, typeAt, offset int) (int, bool) {
+	for offset <= len(data) {
+		switch etherType := be.Uint16(data[typeAt:]); etherType {
+		case etherIPv4, etherIPv6:
+			return offset, true
+		case etherVLAN, etherQinQ, etherOldQinQ:
+			if !h.HasVLAN && offset+2 <= len(data) {
+				h.VLAN, h.HasVLAN = be.Uint16(data[offset:])&0x0fff, true
+			}
+			typeAt, offset = offset+2, offset+4
+		case etherMPLS, etherMPLSMulticast:
+			return skipLabels(data, offset)
+		case etherPPPoESession:
+			h.pppoe = int32(offset)
+			return skipPPP(data, offset+pppoeHeaderBytes)
+		default:
+			const snap = "\xaa\xaa\x03\x00\x00\x00"
+			if etherType > etherMaxLength || len(data) < offset+len(snap) || string(data[offset:offset+len(snap)]) != snap {
+				return 0, false
+			}
+			typeAt, offset = offset+len(snap), offset+len(snap)+2
+		}
+	}
+	return 0, false
+}
+
+// skipLabels passes an MPLS stack. It does not name its payload, so the version nibble decides.
+func skipLabels(data []byte, offset int) (int, bool) {
+	for ; offset+4 <= len(data); offset += 4 {
+		if bottomOfStack := data[offset+2]&1 != 0; bottomOfStack {
+			return offset + 4, startsIP(data, offset+4)
+		}
+	}
+	return 0, false
+}
+
+func skipPPP(data []byte, offset int) (int, bool) {
+	const pppIPv4, pppIPv6, pppMPLS = 0x21, 0x57, 0x0281
+	if offset+2 > len(data) {
+		return 0, false
+	}
+	if compressed := data[offset]; compressed == pppIPv4 || compressed == pppIPv6 {
+		return offset + 1, true
+	}
+	switch be.Uint16(data[offset:]) {
+	case pppIPv4, pppIPv6:
+		return offset + 2, true
+	case pppMPLS:
+		return skipLabels(data, offset+2)
+	}
+	return 0, false
+}

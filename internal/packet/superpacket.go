@@ -1,0 +1,204 @@
+package packet
+
+import "encoding/binary"
+
+// VirtioBytes is the length of the header that a device with offloads puts before each frame.
+const VirtioBytes = 10
+
+// The virtio header's fields, in host byte order, and their values.
+const (
+	virtioFlags          = 0
+	virtioGSOType        = 1
+	virtioHeaderLength   = 2
+	virtioGSOSize        = 4
+	virtioChecksumStart  = 6
+	virtioChecksumOffset = 8
+
+	checksumUnfinished = 1
+
+	gsoNone  = 0
+	gsoTCPv4 = 1
+	gsoTCPv6 = 4
+	gsoUDP   = 5
+	gsoECN   = 0x80
+)
+
+var native = binary.NativeEndian
+
+func (h *Header) parseSuperPacket(data []byte) {
+	switch kind := data[virtioGSOType] &^ gsoECN; {
+	case h.Proto == ProtoTCP && (kind == gsoTCPv4 || kind == gsoTCPv6):
+	case h.Proto == ProtoUDP && kind == gsoUDP:
+	default:
+		return
+	}
+	// A checksum that starts elsewhere belongs to a tunnel's inner packet, which only the kernel can cut.
+	inner := data[virtioFlags]&checksumUnfinished != 0 && int32(native.Uint16(data[virtioChecksumStart:])) != h.transport-VirtioBytes
+	if !inner {
+		h.SetSegmentBytes(data, int(native.Uint16(data[virtioGSOSize:])))
+	}
+}
+
+// transportEnd returns the offset of the TCP or UDP payload, or 0 if the headers are not all there.
+// The kernel fills hdr_len from its own buffer layout, so it measures them instead.
+func (h *Header) transportEnd(data []byte) int {
+	start := int(h.transport)
+	if start == 0 || h.Fragment {
+		return 0
+	}
+	end := 0
+	switch {
+	case h.Proto == ProtoUDP:
+		end = start + udpHeaderBytes
+	case h.Proto == ProtoTCP && len(data) >= start+tcpHeaderBytes && int(data[start+12]>>4)*4 >= tcpHeaderBytes:
+		end = start + int(data[start+12]>>4)*4
+	}
+	if end > len(data) {
+		return 0
+	}
+	return end
+}
+
+// SetSegmentBytes makes a TCP or UDP packet a super-packet whose segments each
+// carry this much payload. It leaves alone a packet that cannot be cut so.
+func (h *Header) SetSegmentBytes(data []byte, payloadBytes int) {
+	end := h.transportEnd(data)
+	if end != 0 && payloadBytes > 0 && payloadBytes <= 0xffff && int(h.network)+h.Length-end > payloadBytes {
+		h.payload, h.segmentBytes = int32(end), uint16(payloadBytes)
+	}
+}
+
+// Divide makes a captured TCP packet longer than mtu a super-packet of segments that fit it.
+func (h *Header) Divide(data []byte, mtu int) {
+	if h.Proto == ProtoTCP {
+		h.SetSegmentBytes(data, mtu-(h.transportEnd(data)-int(h.network)))
+	}
+}
+
+// SegmentBytes returns the payload in each full segment, or 0 for an ordinary packet.
+func (h *Header) SegmentBytes() int { return int(h.segmentBytes) }
+
+// Segments returns how many packets this frame will be on the wire, the IP
+// length of each but the last, and that of the last.
+func (h *Header) Segments() (count, fullLength, lastLength int) {
+	if h.segmentBytes == 0 {
+		return 1, h.Length, h.Length
+	}
+	headers, size := int(h.payload-h.network), int(h.segmentBytes)
+	count = (h.Length - headers + size - 1) / size
+	return count, headers + size, h.Length - (count-1)*size
+}
+
+// LinkBytes returns the length of all that comes before the IP header.
+func (h *Header) LinkBytes() int { return int(h.network) }
+
+// PieceBytes returns the room that Cut needs for count segments.
+func (h *Header) PieceBytes(count int) int {
+	return int(h.payload) + count*int(h.segmentBytes)
+}
+
+// Cut writes to dst the frame that holds count segments of a super-packet,
+// starting at segment first, and returns that frame and its header.
+//
+// To cut in place, without moving any payload, pass data[first*h.SegmentBytes():] as dst.
+func (h *Header) Cut(dst, data []byte, first, count int) ([]byte, Header) {
+	size, headers := int(h.segmentBytes), int(h.payload)
+	frameEnd := int(h.network) + h.Length
+	from := headers + first*size
+	to := min(from+count*size, frameEnd)
+
+	copy(dst, data[:headers])
+	captured := copy(dst[headers:], data[min(from, len(data)):min(to, len(data))])
+	dst = dst[:headers+captured]
+
+	piece := *h
+	piece.Length = headers - int(h.network) + to - from
+	piece.rewriteIP(dst, first)
+	piece.rewriteTransport(dst, first, to == frameEnd)
+	if h.virtio {
+		piece.rewriteVirtio(dst, first, count, h.transportBytes())
+	} else if captured == to-from {
+		piece.finishChecksum(dst)
+	}
+	if count == 1 {
+		piece.payload, piece.segmentBytes = 0, 0
+	}
+	return dst, piece
+}
+
+func (h *Header) transportBytes() int { return h.Length - int(h.transport-h.network) }
+
+func (h *Header) rewriteIP(frame []byte, first int) {
+	if h.pppoe != 0 {
+		be.PutUint16(frame[h.pppoe+4:], uint16(h.Length+int(h.network-h.pppoe)-pppoeHeaderBytes))
+	}
+	ip := frame[h.network:h.transport]
+	if h.Version == 6 {
+		be.PutUint16(ip[4:], uint16(h.Length-ipv6HeaderBytes))
+		return
+	}
+	be.PutUint16(ip[2:], uint16(h.Length))
+	be.PutUint16(ip[4:], be.Uint16(ip[4:])+uint16(first))
+	be.PutUint16(ip[10:], 0)
+	be.PutUint16(ip[10:], ^fold(sumWords(ip)))
+}
+
+func (h *Header) rewriteTransport(frame []byte, first int, isLast bool) {
+	transport := frame[h.transport:]
+	if h.Proto == ProtoUDP {
+		be.PutUint16(transport[4:], uint16(h.transportBytes()))
+		return
+	}
+	const fin, psh, cwr = 0x01, 0x08, 0x80
+	be.PutUint32(transport[4:], be.Uint32(transport[4:])+uint32(first)*uint32(h.segmentBytes))
+	if first > 0 {
+		transport[13] &^= cwr
+	}
+	if !isLast {
+		transport[13] &^= fin | psh
+	}
+}
+
+// rewriteVirtio leaves the checksum unfinished, so that no payload is ever summed here.
+func (h *Header) rewriteVirtio(frame []byte, first, count, transportBytesBefore int) {
+	checksum := frame[int(h.transport)+h.checksumOffset():]
+	if frame[virtioFlags]&checksumUnfinished != 0 {
+		// Keep the kernel's sum of addresses: with a routing header it is not of those in the IP header.
+		be.PutUint16(checksum, replaceTerm(be.Uint16(checksum), fold(uint64(transportBytesBefore)), uint16(h.transportBytes())))
+	} else {
+		be.PutUint16(checksum, h.pseudoHeaderSum(frame))
+	}
+	frame[virtioFlags] = checksumUnfinished
+	native.PutUint16(frame[virtioChecksumStart:], uint16(h.transport-VirtioBytes))
+	native.PutUint16(frame[virtioChecksumOffset:], uint16(h.checksumOffset()))
+	native.PutUint16(frame[virtioHeaderLength:], uint16(h.payload-VirtioBytes))
+	if first > 0 {
+		frame[virtioGSOType] &^= gsoECN
+	}
+	if count == 1 {
+		frame[virtioGSOType] = gsoNone
+		native.PutUint16(frame[virtioGSOSize:], 0)
+	}
+}
+
+func (h *Header) finishChecksum(frame []byte) {
+	transport := frame[h.transport:]
+	checksum := transport[h.checksumOffset():]
+	be.PutUint16(checksum, h.pseudoHeaderSum(frame))
+	sum := ^fold(sumWords(transport))
+	if sum == 0 && h.Proto == ProtoUDP {
+		sum = 0xffff // zero would mean "no checksum"
+	}
+	be.PutUint16(checksum, sum)
+}
+
+func (h *Header) pseudoHeaderSum(frame []byte) uint16 {
+	return fold(sumWords(h.Addresses(frame)) + uint64(h.Proto) + uint64(h.transportBytes()))
+}
+
+func (h *Header) checksumOffset() int {
+	if h.Proto == ProtoUDP {
+		return 6
+	}
+	return 16
+}
