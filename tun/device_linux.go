@@ -1,0 +1,122 @@
+package tun
+
+import (
+	"fmt"
+	"net"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// ringPackets is how many packets wait for a reader before the kernel drops:
+// about 50 ms of full packets at 1 Gbit/s, enough to sit out a busy scheduler.
+const ringPackets = 4096
+
+// device is a TUN or TAP device of ours. It can be created again after someone
+// deletes it, and keeps the number of its descriptor.
+type device struct {
+	ns      *namespace
+	name    string
+	framing framing
+	prepare func(netlink.Link) error // the owner's settings, made before the device goes up
+
+	fd           int
+	index        int    // 0 while there is no device
+	drops        uint64 // at the last look
+	earlierDrops uint64 // of the devices that this one replaced
+}
+
+// open creates the device for the first time.
+func (d *device) open(undo *undoList) (err error) {
+	if d.fd, err = d.create(); err != nil {
+		return err
+	}
+	undo.add(func() error { return unix.Close(d.fd) })
+	return nil
+}
+
+func (d *device) create() (fd int, err error) {
+	fd = -1
+	err = d.ns.within(func() error {
+		if fd, err = openQueue(d.name, d.framing); err != nil {
+			return err
+		}
+		if err := d.configure(); err != nil {
+			return fmt.Errorf("setting up %s: %w", d.name, err)
+		}
+		return nil
+	})
+	if err != nil && fd >= 0 {
+		_ = unix.Close(fd)
+	}
+	return fd, err
+}
+
+func (d *device) configure() error {
+	link, err := d.ns.LinkByName(d.name)
+	if err != nil {
+		return err
+	}
+	if err := d.ns.LinkSetTxQLen(link, ringPackets); err != nil {
+		return err
+	}
+	// The ring never pushes back, so a qdisc before it would only cost time.
+	root := netlink.QdiscAttrs{LinkIndex: link.Attrs().Index, Parent: netlink.HANDLE_ROOT}
+	if err := d.ns.QdiscReplace(&netlink.GenericQdisc{QdiscAttrs: root, QdiscType: "noqueue"}); err != nil {
+		return err
+	}
+	if err := d.prepare(link); err != nil {
+		return err
+	}
+	if err := d.ns.LinkSetUp(link); err != nil {
+		return err
+	}
+	d.index = link.Attrs().Index
+	return nil
+}
+
+// look returns the device as the kernel has it, or nil if it is gone.
+func (d *device) look() (netlink.Link, error) {
+	if d.index == 0 {
+		return nil, nil
+	}
+	link, err := d.ns.LinkByIndex(d.index)
+	if isGone(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("looking at %s: %w", d.name, err)
+	}
+	if counters := link.Attrs().Statistics; counters != nil {
+		d.drops = max(d.drops, counters.TxDropped)
+	}
+	return link, nil
+}
+
+// replace creates the device again after it has gone.
+func (d *device) replace() error {
+	d.index, d.earlierDrops, d.drops = 0, d.earlierDrops+d.drops, 0
+	// A dead queue is always ready with an error. An unconnected socket is never
+	// ready, so the reader sleeps even if there can be no new device.
+	idle, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("replacing %s: %w", d.name, err)
+	}
+	fd, err := d.create()
+	if err != nil {
+		_ = d.adopt(idle) // the reason to report is the first
+		return err
+	}
+	_ = unix.Close(idle)
+	return d.adopt(fd)
+}
+
+// adopt moves fd to the number that the port's user knows.
+func (d *device) adopt(fd int) error {
+	defer func() { _ = unix.Close(fd) }()
+	return unix.Dup3(fd, d.fd, unix.O_CLOEXEC)
+}
+
+func isUp(link netlink.Link) bool {
+	return link.Attrs().Flags&net.FlagUp != 0
+}

@@ -1,0 +1,149 @@
+package tun
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Direction is the way a packet crosses the interface.
+type Direction uint8
+
+// The two directions.
+const (
+	Egress  Direction = iota // leaving this host
+	Ingress                  // arriving at it
+)
+
+// String returns "egress" or "ingress".
+func (d Direction) String() string {
+	if d == Egress {
+		return "egress"
+	}
+	return "ingress"
+}
+
+// State says whether a link's packets can reach its ports.
+type State struct {
+	Shaping bool
+	Reason  string // why not, when Shaping is false
+	MTU     int    // of the interface, in bytes; the last one known while it is gone
+}
+
+// Link is an interface whose packets pass through this program.
+// Its methods are safe for concurrent use.
+type Link struct {
+	ports   [2]*Port
+	changed chan struct{} // the kernel announced something about links or filters
+
+	// mend compares the kernel with what the link needs and repairs the
+	// difference. Its error is the reason why packets cannot be shaped.
+	mend func() (mtu int, err error)
+
+	mu     sync.Mutex // guards the rest, and everything that mend touches
+	state  State
+	undo   undoList
+	closed bool
+}
+
+func newLink() *Link {
+	return &Link{changed: make(chan struct{}, 1)}
+}
+
+// Port returns the port of a direction, or nil if that direction is not steered.
+func (l *Link) Port(d Direction) *Port {
+	return l.ports[d]
+}
+
+// State returns the state found by the set-up or, since then, by Watch.
+func (l *Link) State() State {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.state
+}
+
+const (
+	// The kernel does not announce the loss of a TCX link, so Watch also looks unasked.
+	lookInterval = 2 * time.Second
+	// A rest after each look bounds the cost on a host where links come and go all the time.
+	restAfterLook = 25 * time.Millisecond
+	// A failing repair causes announcements itself, and so would never rest for long.
+	restWhileOff = 250 * time.Millisecond
+)
+
+// Watch keeps the link working until ctx ends or the link is closed. It follows
+// an interface that is deleted and created again, and restores what others
+// remove of ours. Ports keep their descriptors throughout. Run it for as long
+// as the ports beat: nothing else stops steering to a device that was deleted.
+//
+// Watch calls report with the present state, and then with each new one.
+func (l *Link) Watch(ctx context.Context, report func(State)) {
+	ticker := time.NewTicker(lookInterval)
+	defer ticker.Stop()
+	var reported State
+	for {
+		state, open := l.look()
+		if !open {
+			return
+		}
+		if state != reported {
+			reported = state
+			report(state)
+		}
+		rest := restAfterLook
+		if !state.Shaping {
+			rest = restWhileOff
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(rest):
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.changed:
+		case <-ticker.C:
+		}
+	}
+}
+
+func (l *Link) look() (state State, open bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return l.state, false
+	}
+	mtu, err := l.mend()
+	if mtu != 0 {
+		l.state.MTU = mtu
+	}
+	l.state.Shaping, l.state.Reason = true, ""
+	if err != nil {
+		l.state.Shaping, l.state.Reason = false, err.Error()
+	}
+	return l.state, true
+}
+
+// Pause stops steering at once and for good, whatever the ports beat. Packets
+// already steered can still be read, and writes still work, so a program can
+// send on what it holds before it closes the link. A pair has no other way for
+// its packets, so Pause does nothing to it.
+func (l *Link) Pause() {
+	for _, port := range l.ports {
+		if port != nil && port.board != nil {
+			port.board.pause()
+		}
+	}
+}
+
+// Close leaves the host as it was before the set-up. It closes the ports'
+// descriptors, so stop using them first. Further calls do nothing.
+func (l *Link) Close() error {
+	l.Pause()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	l.state.Shaping, l.state.Reason = false, "closed"
+	return l.undo.run()
+}

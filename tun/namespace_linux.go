@@ -1,0 +1,111 @@
+package tun
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+)
+
+const ownNamespace = "/proc/thread-self/ns/net"
+
+// namespace is a network namespace, with a netlink connection to it.
+type namespace struct {
+	*netlink.Handle
+	file netns.NsHandle
+}
+
+// openNamespace connects to the namespace at path, and signals on changed,
+// which may be nil, whenever a link, qdisc or filter changes there.
+func openNamespace(path string, changed chan<- struct{}, undo *undoList) (*namespace, error) {
+	file, err := netns.GetFromPath(path)
+	if err != nil {
+		return nil, fmt.Errorf("opening the network namespace %s: %w", path, err)
+	}
+	ns := &namespace{file: file}
+	undo.add(ns.file.Close)
+	return ns, ns.within(func() error {
+		if ns.Handle, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
+			return fmt.Errorf("connecting to netlink: %w", err)
+		}
+		undo.add(func() error { ns.Close(); return nil })
+		if err := subscribe(changed, undo); err != nil {
+			return fmt.Errorf("subscribing to netlink: %w", err)
+		}
+		return nil
+	})
+}
+
+// within calls f on a thread that is in the namespace. Changing namespace takes
+// CAP_SYS_ADMIN, so it does that only when the thread is elsewhere.
+func (ns *namespace) within(f func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	home, err := netns.GetFromPath(ownNamespace)
+	if err != nil {
+		return fmt.Errorf("opening %s: %w", ownNamespace, err)
+	}
+	defer func() { _ = home.Close() }()
+	if home.Equal(ns.file) {
+		return f()
+	}
+	switch err := netns.Set(ns.file); {
+	case errors.Is(err, unix.EINVAL):
+		return refuse(fs.ErrInvalid, "that file is not a network namespace; give a name from `ip netns`, or /proc/PID/ns/net")
+	case err != nil:
+		return refuse(err, "cannot enter the network namespace (%v); run as root (sudo), or grant CAP_SYS_ADMIN", err)
+	}
+	err = f()
+	if stuck := netns.Set(home); stuck != nil {
+		runtime.LockOSThread() // once more than it is unlocked: no other goroutine may get this thread
+		return fmt.Errorf("returning from the network namespace: %w", stuck)
+	}
+	return err
+}
+
+// subscribe does not read what the kernel announces, since the link looks at
+// everything afresh. So an overflow, which would end the netlink library's
+// subscription, is just one more signal.
+func subscribe(changed chan<- struct{}, undo *undoList) error {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE)
+	if err != nil {
+		return err
+	}
+	socket := os.NewFile(uintptr(fd), "netlink")
+	undo.add(socket.Close)
+	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_LINK | unix.RTMGRP_TC}); err != nil {
+		return err
+	}
+	go func() {
+		for start := make([]byte, 1); ; {
+			if _, err := socket.Read(start); err != nil && !errors.Is(err, unix.ENOBUFS) {
+				return
+			}
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	return nil
+}
+
+// isGone reports whether err says that a link does not exist.
+func isGone(err error) bool {
+	return errors.As(err, new(netlink.LinkNotFoundError)) || errors.Is(err, unix.ENODEV)
+}
+
+// whole repeats a listing that a change interrupted.
+func whole[T any](list func() ([]T, error)) (items []T, err error) {
+	for range 10 {
+		if items, err = list(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+			break
+		}
+	}
+	return items, err
+}

@@ -1,0 +1,44 @@
+package tun
+
+// MaxFrame is a buffer size, in bytes, that holds anything a port delivers:
+// 64 KiB of packet and the headers before it. A shorter read cuts the packet silently.
+const MaxFrame = 64<<10 + 128
+
+// Port is one direction of a link. Each read gives one packet and each write takes one.
+//
+// The descriptors belong to the link. They are non-blocking, close on exec and
+// are unknown to Go's poller, so wait for them with poll(2). While Watch mends a
+// device that someone deleted or set down, poll reports an error and calls fail
+// with EBADFD, EFAULT, EIO or ENOTCONN: wait a few milliseconds and go on.
+type Port struct {
+	ReadFD   int  // packets come from here
+	WriteFD  int  // and go on their way when written here
+	Ethernet bool // packets have an Ethernet header; otherwise they are bare IP
+	Virtio   bool // a 10-byte virtio header comes first, and there may be super-packets
+
+	link   *Link
+	source *device
+	board  *switchboard // nil for a pair
+}
+
+// Beat tells the kernel that the reader is alive. Call it from the loop that
+// reads, at least every 200 ms. Nothing is steered before the first beat, or
+// later than 600 ms after the last. It makes no system call and takes no lock.
+func (p *Port) Beat() {
+	if p.board != nil {
+		p.board.beat()
+	}
+}
+
+// KernelDrops returns how many packets the kernel has dropped because the
+// reader fell behind. It never decreases. It asks the kernel and may wait for
+// Watch, so keep it out of the packet loop.
+func (p *Port) KernelDrops() uint64 {
+	p.link.mu.Lock()
+	defer p.link.mu.Unlock()
+	if !p.link.closed {
+		// When the kernel does not answer, the last count stands.
+		_, _ = p.source.look()
+	}
+	return p.source.earlierDrops + p.source.drops
+}

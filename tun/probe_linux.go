@@ -1,0 +1,75 @@
+package tun
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Finding is what Probe learnt about one requirement.
+type Finding struct {
+	Name string // "privileges", "tun", "offload", "ebpf" or "steering"
+
+	// Err is nil if the requirement is met, and otherwise one line that says
+	// what to do. What could not be tried bears the error that prevented it.
+	Err error
+}
+
+// Probe tries each thing that Attach needs. Pair needs only "privileges" and
+// "tun"; "offload" is optional to both. It touches no existing interface:
+// whatever needs one is tried on a device of its own, gone when it returns.
+func Probe() []Finding {
+	var undo undoList
+	defer func() { _ = undo.run() }()
+
+	privileges := checkNetAdmin()
+	name := fmt.Sprintf("slp-%d", os.Getpid())
+	device := probeDevice(name, framing{}, privileges)
+	offload := device
+	if device == nil {
+		offload = probeDevice(name, framing{virtio: true}, nil)
+	}
+	_, bpf := loadPrograms(Ingress, true, &undo)
+	steering := device
+	if steering == nil {
+		steering = bpf
+	}
+	if steering == nil {
+		steering = probeSteering(name, &undo)
+	}
+	return []Finding{{"privileges", privileges}, {"tun", device}, {"offload", offload}, {"ebpf", bpf}, {"steering", steering}}
+}
+
+func probeDevice(name string, f framing, privileges error) error {
+	driver, err := openDriver()
+	if err != nil {
+		return err
+	}
+	_ = unix.Close(driver)
+	if privileges != nil {
+		return privileges
+	}
+	fd, err := openQueue(name, f)
+	if err != nil {
+		return err
+	}
+	return unix.Close(fd)
+}
+
+func probeSteering(name string, undo *undoList) error {
+	ns, err := openNamespace(ownNamespace, nil, undo)
+	if err != nil {
+		return err
+	}
+	stand := &device{ns: ns, name: name, prepare: func(link netlink.Link) error { return ns.LinkSetMTU(link, detourMTU) }}
+	if err := stand.open(undo); err != nil {
+		return err
+	}
+	link, err := Attach(name, Options{Egress: true, Ingress: true})
+	if err != nil {
+		return err
+	}
+	return link.Close()
+}

@@ -1,0 +1,81 @@
+package tun
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+)
+
+// lease is how long a beat keeps packets coming: three beats' time, so that a
+// late one changes nothing and a frozen reader is passed by well within a second.
+const lease = 600 * time.Millisecond
+
+// switches is the memory that we write and the programs read.
+type switches struct {
+	steerUntil  atomic.Int64  // on CLOCK_MONOTONIC, in nanoseconds
+	paused      atomic.Uint32 // 1 stops steering
+	deviceIndex atomic.Uint32 // our device; 0 stops steering
+	linkIndex   atomic.Uint32 // the interface that packets return to
+}
+
+// switchboard controls one direction's programs without system calls.
+type switchboard struct {
+	table    *ebpf.Map
+	switches *switches // the table's only value, mapped; keep the board alive while using it
+
+	// Go reads CLOCK_MONOTONIC cheaply but shows only differences, so these tie the two together.
+	started       time.Time
+	startedKernel time.Duration
+}
+
+func newSwitchboard(undo *undoList) (*switchboard, error) {
+	table, err := ebpf.NewMap(&ebpf.MapSpec{
+		Name: "sluice_switches", Type: ebpf.Array, Flags: unix.BPF_F_MMAPABLE,
+		KeySize: 4, ValueSize: uint32(unsafe.Sizeof(switches{})), MaxEntries: 1,
+	})
+	if err != nil {
+		return nil, explainBPF(err)
+	}
+	undo.add(table.Close)
+
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
+		return nil, fmt.Errorf("reading the clock: %w", err)
+	}
+	b := &switchboard{table: table, started: time.Now(), startedKernel: time.Duration(now.Nano())}
+	page, err := unix.Mmap(table.FD(), 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return nil, explainBPF(err)
+	}
+	b.switches = (*switches)(unsafe.Pointer(&page[0]))
+	// The page outlives Close, so that a late beat is harmless.
+	runtime.AddCleanup(b, func(page []byte) { _ = unix.Munmap(page) }, page)
+	return b, nil
+}
+
+func (b *switchboard) beat() {
+	b.switches.steerUntil.Store(int64(b.startedKernel + time.Since(b.started) + lease))
+	runtime.KeepAlive(b)
+}
+
+func (b *switchboard) pause() {
+	b.switches.paused.Store(1)
+	runtime.KeepAlive(b)
+}
+
+func (b *switchboard) connect(linkIndex, deviceIndex int) {
+	b.switches.linkIndex.Store(uint32(linkIndex))
+	b.switches.deviceIndex.Store(uint32(deviceIndex))
+	runtime.KeepAlive(b)
+}
+
+func (b *switchboard) disconnect() {
+	b.switches.deviceIndex.Store(0)
+	runtime.KeepAlive(b)
+}
