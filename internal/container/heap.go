@@ -10,6 +10,7 @@ type Slot[T any] struct {
 func (s *Slot[T]) Held() bool { return s.position != 0 }
 
 // Heap is a binary heap with the least key on top. The zero value is empty.
+// Keys may wrap around, as long as those held together differ by less than 1<<63.
 type Heap[T any] struct {
 	entries []entry[T]
 }
@@ -19,6 +20,8 @@ type entry[T any] struct {
 	key  int64
 	slot *Slot[T]
 }
+
+func (e entry[T]) before(other entry[T]) bool { return e.key-other.key < 0 }
 
 // Len returns the number of elements.
 func (h *Heap[T]) Len() int { return len(h.entries) }
@@ -52,27 +55,20 @@ func (h *Heap[T]) Remove(slot *Slot[T]) {
 	}
 }
 
-// Shift adds delta to every key, which keeps their order.
-func (h *Heap[T]) Shift(delta int64) {
-	for i := range h.entries {
-		h.entries[i].key += delta
-	}
-}
-
 // settle moves a hole up or down to where e belongs, and fills it.
 func (h *Heap[T]) settle(hole int, e entry[T]) {
 	entries := h.entries
-	for hole > 0 && e.key < entries[(hole-1)/2].key {
+	for hole > 0 && e.before(entries[(hole-1)/2]) {
 		parent := (hole - 1) / 2
 		entries[hole] = entries[parent]
 		entries[hole].slot.position = hole + 1
 		hole = parent
 	}
 	for child := 2*hole + 1; child < len(entries); child = 2*hole + 1 {
-		if child+1 < len(entries) && entries[child+1].key < entries[child].key {
+		if child+1 < len(entries) && entries[child+1].before(entries[child]) {
 			child++
 		}
-		if e.key < entries[child].key {
+		if e.before(entries[child]) {
 			break
 		}
 		entries[hole] = entries[child]

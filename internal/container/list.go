@@ -1,5 +1,5 @@
-// Package container holds a list and a heap whose links live inside their
-// elements. Unlike the standard library's, they allocate nothing for each
+// Package container holds a list, a heap and a hash table whose links live inside
+// their elements. Unlike the standard library's, they allocate nothing for each
 // element and make no interface call for each comparison.
 package container
 

@@ -1,0 +1,100 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// The keys of each kind of table.
+var (
+	optionKeys = []string{"dev", "direction", "offload", "metrics", "dry_run", "tun", "addr", "peer", "netns"}
+	meterKeys  = []string{"burst", "start", "exceed", "meter", "excess_rate", "excess_burst", "colour_aware", "green", "yellow", "red", "each"}
+	limitKeys  = slices.Concat([]string{"rate", "pace", "dscp", "limit", "queue", "fairness", "set_dscp"}, meterKeys)
+
+	directionKeys = slices.Concat(limitKeys, []string{"overhead"})
+	classKeys     = slices.Concat(limitKeys, []string{"name", "guarantee", "priority", "weight", "exempt"})
+	matchKeys     = []string{"src", "dst", "host", "proto", "sport", "dport", "port", "dscp", "vlan", "length"}
+)
+
+// Config holds settings as they were written. The zero value is empty, and a
+// copy may be changed without affecting the original.
+type Config struct {
+	options    map[string]setting
+	directions [2]*section // never changed once they are here
+}
+
+// section is a direction or a class.
+type section struct {
+	at       position
+	settings map[string]setting
+	match    []map[string]setting
+	classes  []*section
+}
+
+// setting is one key's value and where it was given.
+type setting struct {
+	key   string
+	items []string // one, unless the value is a list
+	at    position
+}
+
+// position is a line of a file, or with no file the command line.
+type position struct {
+	file string
+	line int
+}
+
+func (p position) prefix() string {
+	if p.file == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s:%d: ", p.file, p.line)
+}
+
+func (p position) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s%w", p.prefix(), fmt.Errorf(format, args...))
+}
+
+func (s setting) text() string { return strings.Join(s.items, ", ") }
+
+// errorf returns an error that begins with the file, line and key, or with the flag.
+func (s setting) errorf(format string, args ...any) error {
+	name := s.key
+	if s.at.file == "" {
+		name = "--" + strings.ReplaceAll(s.key, "_", "-")
+	}
+	return s.at.errorf("%s: %w", name, fmt.Errorf(format, args...))
+}
+
+// canonicalKey lets a key be written as its flag is, in any case, and with American spelling.
+func canonicalKey(key string) string {
+	return strings.Replace(strings.ReplaceAll(strings.ToLower(key), "-", "_"), "color", "colour", 1)
+}
+
+// Option returns a top-level key of the file, such as "dev", or "" if it is not set.
+func (c *Config) Option(key string) string { return c.options[canonicalKey(key)].text() }
+
+// Has reports whether there are settings for the direction.
+func (c *Config) Has(d Direction) bool { return c.directions[d] != nil }
+
+// Set gives one key of a direction a value, as a flag does. The value "default"
+// removes the key. Values are checked by [Config.Resolve].
+func (c *Config) Set(d Direction, key, value string) error {
+	changed := setting{key: canonicalKey(key), items: []string{strings.TrimSpace(value)}}
+	if !slices.Contains(directionKeys, changed.key) {
+		return changed.errorf("unknown key; %s", suggest(changed.key, directionKeys))
+	}
+	root := section{settings: map[string]setting{}}
+	if c.Has(d) {
+		root = *c.directions[d]
+		root.settings = maps.Clone(root.settings)
+	}
+	root.settings[changed.key] = changed
+	if strings.EqualFold(changed.text(), "default") {
+		delete(root.settings, changed.key)
+	}
+	c.directions[d] = &root
+	return nil
+}

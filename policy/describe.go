@@ -1,0 +1,135 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+)
+
+// String returns the class tree in plain units, with every default filled in.
+// It is for people: its layout may change.
+func (p *Policy) String() string {
+	var text strings.Builder
+	for i := range p.Classes {
+		class := &p.Classes[i]
+		indent := strings.Repeat("  ", class.depth)
+		switch {
+		case i == 0:
+			fmt.Fprintf(&text, "%v (MTU %d, overhead %v)\n", p.Direction, p.MTU, p.Overhead)
+		case class.implied && class.depth > 1:
+			fmt.Fprintf(&text, "%sthe rest of %s\n", indent, class.Name)
+		default:
+			fmt.Fprintf(&text, "%sclass %s\n", indent, class.Name)
+		}
+		class.describe(func(label, format string, args ...any) {
+			fmt.Fprintf(&text, "%s  %-8s%s\n", indent, label, fmt.Sprintf(format, args...))
+		})
+	}
+	return text.String()
+}
+
+type lineWriter func(label, format string, args ...any)
+
+func (c *Class) describe(line lineWriter) {
+	if c.depth > 0 {
+		c.describeMatch(line)
+	}
+	if c.Rewrite && c.Leaf {
+		line("dscp", "set to %v on every packet", c.DSCP)
+	}
+	if c.Exempt {
+		line("exempt", "from all limits")
+		return
+	}
+	if c.depth > 0 {
+		line("share", "guarantee %v, priority %d, weight %d", c.Guarantee, c.Priority, c.Weight)
+	}
+	if !c.Meter.Rate.IsZero() {
+		c.describeMeter(line)
+	}
+	if !c.Pace.IsZero() {
+		line("pace", "%v", c.Pace)
+	}
+	if c.Leaf {
+		c.describeQueue(line)
+	}
+}
+
+func (c *Class) describeMatch(line lineWriter) {
+	if len(c.source.match) == 0 {
+		line("match", "everything else")
+	}
+	label := "match"
+	for _, conditions := range c.source.match {
+		var parts []string
+		for _, key := range matchKeys {
+			if condition, ok := conditions[key]; ok {
+				parts = append(parts, key+" "+strings.Join(strings.Fields(condition.text()), " "))
+			}
+		}
+		if len(parts) == 0 {
+			parts = []string{"everything else"}
+		}
+		line(label, "%s", strings.Join(parts, " and "))
+		label = "or"
+	}
+}
+
+func (c *Class) describeMeter(line lineWriter) {
+	meter, start := c.Meter, "full"
+	if meter.StartEmpty {
+		start = "empty"
+	}
+	each := []string{"", " for each source address", " for each destination address"}[c.Each]
+	line("rate", "%v%s, %v", meter.Rate, each, meter.Kind)
+	line("burst", "%s, starts %s", withTime(Size{meter.Burst, meter.Rate.Packets}, meter.Rate), start)
+	excess := Size{meter.ExcessBurst, meter.Rate.Packets}
+	switch {
+	case c.Waits:
+		line("exceed", "queue")
+		return
+	case !meter.Kind.ThreeColour():
+		line("exceed", "%v", c.Actions[Red])
+		if c.Actions[Green] != (Action{}) {
+			line("green", "%v", c.Actions[Green])
+		}
+		return
+	case meter.Kind == SrTCM:
+		line("excess", "burst %s", withTime(excess, meter.Rate))
+	default:
+		line("excess", "%v, burst %s", meter.ExcessRate, withTime(excess, meter.ExcessRate))
+	}
+	mode := "colour-blind"
+	if meter.ColourAware {
+		mode = "colour-aware"
+	}
+	line("colours", "green: %v, yellow: %v, red: %v (%s)", c.Actions[Green], c.Actions[Yellow], c.Actions[Red], mode)
+}
+
+func (c *Class) describeQueue(line lineWriter) {
+	if c.Drain.IsZero() {
+		line("queue", "none, since nothing makes packets wait")
+		return
+	}
+	kind := "fifo"
+	if c.Fair {
+		kind = "fair between " + []string{"flows", "senders, then flows", "receivers, then flows"}[c.Fairness]
+	}
+	line("queue", "%s", kind)
+	each := ""
+	if c.Waits && c.Each != Neither {
+		each = " for each address"
+	}
+	line("limit", "%s%s", withTime(c.Limit, c.Drain), each)
+}
+
+// withTime adds to a size how long it takes at the rate.
+func withTime(size Size, rate Rate) string {
+	if size.Packets != rate.Packets {
+		return size.String()
+	}
+	seconds := float64(size.Count) / rate.PerSecond()
+	if seconds >= 1 {
+		return fmt.Sprintf("%v (%.1f s)", size, seconds)
+	}
+	return fmt.Sprintf("%v (%.3g ms)", size, seconds*1000)
+}

@@ -1,0 +1,144 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// span is the numbers from low to high, both included.
+type span struct{ low, high int }
+
+// numberSet is sorted spans that do not touch. A nil set holds every number.
+type numberSet []span
+
+func newNumberSet(spans []span) numberSet {
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.low, b.low) })
+	set := numberSet{}
+	for _, s := range spans {
+		if last := len(set) - 1; last >= 0 && s.low <= set[last].high+1 {
+			set[last].high = max(set[last].high, s.high)
+		} else {
+			set = append(set, s)
+		}
+	}
+	return set
+}
+
+var everyNumber = numberSet{{NoPort, 1<<31 - 2}}
+
+func (set numberSet) contains(n int) bool {
+	if set == nil {
+		return true
+	}
+	for len(set) > 1 {
+		if half := len(set) / 2; n < set[half].low {
+			set = set[:half]
+		} else {
+			set = set[half:]
+		}
+	}
+	return len(set) == 1 && set[0].low <= n && n <= set[0].high
+}
+
+func (set numberSet) isEmpty() bool { return set != nil && len(set) == 0 }
+
+func (set numberSet) complement() numberSet {
+	gaps, next := numberSet{}, everyNumber[0].low
+	if set == nil {
+		return gaps
+	}
+	for _, s := range set {
+		if s.low > next {
+			gaps = append(gaps, span{next, s.low - 1})
+		}
+		next = s.high + 1
+	}
+	if next <= everyNumber[0].high {
+		gaps = append(gaps, span{next, everyNumber[0].high})
+	}
+	return gaps
+}
+
+func (set numberSet) intersect(other numberSet) numberSet {
+	if set == nil {
+		return other
+	}
+	if other == nil {
+		return set
+	}
+	return newNumberSet(slices.Concat(set.complement(), other.complement())).complement()
+}
+
+func (set numberSet) covers(other numberSet) bool {
+	return set == nil || other.intersect(set.complement()).isEmpty()
+}
+
+// numberKind is how the items of one match key are written.
+type numberKind struct {
+	most  int
+	named func(word string) []span // nil if the word is no name
+	hint  string
+}
+
+var (
+	portKind   = numberKind{most: 65535, hint: `a port from 0 to 65535 or a range such as "5060-5061"`}
+	vlanKind   = numberKind{most: 4095, hint: `a VLAN from 0 (untagged) to 4095 or a range such as "10-19"`}
+	lengthKind = numberKind{most: 1 << 20, hint: `an IP length in bytes or a range such as "0-128"`}
+	protoKind  = numberKind{most: 255, hint: "a protocol such as tcp, udp or icmp, or a number from 0 to 255",
+		named: func(word string) []span { return protoByName[strings.ToLower(word)] }}
+	dscpKind = numberKind{most: maxDSCP, hint: "a DSCP such as EF or AF11, or a number from 0 to 63",
+		named: func(word string) []span {
+			if dscp, err := parseDSCP(word); err == nil {
+				return []span{{int(dscp), int(dscp)}}
+			}
+			return nil
+		}}
+)
+
+var protoByName = map[string][]span{
+	"icmp": {{1, 1}, {58, 58}}, // of either IP version, as every other key is
+	"igmp": {{2, 2}}, "ipip": {{4, 4}}, "tcp": {{6, 6}}, "udp": {{17, 17}}, "dccp": {{33, 33}},
+	"gre": {{47, 47}}, "esp": {{50, 50}}, "icmpv6": {{58, 58}}, "ospf": {{89, 89}},
+	"vrrp": {{112, 112}}, "l2tp": {{115, 115}}, "sctp": {{132, 132}}, "udplite": {{136, 136}},
+}
+
+var protosWithPorts = numberSet{{6, 6}, {17, 17}, {33, 33}, {132, 132}, {136, 136}}
+
+func (kind numberKind) parse(item string) ([]span, error) {
+	if spans := kind.parseOne(item); spans != nil {
+		return spans, nil
+	}
+	from, to, _ := strings.Cut(item, "-")
+	low, high := kind.parseOne(from), kind.parseOne(to)
+	if len(low) != 1 || len(high) != 1 {
+		return nil, fmt.Errorf("%q is not %s", item, kind.hint)
+	}
+	if low[0].low > high[0].high {
+		return nil, fmt.Errorf("%q runs backwards; put the lower end first", item)
+	}
+	return []span{{low[0].low, high[0].high}}, nil
+}
+
+func (kind numberKind) parseOne(word string) []span {
+	if number, err := parseInteger(word, 0, kind.most); err == nil {
+		return []span{{number, number}}
+	}
+	if kind.named == nil {
+		return nil
+	}
+	return kind.named(strings.TrimSpace(word))
+}
+
+// parseList returns the numbers that a key asks for and those that it leaves after its negations.
+func (kind numberKind) parseList(s setting) (wanted, allowed numberSet, err error) {
+	plain, negated, err := parseItems(s, kind.parse)
+	if len(plain) > 0 {
+		wanted = newNumberSet(plain)
+	}
+	if len(negated) > 0 {
+		allowed = newNumberSet(negated).complement()
+	}
+	return wanted, allowed, err
+}

@@ -1,0 +1,110 @@
+// Package policy says what the user asked for: units, configuration files,
+// validation and matching.
+//
+// A [Config] holds settings as they were written, in a file or as flags.
+// [Config.Resolve] turns one direction of it into a [Policy], in which every
+// default is filled in and every value is a number. A shaper runs a Policy.
+package policy
+
+// Direction is the way that traffic crosses an interface.
+type Direction uint8
+
+// The two directions. Each has its own buckets and queues.
+const (
+	Egress  Direction = iota // leaving
+	Ingress                  // arriving
+)
+
+var directionNames = []string{"egress", "ingress"}
+
+func (d Direction) String() string { return directionNames[d] }
+
+// Policy is the checked and complete policy of one direction. It comes from
+// [Config.Resolve], must not be changed, and may be shared between goroutines.
+type Policy struct {
+	Direction Direction
+	MTU       int // the longest IP packet, in bytes
+	Overhead  Overhead
+
+	// Classes is the tree, parents before their children. The first is the direction itself.
+	Classes []Class
+
+	// Warnings name settings that are valid but unlikely to do what was meant.
+	Warnings []string
+
+	matcher *matcher
+}
+
+// Class is one node of a policy's tree. Every packet belongs to a leaf.
+type Class struct {
+	// Name is unique among leaves. It is the path ("lan/voice") where the class's
+	// own name occurs twice. The leaf that takes what no child of a class
+	// matched bears that class's name, or "default" at the top.
+	Name string
+	// Path identifies the class from one version of a policy to the next.
+	Path   string
+	Parent int // index in Policy.Classes; -1 for the root
+	Leaf   bool
+
+	Meter   Meter     // absent if its Rate is zero
+	Each    Side      // which address has its own copy of the meter
+	Waits   bool      // out-of-profile packets wait for the meter, instead of meeting Actions
+	Actions [3]Action // by Colour
+	Pace    Rate
+
+	Guarantee Rate
+	Priority  int
+	Weight    int
+
+	Exempt  bool // from every meter and queue
+	Rewrite bool // every packet gets DSCP
+	DSCP    DSCP
+
+	// The rest describes a leaf's queue.
+	Fair     bool
+	Fairness Side // the hosts that a fair queue shares between
+	Limit    Size
+	Drain    Rate // the slowest rate or pace that packets of this class wait for; zero if none
+
+	rules   []*rule // any one of them; none means every packet
+	depth   int
+	implied bool // takes what its siblings left, and was not written by the user
+	source  *section
+}
+
+// Side names one of a packet's addresses.
+type Side uint8
+
+// The sides.
+const (
+	Neither Side = iota
+	Source
+	Destination
+)
+
+// fullPacket returns the cost of the longest packet.
+func (p *Policy) fullPacket() int64 { return int64(p.Overhead.Cost(p.MTU)) }
+
+// packets returns what n full packets cost under the rate.
+func (p *Policy) packets(n int64, under Rate) int64 {
+	if under.Packets {
+		return n
+	}
+	return n * p.fullPacket()
+}
+
+// bitsPerSecond makes rates of either kind comparable, by assuming full packets.
+func (p *Policy) bitsPerSecond(r Rate) float64 {
+	if r.Packets {
+		return r.PerSecond() * 8 * float64(p.fullPacket())
+	}
+	return r.PerSecond() * 8
+}
+
+// slower returns the lower of two rates, where zero means no limit.
+func (p *Policy) slower(a, b Rate) Rate {
+	if a.IsZero() || !b.IsZero() && p.bitsPerSecond(b) < p.bitsPerSecond(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,258 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+const (
+	defaultName     = "default"
+	defaultPriority = 4
+	lowestPriority  = 7
+	maxWeight       = 10_000
+	maxNameBytes    = 64
+
+	defaultLimitTime    = 100 * time.Millisecond
+	defaultLimitPackets = 10
+)
+
+// Resolve checks one direction and fills in its defaults, for a link whose
+// longest IP packet has mtu bytes.
+func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
+	root := c.directions[d]
+	if root == nil {
+		return nil, fmt.Errorf("there is no policy for %v; give --rate or --pace, or a file with an [%[1]v] table", d)
+	}
+	if mtu < 1 {
+		return nil, fmt.Errorf("an MTU of %d holds no packet", mtu)
+	}
+	r := &resolver{Policy: &Policy{Direction: d, MTU: mtu}}
+	read(r, root, "overhead", &r.Overhead, parseOverhead)
+	top := inheritance{parent: -1, fair: true, fairness: Source}
+	if d == Ingress {
+		top.fairness = Destination
+	}
+	r.addClass(root, Class{Name: defaultName}, top)
+	if r.err != nil {
+		return nil, r.err
+	}
+	if !slices.ContainsFunc(r.Classes, func(c Class) bool { return !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Rewrite }) {
+		return nil, root.at.errorf("nothing limits %v; set a rate or a pace", d)
+	}
+	r.qualifyNames()
+	r.matcher = r.buildMatcher(0)
+	return r.Policy, nil
+}
+
+// resolver builds a policy. It keeps the first error, so that steps need not each be checked.
+type resolver struct {
+	*Policy
+	children [][]int // of each class, in the order that they are tried
+	err      error
+}
+
+// inheritance is what a class takes from those above it.
+type inheritance struct {
+	parent   int
+	depth    int
+	ceiling  Rate // the slowest rate or pace
+	drain    Rate // the slowest that packets wait for
+	fair     bool
+	fairness Side
+	limit    *setting
+	rewrite  bool
+	dscp     DSCP
+}
+
+func (r *resolver) fail(err error) {
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+func (r *resolver) warn(warning error) { r.Warnings = append(r.Warnings, warning.Error()) }
+
+// read parses the key into target if the section has it, and reports whether it does.
+func read[T any](r *resolver, s *section, key string, target *T, parse func(string) (T, error)) bool {
+	given, ok := s.settings[key]
+	if !ok {
+		return false
+	}
+	parsed, err := parse(given.text())
+	if given.text() == "" {
+		err = errors.New("has no value")
+	}
+	if err != nil {
+		r.fail(given.errorf("%w", err))
+		return false
+	}
+	*target = parsed
+	return true
+}
+
+// refuse fails if the section has any of the keys.
+func (r *resolver) refuse(s *section, why string, keys ...string) {
+	for _, key := range keys {
+		if given, ok := s.settings[key]; ok {
+			r.fail(given.errorf("%s", why))
+		}
+	}
+}
+
+func oneOf[T ~int | ~uint8](choices ...string) func(string) (T, error) {
+	return func(text string) (T, error) {
+		index, err := parseChoice(text, choices...)
+		return T(index), err
+	}
+}
+
+// isFirst reads a choice of two as true or false.
+func isFirst(first, second string) func(string) (bool, error) {
+	return func(text string) (bool, error) {
+		index, err := parseChoice(text, first, second)
+		return index == 0, err
+	}
+}
+
+func between(least, most int) func(string) (int, error) {
+	return func(text string) (int, error) { return parseInteger(text, least, most) }
+}
+
+func shareOf(whole Rate) func(string) (Rate, error) {
+	return func(text string) (Rate, error) { return parseShare(text, whole) }
+}
+
+// addClass resolves a section, and all below it, into the class that the caller has named.
+func (r *resolver) addClass(s *section, class Class, from inheritance) {
+	if len(r.Classes) > maxClasses {
+		r.fail(s.at.errorf("more than %d classes; a class with `each` serves any number of addresses", maxClasses))
+	}
+	if r.err != nil {
+		return
+	}
+	class.source, class.Parent, class.depth, class.Leaf = s, from.parent, from.depth, len(s.classes) == 0
+	class.Priority, class.Weight = defaultPriority, 1
+	r.readMatch(s, &class)
+	read(r, s, "exempt", &class.Exempt, parseSwitch)
+	if class.Exempt {
+		r.refuse(s, "an exempt class is never limited or queued; remove one of the two", "rate", "pace", "guarantee", "priority", "weight", "limit", "queue", "fairness")
+		if !class.Leaf {
+			r.refuse(s, "an exempt class cannot have classes of its own", "exempt")
+		}
+	}
+	r.readMeter(s, &class, from.ceiling)
+	read(r, s, "pace", &class.Pace, shareOf(from.ceiling))
+	read(r, s, "guarantee", &class.Guarantee, shareOf(from.ceiling))
+	read(r, s, "priority", &class.Priority, between(0, lowestPriority))
+	read(r, s, "weight", &class.Weight, between(1, maxWeight))
+
+	down := r.inherit(s, &class, from)
+	class.Fair, class.Fairness, class.Drain = down.fair, down.fairness, down.drain
+	class.Rewrite, class.DSCP = down.rewrite, down.dscp
+	class.Limit = r.limit(down)
+
+	if class.Parent >= 0 {
+		r.children[class.Parent] = append(r.children[class.Parent], down.parent)
+	}
+	r.Classes, r.children = append(r.Classes, class), append(r.children, nil)
+	if !class.Leaf {
+		r.addChildren(s, down)
+		r.checkGuarantees(down)
+	}
+}
+
+// inherit returns what the class, which is about to be added, passes on.
+func (r *resolver) inherit(s *section, class *Class, from inheritance) inheritance {
+	down := from
+	down.parent, down.depth = len(r.Classes), from.depth+1
+	down.ceiling = r.slower(from.ceiling, r.slower(class.Meter.Rate, class.Pace))
+	down.drain = r.slower(from.drain, class.Pace)
+	if class.Waits {
+		down.drain = r.slower(down.drain, class.Meter.Rate)
+	}
+	read(r, s, "queue", &down.fair, isFirst("fair", "fifo"))
+	read(r, s, "fairness", &down.fairness, oneOf[Side]("flow", "src", "dst"))
+	if read(r, s, "set_dscp", &down.dscp, parseDSCP) {
+		down.rewrite = true
+	}
+	if limit, ok := s.settings["limit"]; ok {
+		down.limit = &limit
+	}
+	return down
+}
+
+func (r *resolver) limit(down inheritance) Size {
+	if down.limit == nil {
+		return Size{max(down.drain.Over(defaultLimitTime), r.packets(defaultLimitPackets, down.drain)), down.drain.Packets}
+	}
+	limit, err := ParseSize(down.limit.text(), down.drain)
+	if err != nil {
+		r.fail(down.limit.errorf("%w", err))
+	}
+	return limit
+}
+
+func (r *resolver) addChildren(s *section, down inheritance) {
+	parent := r.Classes[down.parent]
+	seen := make(map[string]position, len(s.classes))
+	var leftover *section
+	hasCatchAll := false
+	for _, child := range s.classes {
+		var name string
+		if !read(r, child, "name", &name, parseName) {
+			r.fail(child.at.errorf(`class: needs a name, as in name = "voice"`))
+			return
+		}
+		if first, twice := seen[name]; twice {
+			r.fail(child.settings["name"].errorf("%q is already the name of the class on line %d", name, first.line))
+		}
+		seen[name] = child.at
+		if name == defaultName {
+			leftover = child
+			continue
+		}
+		hasCatchAll = hasCatchAll || len(child.match) == 0
+		r.addClass(child, Class{Name: name, Path: parent.Path + "/" + name}, down)
+	}
+
+	rest := Class{Name: defaultName, Path: parent.Path + "/" + defaultName}
+	switch {
+	case leftover != nil && len(leftover.match) > 0:
+		r.fail(leftover.settings["name"].errorf(`"default" takes what no other class matched; remove its match, or rename it`))
+	case leftover != nil:
+		r.addClass(leftover, rest, down)
+	case !hasCatchAll:
+		rest.implied = true
+		r.addClass(&section{at: s.at}, rest, down)
+	}
+}
+
+func parseName(text string) (string, error) {
+	if len(text) > maxNameBytes || strings.ContainsFunc(text, func(c rune) bool { return c == '/' || !unicode.IsPrint(c) }) {
+		return "", fmt.Errorf(`%.80q is not a name; use up to %d bytes of printable text without "/"`, text, maxNameBytes)
+	}
+	if strings.EqualFold(text, defaultName) {
+		return defaultName, nil
+	}
+	return text, nil
+}
+
+// qualifyNames gives each class the shortest name that tells it from the others.
+func (r *resolver) qualifyNames() {
+	uses := make(map[string]int, len(r.Classes))
+	for _, class := range r.Classes {
+		uses[class.Name]++
+	}
+	for i := 1; i < len(r.Classes); i++ {
+		switch class := &r.Classes[i]; {
+		case class.implied:
+			class.Name = r.Classes[class.Parent].Name
+		case uses[class.Name] > 1:
+			class.Name = class.Path[1:]
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// A queue only needs to ride out late wake-ups. A policer must hold what TCP sends in a round trip.
+	waitingBurstTime    = 5 * time.Millisecond
+	policingBurstTime   = 100 * time.Millisecond
+	defaultBurstPackets = 2
+)
+
+type treatment uint8
+
+const (
+	exceedQueue treatment = iota
+	exceedDrop
+	exceedMark
+)
+
+func (r *resolver) readMeter(s *section, class *Class, ceiling Rate) {
+	meter := &class.Meter
+	if !read(r, s, "rate", &meter.Rate, shareOf(ceiling)) {
+		r.refuse(s, "needs a rate beside it", meterKeys...)
+	}
+	read(r, s, "meter", &meter.Kind, oneOf[MeterKind](meterNames...))
+	read(r, s, "start", &meter.StartEmpty, isFirst("empty", "full"))
+	read(r, s, "each", &class.Each, oneOf[Side]("none", "src", "dst"))
+	r.readActions(s, class)
+	if meter.Rate.IsZero() {
+		return
+	}
+	if class.Waits && class.Each != Neither && !class.Leaf {
+		r.refuse(s, `a class that queues for each address cannot have classes of its own; move "each" and "rate" into them, or set exceed to drop or mark`, "each")
+	}
+
+	burstTime := policingBurstTime
+	if class.Waits {
+		burstTime = waitingBurstTime
+	}
+	meter.Burst = r.burst(s, "burst", meter.Rate, burstTime)
+	if meter.Kind.ThreeColour() {
+		r.readExcess(s, meter, ceiling)
+	} else {
+		r.refuse(s, fmt.Sprintf("is for the meters srtcm, trtcm and rfc4115, not %v", meter.Kind), "excess_rate", "excess_burst", "colour_aware", "yellow", "red")
+	}
+}
+
+func (r *resolver) readActions(s *section, class *Class) {
+	dscp := lowerEffort
+	hasDSCP := read(r, s, "dscp", &dscp, parseDSCP)
+	mark := Action{Mark: true, DSCP: dscp}
+	class.Actions = [3]Action{Yellow: mark, Red: {Drop: true}}
+
+	exceed := exceedQueue
+	if class.Meter.Kind.ThreeColour() {
+		exceed = exceedDrop
+	}
+	read(r, s, "exceed", &exceed, oneOf[treatment]("queue", "drop", "mark"))
+	switch {
+	case exceed == exceedQueue && class.Meter.Kind.ThreeColour():
+		r.refuse(s, fmt.Sprintf("%v colours packets as they arrive and cannot queue them; use drop or mark, and a pace for a queue", class.Meter.Kind), "exceed")
+	case exceed == exceedQueue:
+		class.Waits, class.Actions = !class.Meter.Rate.IsZero(), [3]Action{}
+		r.refuse(s, "needs exceed set to drop or mark; set_dscp marks every packet", "green")
+	case exceed == exceedMark:
+		class.Actions[Red] = mark
+	case !class.Meter.Kind.ThreeColour():
+		class.Actions[Yellow] = class.Actions[Red]
+	}
+	for colour, key := range colourNames {
+		read(r, s, key, &class.Actions[colour], func(text string) (Action, error) { return parseAction(text, dscp) })
+	}
+	if hasDSCP && !slices.Contains(class.Actions[:], mark) {
+		r.warn(s.settings["dscp"].errorf("has no effect, because nothing is marked with it; set exceed to mark, or use set_dscp for every packet"))
+	}
+}
+
+func (r *resolver) burst(s *section, key string, rate Rate, usual time.Duration) int64 {
+	burst := Size{max(rate.Over(usual), r.packets(defaultBurstPackets, rate)), rate.Packets}
+	read(r, s, key, &burst, func(text string) (Size, error) { return ParseSize(text, rate) })
+	if burst.Packets != rate.Packets {
+		r.refuse(s, fmt.Sprintf("%v does not count what the rate of %v counts; use a bare number or a time", burst, rate), key)
+	}
+	return burst.Count
+}
+
+func (r *resolver) readExcess(s *section, meter *Meter, ceiling Rate) {
+	read(r, s, "colour_aware", &meter.ColourAware, parseSwitch)
+	if meter.Kind == SrTCM {
+		r.refuse(s, "srtcm has a single rate; use trtcm or rfc4115 for two", "excess_rate")
+		meter.ExcessBurst = r.burst(s, "excess_burst", meter.Rate, policingBurstTime)
+		return
+	}
+	switch {
+	case !read(r, s, "excess_rate", &meter.ExcessRate, shareOf(ceiling)):
+		r.refuse(s, fmt.Sprintf("%v needs a second rate; set excess_rate (--excess-rate)", meter.Kind), "meter")
+	case meter.ExcessRate.Packets != meter.Rate.Packets:
+		r.refuse(s, "both rates must count packets, or neither", "excess_rate")
+	case meter.Kind == TrTCM && meter.ExcessRate.Count < meter.Rate.Count:
+		r.refuse(s, fmt.Sprintf("is trtcm's peak rate; use %v or more, or the meter rfc4115", meter.Rate), "excess_rate")
+	}
+	meter.ExcessBurst = r.burst(s, "excess_burst", meter.ExcessRate, policingBurstTime)
+}

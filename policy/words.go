@@ -1,0 +1,81 @@
+package policy
+
+import (
+	"fmt"
+	"math/big"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+func withoutSpaces(text string) string { return strings.Join(strings.Fields(text), "") }
+
+// The digits are bounded so that no input makes the arithmetic slow.
+var quantityPattern = regexp.MustCompile(`^([-+]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,2})?)([^\d.,]*)$`)
+
+// splitQuantity separates "1.5 Mbit/s" into an exact number and a unit without spaces.
+func splitQuantity(text string) (number *big.Rat, unit string, ok bool) {
+	parts := quantityPattern.FindStringSubmatch(strings.TrimSpace(text))
+	if parts == nil {
+		return nil, "", false
+	}
+	number, ok = new(big.Rat).SetString(parts[1])
+	return number, withoutSpaces(parts[2]), ok
+}
+
+// scale returns number × factor to the nearest integer. It saturates beyond any limit that we accept.
+func scale(number *big.Rat, factor int64) (rounded int64, exact bool) {
+	product := new(big.Rat).Mul(number, big.NewRat(factor, 1))
+	rounded, _ = strconv.ParseInt(product.FloatString(0), 10, 64)
+	return rounded, product.IsInt()
+}
+
+// parseInteger reads a decimal or 0x number. A leading zero does not mean octal.
+func parseInteger(text string, least, most int) (int, error) {
+	digits, base := strings.ToLower(strings.TrimSpace(text)), 10
+	if hex, isHex := strings.CutPrefix(digits, "0x"); isHex {
+		digits, base = hex, 16
+	}
+	number, err := strconv.ParseInt(digits, base, 32)
+	if err != nil || int(number) < least || int(number) > most {
+		return 0, fmt.Errorf("%q is not a whole number from %d to %d", text, least, most)
+	}
+	return int(number), nil
+}
+
+// parseChoice returns the index of text among the choices.
+func parseChoice(text string, choices ...string) (int, error) {
+	word := strings.Join(strings.Fields(strings.ReplaceAll(strings.ToLower(text), "_", " ")), "-")
+	if index := slices.Index(choices, word); index >= 0 {
+		return index, nil
+	}
+	return 0, fmt.Errorf("%q is not known; %s", text, suggest(word, choices))
+}
+
+func parseSwitch(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false", text)
+}
+
+// suggest names the choice nearest to a mistyped word, or all of them if none is near.
+func suggest(word string, choices []string) string {
+	const longestChoice = 32
+	nearest, least := "", min(len(word)/3+2, 4)
+	for _, choice := range choices {
+		if distance := levenshtein.ComputeDistance(word[:min(len(word), longestChoice)], choice); distance < least {
+			nearest, least = choice, distance
+		}
+	}
+	if nearest != "" {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	return "use one of " + strings.Join(choices, ", ")
+}

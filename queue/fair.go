@@ -1,0 +1,176 @@
+package queue
+
+import (
+	"time"
+
+	"sluice/internal/container"
+)
+
+// Fair is flow queueing (RFC 8290) on two levels. Hosts take turns, and within a
+// host's turn its flows do, so more flows gain a host nothing. A flow that has
+// just become busy is sparse, and goes ahead of all turns at its host's expense.
+// Each flow keeps its order and has a CoDel of its own.
+type Fair struct {
+	backlog
+	table  *Flows
+	tuning Tuning
+	sparse container.List[flow]
+	round  container.List[host]
+	ranked container.Heap[host]
+}
+
+// NewFair returns an empty queue that keeps its flows in the table.
+func NewFair(table *Flows, tuning Tuning) *Fair { return &Fair{table: table, tuning: tuning} }
+
+// Push adds an item, which is the queue's until all of it has been removed.
+// The keys are salted hashes, and must differ from those of the table's other
+// queues. Push reports whether the item may have become the head.
+func (q *Fair) Push(item *Item, flowKey, hostKey uint64) bool {
+	f := q.table.flows.Find(flowKey)
+	if f == nil {
+		f = q.table.newFlow(flowKey)
+	}
+	wasEmpty := f.items.Empty()
+	if f.host == nil {
+		q.activate(f, hostKey)
+	} else if wasEmpty {
+		q.table.lingering--
+	}
+	item.flow = f
+	q.add(item, &f.items)
+
+	h := f.host
+	if f.backlogBytes += item.Load.Bytes; f.backlogBytes > f.rankedBytes {
+		f.rankedBytes = f.backlogBytes
+		h.ranked.Set(&f.rank, -f.rankedBytes)
+	}
+	if h.backlogBytes += item.Load.Bytes; h.backlogBytes > h.rankedBytes {
+		h.rankedBytes = h.backlogBytes
+		q.ranked.Set(&h.rank, -h.rankedBytes)
+	}
+	return wasEmpty
+}
+
+func (q *Fair) activate(f *flow, hostKey uint64) {
+	fresh := share{creditBytes: q.tuning.quantumBytes, rankedBytes: -1}
+	h := q.table.hosts.Find(hostKey)
+	if h == nil {
+		h = q.table.newHost(hostKey)
+		h.share = fresh
+		q.round.PushBack(&h.turn)
+	}
+	q.table.idleCount--
+	f.share, f.host = fresh, h
+	f.join(&q.sparse)
+}
+
+// Head returns the item that leaves next, or nil. It returns the same one until the queue changes.
+func (q *Fair) Head() *Item {
+	quantum := q.tuning.quantumBytes
+	for f := q.sparse.Front(); f != nil; f = q.sparse.Front() {
+		// One turn's worth of debt is usual. Beyond two, the host is spraying new flows.
+		solvent := f.host.creditBytes > -2*max(quantum, q.tuning.mtuBytes)
+		if f.creditBytes > 0 && solvent && !f.items.Empty() {
+			return f.items.Front()
+		}
+		// Even an emptied flow waits out one round, or it could stay sparse and starve the others.
+		if f.creditBytes <= 0 {
+			f.creditBytes += quantum
+		}
+		f.join(&f.host.round)
+	}
+	for h := q.round.Front(); h != nil; h = q.round.Front() {
+		switch f := h.round.Front(); {
+		case h.creditBytes <= 0:
+			h.creditBytes += quantum
+			q.round.MoveToBack(&h.turn)
+		case f.creditBytes <= 0:
+			f.creditBytes += quantum
+			h.round.MoveToBack(&f.turn)
+		case f.items.Empty():
+			q.retire(f)
+		default:
+			return f.items.Front()
+		}
+	}
+	return nil
+}
+
+// Judge returns the signal for the head. Call it once for each packet, when it could leave.
+func (q *Fair) Judge(head *Item, now time.Duration) Signal {
+	f, tuning := head.flow, &q.tuning
+	behindBytes := f.backlogBytes - min(head.Load.Bytes, tuning.mtuBytes)
+	standing := now-head.Arrival >= tuning.target && behindBytes > tuning.mtuBytes
+	congested := f.codel.judge(now, standing, tuning.interval)
+	switch {
+	case !standing:
+		f.blue.relieved(now, tuning.target)
+	case f.blue.chance != 0 && int64(q.table.dice.Uint64()%blueCertain) < f.blue.chance:
+		return Flooding
+	case congested:
+		return Congested
+	}
+	return Clear
+}
+
+// Send is Remove for what leaves on the link, and so uses up its flow's turn.
+func (q *Fair) Send(item *Item, part Load) {
+	f := item.flow
+	f.creditBytes -= part.Bytes
+	f.host.creditBytes -= part.Bytes
+	q.remove(item, part, q.table.lingering < maxLingering)
+}
+
+// Remove takes out part of any waiting item. If that is less than its Load, the
+// rest keeps its place; otherwise the item is the caller's again.
+func (q *Fair) Remove(item *Item, part Load) { q.remove(item, part, false) }
+
+func (q *Fair) remove(item *Item, part Load, mayLinger bool) {
+	f := item.flow
+	f.backlogBytes -= part.Bytes
+	f.host.backlogBytes -= part.Bytes
+	q.take(item, part, &f.items)
+	if !f.items.Empty() {
+		return
+	}
+	q.table.lingering++
+	if !mayLinger {
+		q.retire(f)
+	}
+	// An empty queue leaves nothing of its own in the table.
+	for q.waiting.Packets == 0 && !q.round.Empty() {
+		lingerer, _ := q.round.Front().ranked.Top()
+		q.retire(lingerer)
+	}
+}
+
+func (q *Fair) retire(f *flow) {
+	h := f.host
+	h.ranked.Remove(&f.rank)
+	f.host = nil
+	f.join(&q.table.idle)
+	q.table.idleCount++
+	q.table.lingering--
+	if h.ranked.Len() == 0 {
+		q.round.Remove(&h.turn)
+		q.ranked.Remove(&h.rank)
+		q.table.releaseHost(h)
+	}
+}
+
+// Overflow returns the item to drop from a queue that is over its limit: the
+// oldest of the largest flow of the host with the largest backlog.
+func (q *Fair) Overflow(now time.Duration) *Item {
+	h, _ := q.ranked.Top()
+	for ; h.rankedBytes != h.backlogBytes; h, _ = q.ranked.Top() {
+		h.rankedBytes = h.backlogBytes
+		q.ranked.Set(&h.rank, -h.rankedBytes)
+	}
+	f, _ := h.ranked.Top()
+	for ; f.rankedBytes != f.backlogBytes; f, _ = h.ranked.Top() {
+		f.rankedBytes = f.backlogBytes
+		h.ranked.Set(&f.rank, -f.rankedBytes)
+	}
+	f.blue.overflowed(now, q.tuning.target)
+	return f.items.Front()
+}

@@ -1,0 +1,123 @@
+package shaper
+
+import (
+	"time"
+
+	"sluice/internal/container"
+)
+
+const (
+	// maxAddresses bounds the buckets that all of a direction's "each" classes
+	// hold together. Beyond it, the one that was used longest ago is forgotten.
+	maxAddresses = 131_072
+
+	// A full bucket is as good as a new one, unless new ones start empty. Then it is kept this long.
+	emptyStartRetention = time.Minute
+
+	// expiriesPerArrival is enough to keep up with any flood, and never a long pause.
+	expiriesPerArrival = 2
+)
+
+// address is one address's copy of a class's meter.
+type address struct {
+	level  level
+	usedAt time.Duration
+	class  *class
+	node   *node // while its packets wait
+	age    container.Link[address]
+	entry  container.Entry[address]
+}
+
+type addressTable struct {
+	byKey container.Table[address]
+	idle  container.List[address] // least recently used first
+	busy  container.List[address] // those with a node
+	spare container.List[address]
+}
+
+// findAddress returns the copy of the class's meter that the packet must pass.
+func (s *Shaper) findAddress(c *class, p *Packet) *address {
+	src, dst := p.addressKeys()
+	key, table := mix(pickSide(c.each, src, dst), c.key), &s.addresses
+	if a := table.byKey.Find(key); a != nil {
+		if a.usedAt = s.now; a.node == nil {
+			table.idle.MoveToBack(&a.age)
+		}
+		return a
+	}
+
+	s.expireAddresses(expiriesPerArrival)
+	if table.byKey.Len() >= maxAddresses && !table.idle.Empty() {
+		s.forget(table.idle.Front())
+	}
+	a := table.spare.Back()
+	if a != nil {
+		table.spare.Remove(&a.age)
+	} else {
+		a = new(address)
+		a.age.Owner, a.entry.Owner = a, a
+	}
+	a.class, a.usedAt = c, s.now
+	c.addresses++
+	c.meter.start(&a.level, s.now, &s.admissions)
+	table.byKey.Add(&a.entry, key)
+	table.idle.PushBack(&a.age)
+	return a
+}
+
+// expireAddresses forgets up to most of the addresses whose buckets no longer matter.
+func (s *Shaper) expireAddresses(most int) {
+	for ; most > 0 && !s.addresses.idle.Empty(); most-- {
+		a := s.addresses.idle.Front()
+		m, idleFor := &a.class.meter, s.now-a.usedAt
+		// One that was used just now may be about to pay for the packet in hand.
+		if idleFor == 0 || m.startEmpty && idleFor < emptyStartRetention {
+			return
+		}
+		if m.refill(&a.level, s.now, &s.admissions); !m.isFull(&a.level) {
+			return
+		}
+		s.forget(a)
+	}
+}
+
+func (s *Shaper) forget(a *address) {
+	s.admissions.takeAll(&a.level.log)
+	s.addresses.byKey.Remove(&a.entry)
+	s.addresses.idle.Remove(&a.age)
+	s.addresses.spare.PushBack(&a.age)
+	a.class.addresses--
+	a.class = nil
+}
+
+// leafFor returns the node whose queue the packet belongs in.
+func (s *Shaper) leafFor(c *class, p *Packet) *node {
+	if c.node.children == nil {
+		return &c.node
+	}
+	a := s.findAddress(c, p)
+	if a.node != nil {
+		return a.node
+	}
+	if last := len(c.spare) - 1; last >= 0 {
+		a.node, c.spare = c.spare[last], c.spare[:last]
+	} else {
+		a.node = &node{parent: &c.node}
+		a.node.init(c, 0, 1)
+		s.giveQueue(a.node)
+	}
+	a.node.address, a.node.level, a.node.key, a.node.step = a, &a.level, a.entry.Key(), 0
+	s.addresses.idle.Remove(&a.age)
+	s.addresses.busy.PushBack(&a.age)
+	return a.node
+}
+
+// releaseIfIdle takes back an address's node once none of its packets wait.
+func (s *Shaper) releaseIfIdle(leaf *node) {
+	if a := leaf.address; a != nil && !leaf.ready && !leaf.sleep.Held() {
+		a.node, a.usedAt, leaf.address = nil, s.now, nil
+		leaf.class.spare = append(leaf.class.spare, leaf)
+		s.addresses.busy.Remove(&a.age)
+		s.addresses.idle.PushBack(&a.age)
+	}
+}

@@ -1,0 +1,75 @@
+package shaper
+
+import (
+	"encoding/binary"
+	"hash/maphash"
+	"math/bits"
+	"math/rand/v2"
+
+	"sluice/policy"
+)
+
+func (s *Shaper) classify(p *Packet) *class {
+	if len(s.classes) == 1 {
+		p.Class = 0
+		return &s.classes[0]
+	}
+	h := &p.header
+	_, segmentLength, _ := h.Segments()
+	traits := policy.Traits{
+		Src: h.Src(p.Data), Dst: h.Dst(p.Data), SrcPort: policy.NoPort, DstPort: policy.NoPort,
+		VLAN: int(h.VLAN), Length: segmentLength, Proto: h.Proto, DSCP: policy.DSCP(h.DSCP),
+	}
+	if h.HasPorts {
+		traits.SrcPort, traits.DstPort = int(h.SrcPort), int(h.DstPort)
+	}
+	p.Class = s.policy.Classify(&traits)
+	return &s.classes[p.Class]
+}
+
+// Flows and addresses are known by 64-bit hashes. The salts keep a sender from
+// choosing collisions; no result depends on them, since each key has its own entry.
+var (
+	pathSeed = maphash.MakeSeed()
+	salts    = [3]uint64{rand.Uint64(), rand.Uint64(), rand.Uint64() | 1}
+)
+
+func mix(a, b uint64) uint64 {
+	high, low := bits.Mul64(a^salts[0], b^salts[1])
+	return high ^ low
+}
+
+// addressKeys returns hashes of the packet's source and destination.
+func (p *Packet) addressKeys() (src, dst uint64) {
+	le := binary.LittleEndian
+	switch both := p.header.Addresses(p.Data); len(both) {
+	case 8:
+		// Multiplying by an odd number gives no two IPv4 addresses one key.
+		return uint64(le.Uint32(both)) * salts[2], uint64(le.Uint32(both[4:])) * salts[2]
+	case 32:
+		return mix(le.Uint64(both), le.Uint64(both[8:])), mix(le.Uint64(both[16:]), le.Uint64(both[24:]))
+	}
+	return 0, 0
+}
+
+func pickSide(side policy.Side, src, dst uint64) uint64 {
+	switch side {
+	case policy.Source:
+		return src
+	case policy.Destination:
+		return dst
+	}
+	return 0
+}
+
+// flowKeys returns the keys of the packet's flow and host in the leaf's fair queue.
+func (n *node) flowKeys(p *Packet) (flow, host uint64) {
+	src, dst := p.addressKeys()
+	h := &p.header
+	ports := uint64(h.Proto) << 32
+	// Only the first fragment has ports, and it must not be parted from the others.
+	if !h.Fragment {
+		ports |= uint64(h.SrcPort)<<16 | uint64(h.DstPort)
+	}
+	return mix(mix(src, dst), ports) + n.key, mix(pickSide(n.class.fairness, src, dst), n.key)
+}

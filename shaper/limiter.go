@@ -1,0 +1,122 @@
+package shaper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"sluice/policy"
+)
+
+// Limiter applies a meter to requests. Each request costs one token, or n.
+//
+// Use Allow to refuse what is over the limit, Wait to delay it, and Judge to
+// tell the colours of a three-colour meter apart. Waiters go first, in the
+// order that they came. A Limiter is safe for concurrent use.
+type Limiter struct {
+	meter   meter
+	started time.Time
+	turn    chan struct{} // held by the waiter at the head of the line
+
+	mu      sync.Mutex
+	level   level
+	spare   admissions
+	waiters int
+}
+
+// NewLimiter returns a limiter whose time starts now. The meter's Rate counts
+// tokens: policy.Rate{Count: 10, Per: time.Minute} is ten in a minute.
+func NewLimiter(m policy.Meter) (*Limiter, error) {
+	switch {
+	case m.Kind > policy.RFC4115:
+		return nil, errors.New("limiter: no such kind of meter")
+	case m.Rate.Count < 1 || m.Rate.Per < 1 || m.Burst < 1:
+		return nil, errors.New("limiter: Rate.Count, Rate.Per and Burst must be above zero")
+	case m.Kind.ThreeColour() && m.ExcessBurst < 1:
+		return nil, fmt.Errorf("limiter: %v needs an ExcessBurst above zero", m.Kind)
+	case m.Kind.ThreeColour() && m.Kind != policy.SrTCM && (m.ExcessRate.Count < 1 || m.ExcessRate.Per < 1):
+		return nil, fmt.Errorf("limiter: %v needs an ExcessRate above zero", m.Kind)
+	}
+	l := &Limiter{meter: newMeter(m), started: time.Now(), turn: make(chan struct{}, 1)}
+	l.meter.start(&l.level, 0, &l.spare)
+	return l, nil
+}
+
+// Allow takes one token if there is one, and reports whether there was.
+func (l *Limiter) Allow() bool { return l.AllowN(1) }
+
+// AllowN takes n tokens if there are that many, and reports whether there were. Yellow counts as allowed.
+func (l *Limiter) AllowN(n int) bool { return l.Judge(n) != policy.Red }
+
+// Judge returns the colour of a request that costs n tokens, and takes them unless it is red.
+func (l *Limiter) Judge(n int) policy.Colour { return l.JudgeAt(time.Since(l.started), n) }
+
+// JudgeAt is Judge at a time of the caller's choosing, counted from NewLimiter, for simulations.
+func (l *Limiter) JudgeAt(elapsed time.Duration, n int) policy.Colour {
+	colour := policy.Red
+	l.mu.Lock()
+	if l.waiters == 0 && n >= 0 {
+		l.meter.refill(&l.level, elapsed, &l.spare)
+		colour = l.meter.judge(&l.level, int64(n), policy.Green)
+		l.meter.pay(&l.level, int64(n), colour, &l.spare)
+	}
+	l.mu.Unlock()
+	return colour
+}
+
+// Wait blocks until it has taken one token.
+func (l *Limiter) Wait(ctx context.Context) error { return l.WaitN(ctx, 1) }
+
+// WaitN blocks until it has taken n tokens. If ctx ends first, it takes none
+// and returns ctx's error. It fails at once if n is more than the burst, or if
+// the meter has three colours, since those judge on arrival.
+func (l *Limiter) WaitN(ctx context.Context, n int) error {
+	arrival := time.Since(l.started)
+	switch burst := l.meter.committed.tokens; {
+	case l.meter.kind.ThreeColour():
+		return fmt.Errorf("limiter: %v cannot make requests wait; use Allow or Judge", l.meter.kind)
+	case n < 0 || uint64(n) > burst:
+		return fmt.Errorf("limiter: a burst of %d never holds %d tokens", burst, n)
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case l.JudgeAt(arrival, n) == policy.Green:
+		return nil
+	}
+
+	l.countWaiters(+1)
+	defer l.countWaiters(-1)
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for due, taken := l.take(arrival, n); !taken; due, taken = l.take(due, n) {
+		select {
+		case <-time.After(due - time.Since(l.started)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (l *Limiter) countWaiters(change int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.waiters += change
+}
+
+// take pays for a waiter as of the time it was due, so that a late timer loses no rate, or says when to try again.
+func (l *Limiter) take(due time.Duration, n int) (retry time.Duration, taken bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.meter.refill(&l.level, max(due, time.Since(l.started)-maxCatchUp), &l.spare)
+	if retry = l.meter.readyAt(&l.level, int64(n)); retry > l.level.at {
+		return retry, false
+	}
+	l.meter.pay(&l.level, int64(n), policy.Green, &l.spare)
+	return 0, true
+}

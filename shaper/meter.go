@@ -1,0 +1,198 @@
+package shaper
+
+import (
+	"time"
+
+	"sluice/policy"
+	"sluice/queue"
+)
+
+// meter judges traffic against a profile, and does not act on the result. With a
+// rate r and a burst b, its guarantee is that in any interval t
+//
+//	green cost ≤ b + r·t
+//
+// except that a fixed window may pass up to 2b across an edge.
+//
+// A meter does not change; each copy of it has a level.
+type meter struct {
+	kind              policy.MeterKind
+	committed, excess bucket
+	perPacket         bool
+	startEmpty        bool
+}
+
+// bucket is a rate and a burst in ticks.
+type bucket struct {
+	perNanosecond uint64
+	perToken      uint64
+	tokens        uint64
+	capacity      ticks
+}
+
+// level is the state of one copy of a meter. It counts tokens spent, not tokens
+// left, so a debt needs no sign, and a token bucket is exactly a leaky bucket.
+type level struct {
+	at    time.Duration
+	spent ticks
+	// second is what is spent of the excess bucket, or where the current fixed window began.
+	second ticks
+	log    admissions // of a sliding window
+}
+
+func newBucket(rate policy.Rate, burst int64) bucket {
+	return bucket{uint64(rate.Count), uint64(rate.Per), uint64(burst), product(uint64(burst), uint64(rate.Per))}
+}
+
+func (b *bucket) price(cost int64) ticks { return product(uint64(cost), b.perToken) }
+
+func (b *bucket) accrual(elapsed time.Duration) ticks {
+	return product(uint64(elapsed), b.perNanosecond)
+}
+
+func (b *bucket) holds(spent ticks, cost int64) bool {
+	return !spent.plus(b.price(cost)).exceeds(b.capacity)
+}
+
+func newMeter(asked policy.Meter) meter {
+	if asked.Kind == policy.SrTCM {
+		asked.ExcessRate = asked.Rate
+	}
+	return meter{
+		kind:       asked.Kind,
+		committed:  newBucket(asked.Rate, asked.Burst),
+		excess:     newBucket(asked.ExcessRate, asked.ExcessBurst),
+		perPacket:  asked.Rate.Packets,
+		startEmpty: asked.StartEmpty,
+	}
+}
+
+// costOf returns what a load counts for under a rate in packets, or in bytes.
+func costOf(load queue.Load, perPacket bool) int64 {
+	if perPacket {
+		return load.Packets
+	}
+	return load.Bytes
+}
+
+// start gives a new copy of the meter its level.
+func (m *meter) start(l *level, now time.Duration, spare *admissions) {
+	if m.startEmpty {
+		m.set(l, now, m.committed.capacity, m.excess.capacity, spare)
+	} else {
+		m.set(l, now, ticks{}, ticks{}, spare)
+	}
+}
+
+func (m *meter) set(l *level, now time.Duration, spent, excessSpent ticks, spare *admissions) {
+	spare.takeAll(&l.log)
+	l.at, l.spent, l.second = now, spent, excessSpent
+	switch {
+	case m.kind == policy.FixedWindow:
+		l.second = m.windowStart(now)
+	case m.kind == policy.SlidingWindow && spent != ticks{}:
+		l.spent = ticks{}
+		m.admit(l, int64(min(spent.float()/float64(m.committed.perToken), float64(m.committed.tokens))), spare)
+	}
+}
+
+// refill brings the level up to now. The other methods work at that time.
+func (m *meter) refill(l *level, now time.Duration, spare *admissions) {
+	if now <= l.at {
+		return
+	}
+	elapsed := now - l.at
+	l.at = now
+	switch accrued := m.committed.accrual(elapsed); m.kind {
+	case policy.TokenBucket, policy.LeakyBucket:
+		l.spent = l.spent.minus(accrued)
+	case policy.FixedWindow:
+		m.turnWindow(l)
+	case policy.SlidingWindow:
+		m.slideWindow(l, spare)
+	case policy.SrTCM:
+		l.spent, l.second = l.spent.minus(accrued), l.second.minus(accrued.minus(l.spent))
+	case policy.TrTCM, policy.RFC4115:
+		l.spent, l.second = l.spent.minus(accrued), l.second.minus(m.excess.accrual(elapsed))
+	}
+}
+
+// judge returns a packet's colour, which is no better than the one it arrived
+// with. A meter with one bucket knows only green and red.
+func (m *meter) judge(l *level, cost int64, arrived policy.Colour) policy.Colour {
+	committed := arrived == policy.Green && m.committed.holds(l.spent, cost)
+	if committed && m.kind != policy.TrTCM {
+		return policy.Green
+	}
+	switch {
+	case !m.kind.ThreeColour() || arrived == policy.Red || !m.excess.holds(l.second, cost):
+		return policy.Red
+	case committed:
+		return policy.Green
+	}
+	return policy.Yellow
+}
+
+// pay charges a packet of the colour that judge gave it. Red pays nothing.
+func (m *meter) pay(l *level, cost int64, colour policy.Colour, spare *admissions) {
+	switch {
+	case colour == policy.Green && m.kind == policy.SlidingWindow:
+		m.admit(l, cost, spare)
+	case colour == policy.Green:
+		l.spent = l.spent.plus(m.committed.price(cost))
+	}
+	if colour == policy.Yellow || colour == policy.Green && m.kind == policy.TrTCM {
+		l.second = l.second.plus(m.excess.price(cost))
+	}
+}
+
+// readyAt returns the level's own time if the first bucket holds the cost, and
+// else when to ask again. A cost over the burst is let through by a full
+// bucket, and puts it in debt, so that nothing ever sticks.
+func (m *meter) readyAt(l *level, cost int64) time.Duration {
+	b := &m.committed
+	lacking := l.spent.plus(b.price(min(cost, int64(b.tokens)))).minus(b.capacity)
+	switch {
+	case lacking == ticks{}:
+		return l.at
+	case m.kind == policy.FixedWindow:
+		return l.second.plus(b.capacity).accruedAt(0, b.perNanosecond)
+	case m.kind == policy.SlidingWindow:
+		return l.log.oldest.expiry
+	}
+	return lacking.accruedAt(l.at, b.perNanosecond)
+}
+
+// tokens returns the whole tokens in the first bucket, which are negative in debt.
+func (m *meter) tokens(l *level) int64 {
+	b := &m.committed
+	spent, _ := l.spent.plus(ticks{low: b.perToken - 1}).divide(b.perToken)
+	return int64(b.tokens) - int64(spent.low)
+}
+
+func (m *meter) isFull(l *level) bool {
+	return l.spent == ticks{} && (l.second == ticks{} || !m.kind.ThreeColour())
+}
+
+// adopt takes over a level from another meter, keeping the tokens that it had left.
+func (m *meter) adopt(l *level, from *meter, now time.Duration, spare *admissions) {
+	from.refill(l, now, spare)
+	if *m == *from {
+		return
+	}
+	spent := m.committed.convert(l.spent, &from.committed)
+	excessSpent := m.excess.convert(l.spent, &from.committed)
+	if from.kind.ThreeColour() {
+		excessSpent = m.excess.convert(l.second, &from.excess)
+	}
+	m.set(l, now, spent, excessSpent, spare)
+}
+
+// convert returns what must count as spent of b for it to hold as much as the other bucket does.
+func (b *bucket) convert(spent ticks, from *bucket) ticks {
+	if b.perToken == from.perToken {
+		return spent.plus(b.capacity).minus(from.capacity)
+	}
+	// Bytes and packets cannot be compared, so keep the proportion.
+	return b.price(int64(min(spent.float()/from.capacity.float(), 1) * float64(b.tokens)))
+}

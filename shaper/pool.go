@@ -1,0 +1,62 @@
+package shaper
+
+// bufferSizes go up in small steps, so that a short packet pins no long buffer.
+// 1536 holds an Ethernet frame, and 73728 the longest that a device hands over.
+var bufferSizes = [...]int{
+	128, 256, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288, 16384,
+	24576, 32768, 49152, 73728, 131072, 262144, 524288,
+}
+
+// bookkeepingBytes is the memory that a waiting packet can need beyond its
+// buffer: the Packet, and in a flood of new addresses a flow and a host of its own.
+const bookkeepingBytes = 640
+
+// pool recycles packets together with their buffers.
+type pool struct {
+	spare      [len(bufferSizes)]*Packet
+	totalBytes int64 // of the pooled packets, spare or in use
+}
+
+func (p *Packet) footprint() int64 { return int64(len(p.buffer)) + bookkeepingBytes }
+
+// NewPacket returns a packet whose Data has the given length and any content.
+// Once enough have been released, it allocates nothing.
+func (s *Shaper) NewPacket(length int) *Packet {
+	class := 0
+	for length > bufferSizes[class] {
+		if class++; class == len(bufferSizes) {
+			return &Packet{Data: make([]byte, length)}
+		}
+	}
+	p := s.pool.spare[class]
+	if p == nil {
+		p = &Packet{buffer: make([]byte, bufferSizes[class]), sizeClass: uint8(class)}
+		s.pool.totalBytes += p.footprint()
+		s.pool.shrinkTo(s.memoryBudget)
+	} else {
+		s.pool.spare[class] = p.next
+	}
+	p.Data, p.WireLength, p.ID, p.Framing = p.buffer[:length], 0, 0, BareIP
+	return p
+}
+
+// Release hands back a packet that is no longer needed, and its Data with it.
+// It ignores packets that the caller made.
+func (s *Shaper) Release(p *Packet) {
+	if p.buffer != nil {
+		p.next, s.pool.spare[p.sizeClass] = s.pool.spare[p.sizeClass], p
+	}
+}
+
+// shrinkTo gives up spare packets, so that a flood of one size after a flood of another needs no more memory.
+func (pool *pool) shrinkTo(budgetBytes int64) {
+	for class := range pool.spare {
+		for pool.totalBytes > budgetBytes && pool.spare[class] != nil {
+			p := pool.spare[class]
+			// A stale link in one live packet must not keep a chain of these alive.
+			pool.spare[class] = p.next
+			pool.totalBytes -= p.footprint()
+			*p = Packet{}
+		}
+	}
+}

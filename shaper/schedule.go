@@ -1,0 +1,151 @@
+package shaper
+
+import (
+	"time"
+
+	"sluice/policy"
+	"sluice/queue"
+)
+
+// schedule sends all that may leave at s.now, and sets the time to look again.
+func (s *Shaper) schedule() {
+	for s.sleepers.Len() > 0 {
+		n, until := s.sleepers.Top()
+		if time.Duration(until) > s.now {
+			break
+		}
+		s.rouse(n)
+	}
+	for root := &s.classes[0].node; root.ready; {
+		leaf := root
+		for leaf.children != nil {
+			leaf = leaf.children.choose(s.now)
+		}
+		s.serve(leaf)
+	}
+	s.wake = Never
+	if s.sleepers.Len() > 0 {
+		_, until := s.sleepers.Top()
+		s.wake = time.Duration(until)
+	}
+}
+
+// serve sends or drops a piece of the leaf's head, or takes what holds it back out of the running.
+func (s *Shaper) serve(leaf *node) {
+	item := leaf.head()
+	if item == nil {
+		s.standDown(leaf)
+		s.releaseIfIdle(leaf)
+		return
+	}
+	head := packetOf(item)
+	count := max(head.segmentsWithin(leaf.class.piece), 1)
+	if blocked, until := s.firstBlocked(leaf, head.front(count)); blocked != nil {
+		s.standDown(blocked)
+		s.sleepers.Set(&blocked.sleep, int64(until))
+		return
+	}
+
+	signal := queue.Clear
+	if leaf.fair != nil {
+		signal = leaf.fair.Judge(item, s.now)
+	}
+	congested := signal == queue.Congested && head.header.ECNCapable(head.Data)
+	switch {
+	case signal == queue.Clear:
+	case congested:
+		count = 1
+	case !item.Expendable && leaf.newestExpendable() != nil:
+		s.evict(leaf)
+	default:
+		s.discard(leaf, head, s.cutFront(head, 1), AQM)
+		return
+	}
+
+	piece := s.cutFront(head, count)
+	s.pull(leaf, head, piece, true)
+	if piece.Congested = congested; congested {
+		piece.header.SetCongested(piece.Data)
+	}
+	for n := leaf; n.parent != nil; n = n.parent {
+		n.parent.children.served(n, s.now, piece.item.Load)
+	}
+	s.depart(leaf, piece)
+	if waiting, _ := leaf.backlog(); waiting.Packets == 0 {
+		s.standDown(leaf)
+		s.releaseIfIdle(leaf)
+	}
+}
+
+func (s *Shaper) mayLeave(leaf *node, load queue.Load) bool {
+	blocked, _ := s.firstBlocked(leaf, load)
+	return blocked == nil
+}
+
+// firstBlocked returns the node nearest the leaf that does not yet allow the load, and when it may.
+func (s *Shaper) firstBlocked(leaf *node, load queue.Load) (*node, time.Duration) {
+	for n := leaf; n != nil; n = n.parent {
+		until := s.now
+		if n.level != nil {
+			m := &n.class.meter
+			m.refill(n.level, s.now, &s.admissions)
+			until = m.readyAt(n.level, costOf(load, m.perPacket))
+		}
+		if n.pace != nil {
+			until = max(until, n.pace.ReadyAt())
+		}
+		if until > s.now {
+			return n, until
+		}
+	}
+	return nil, 0
+}
+
+// depart charges every meter and pace that has just allowed the packet, and lets it go.
+func (s *Shaper) depart(leaf *node, p *Packet) {
+	load := p.item.Load
+	for n := leaf; n != nil; n = n.parent {
+		if n.level != nil {
+			m := &n.class.meter
+			cost := costOf(load, m.perPacket)
+			m.pay(n.level, cost, policy.Green, &s.admissions)
+			if uint64(cost) > m.committed.tokens {
+				p.Colour = max(p.Colour, policy.Yellow) // it is never in profile, and leaves on credit
+			}
+		}
+		if n.pace != nil {
+			n.pace.charge(s.now, load)
+		}
+	}
+	s.finish(p)
+}
+
+// rouse makes a node and those above it ready. Even a sleeping one must look
+// again, since its next packet may now be one that costs less.
+func (s *Shaper) rouse(n *node) {
+	s.wake = s.now
+	for ; n != nil; n = n.parent {
+		if n.ready {
+			continue
+		}
+		s.sleepers.Remove(&n.sleep)
+		if n.children != nil && n.children.busy == 0 {
+			return
+		}
+		n.ready = true
+		if n.parent != nil {
+			n.parent.children.add(n)
+		}
+	}
+}
+
+// standDown takes a ready node out of the running, and with it each ancestor that has no other ready child.
+func (s *Shaper) standDown(n *node) {
+	for n.ready = false; n.parent != nil; n.ready = false {
+		rota := n.parent.children
+		if rota.remove(n); rota.busy != 0 {
+			return
+		}
+		n = n.parent
+	}
+}

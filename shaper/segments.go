@@ -1,0 +1,85 @@
+package shaper
+
+import "sluice/queue"
+
+// A super-packet is charged, marked, dropped and counted by segment, so offloads
+// change no verdict. It is cut only where its segments' fates differ.
+
+// measure sets the packet's load from its header.
+func (s *Shaper) measure(p *Packet) {
+	count, fullLength, lastLength := p.header.Segments()
+	lastCost := int64(s.overhead.Cost(lastLength))
+	p.segmentCost = lastCost
+	if count > 1 {
+		p.segmentCost = int64(s.overhead.Cost(fullLength))
+	}
+	p.item.Load = queue.Load{Bytes: int64(count-1)*p.segmentCost + lastCost, Packets: int64(count)}
+}
+
+// front returns the load of the first count segments.
+func (p *Packet) front(count int64) queue.Load {
+	if count >= p.item.Load.Packets {
+		return p.item.Load
+	}
+	return queue.Load{Bytes: count * p.segmentCost, Packets: count}
+}
+
+// segmentsWithin returns how many of the first segments fit the room.
+func (p *Packet) segmentsWithin(room queue.Load) int64 {
+	if fits(p.item.Load, room) {
+		return p.item.Load.Packets
+	}
+	return max(min(room.Packets, room.Bytes/p.segmentCost), 0)
+}
+
+func fits(load, room queue.Load) bool {
+	return load.Bytes <= room.Bytes && load.Packets <= room.Packets
+}
+
+// cutFront returns the first count segments as a packet of their own, and
+// leaves the rest in p, whose load the caller must lessen. If that is all of
+// them, it returns p itself.
+func (s *Shaper) cutFront(p *Packet, count int64) *Packet {
+	total := p.item.Load.Packets
+	if count >= total {
+		return p
+	}
+	piece := s.copySegments(p, 0, count)
+	p.keepSegments(count, total-count)
+	return piece
+}
+
+// cutBack is cutFront for the last count segments.
+func (s *Shaper) cutBack(p *Packet, count int64) *Packet {
+	total := p.item.Load.Packets
+	if count >= total {
+		return p
+	}
+	piece := s.copySegments(p, total-count, count)
+	p.keepSegments(0, total-count)
+	return piece
+}
+
+// splitFront cuts a packet that is in no queue. The rest is nil if nothing is left.
+func (s *Shaper) splitFront(p *Packet, count int64) (front, rest *Packet) {
+	if front = s.cutFront(p, count); front == p {
+		return p, nil
+	}
+	p.item.Load = p.item.Load.Minus(front.item.Load)
+	return front, p
+}
+
+func (s *Shaper) copySegments(p *Packet, first, count int64) *Packet {
+	piece := s.NewPacket(p.header.PieceBytes(int(count)))
+	piece.Data, piece.header = p.header.Cut(piece.Data, p.Data, int(first), int(count))
+	piece.ID, piece.Framing, piece.Arrival, piece.Class = p.ID, p.Framing, p.Arrival, p.Class
+	piece.Colour, piece.Verdict, piece.Reason, piece.Congested = p.Colour, p.Verdict, NotDropped, false
+	piece.item.Expendable = p.item.Expendable
+	s.measure(piece)
+	return piece
+}
+
+func (p *Packet) keepSegments(first, count int64) {
+	inPlace := p.Data[int(first)*p.header.SegmentBytes():]
+	p.Data, p.header = p.header.Cut(inPlace, p.Data, int(first), int(count))
+}

@@ -1,0 +1,146 @@
+// Package shaper is the engine that meters, queues and paces packets, and a
+// [Limiter] that applies the same meters to requests.
+//
+// A packet's way through the engine, and through this package's files, is:
+//
+//	Offer → classify → police → admit → schedule → Next
+//
+// The engine reads no clock, starts no goroutine and does no I/O. The caller
+// passes the time in, as a duration since the shaper was made, and the engine
+// says when to call again. So the same code serves a live device, a replay and
+// a test in virtual time.
+package shaper
+
+import (
+	"time"
+
+	"sluice/policy"
+	"sluice/queue"
+)
+
+// Never is the time to ask again when nothing is waiting.
+const Never = queue.Never
+
+// maxCatchUp is how much a late caller may make up for. More would turn a stall into a burst.
+const maxCatchUp = 2 * time.Millisecond
+
+// Options are the settings of a [Shaper] that are not policy.
+type Options struct {
+	// BoundMemory makes queues count as full when the waiting packets take more
+	// memory than twice the largest limit, or 24 MiB if that is more. Set it for
+	// live traffic, where tiny packets can need many times their cost.
+	BoundMemory bool
+}
+
+// Shaper runs the policy of one direction. It is not safe for concurrent use.
+type Shaper struct {
+	now  time.Duration // the latest time seen
+	wake time.Duration // when the scheduler next has work
+
+	policy   *policy.Policy
+	overhead policy.Overhead
+	classes  []class // as in policy.Classes
+	options  Options
+
+	finishedFirst, finishedLast *Packet
+	offered                     queue.Load
+
+	sleepers   nodeHeap
+	flows      queue.Flows
+	addresses  addressTable
+	admissions admissions // spare
+
+	pool         pool
+	memoryBudget int64
+	waitingBytes int64 // of memory
+	busyClasses  int64
+}
+
+// New returns a shaper whose time starts at zero.
+func New(p *policy.Policy, options Options) *Shaper {
+	s := &Shaper{wake: Never, options: options}
+	s.install(p)
+	return s
+}
+
+// Offer hands over a packet that arrives now. Next gives it back exactly once,
+// whatever becomes of it; a super-packet may come back in pieces.
+//
+// Departures that are due by now happen first. Time that steps back stands still.
+func (s *Shaper) Offer(now time.Duration, p *Packet) {
+	s.advance(now)
+	p.Arrival, p.Class, p.item.Expendable = s.now, 0, false
+	p.Colour, p.Verdict, p.Reason, p.Congested = policy.Green, Sent, NotDropped, false
+	p.header.Parse(p.Data, p.Framing, p.WireLength)
+	if p.header.Bypass {
+		p.item.Load, p.Verdict = queue.Load{Packets: 1}, Bypassed
+		s.offered.Packets++
+		s.finish(p)
+		return
+	}
+	s.measure(p)
+	s.offered = s.offered.Plus(p.item.Load)
+
+	c := s.classify(p)
+	if c.rewrites {
+		p.header.SetDSCP(p.Data, uint8(c.asked.DSCP))
+	}
+	if c.policers != nil {
+		s.police(c, p)
+	} else {
+		s.admit(c, p)
+	}
+}
+
+// Next returns a packet whose fate is settled by now, or nil and the time to ask
+// again. The packet is the caller's: send it unless its Verdict is [Dropped],
+// then [Shaper.Release] it.
+//
+// A caller that is up to 2 ms late loses no rate: packets keep the Departure they were due.
+func (s *Shaper) Next(now time.Duration) (*Packet, time.Duration) {
+	if s.finishedFirst == nil {
+		s.advance(now)
+	}
+	p := s.finishedFirst
+	if p == nil {
+		return nil, s.wake
+	}
+	s.finishedFirst = p.next
+	return p, s.now
+}
+
+// Flush gives up shaping for the packets that are waiting: Next returns them all at once, to be sent.
+func (s *Shaper) Flush(now time.Duration) {
+	s.advance(now)
+	for _, p := range s.takeAll() {
+		s.finish(p)
+	}
+}
+
+// advance lets everything happen that is due by now, each thing at its own time.
+func (s *Shaper) advance(now time.Duration) {
+	now = min(max(now, s.now), Never-1)
+	for s.wake <= now {
+		s.now = max(s.wake, now-maxCatchUp)
+		s.schedule()
+	}
+	s.now = now
+}
+
+func (s *Shaper) drop(p *Packet, why Reason) {
+	p.Verdict, p.Reason = Dropped, why
+	s.finish(p)
+}
+
+// finish is the only way out, so every packet is counted once.
+func (s *Shaper) finish(p *Packet) {
+	p.Departure, p.Cost, p.Segments = s.now, int(p.item.Load.Bytes), int(p.item.Load.Packets)
+	s.classes[p.Class].counts.add(p)
+	p.next = nil
+	if s.finishedFirst == nil {
+		s.finishedFirst = p
+	} else {
+		s.finishedLast.next = p
+	}
+	s.finishedLast = p
+}
