@@ -9,7 +9,7 @@ import (
 
 // The keys of each kind of table.
 var (
-	optionKeys = []string{"dev", "direction", "offload", "metrics", "dry_run", "tun", "addr", "peer", "netns"}
+	optionKeys = []string{"dev", "direction", "offload", "metrics", "dry_run", "log_format", "tun", "addr", "peer", "netns"}
 	meterKeys  = []string{"burst", "start", "exceed", "meter", "excess_rate", "excess_burst", "colour_aware", "green", "yellow", "red", "each"}
 	limitKeys  = slices.Concat([]string{"rate", "pace", "dscp", "limit", "queue", "fairness", "set_dscp"}, meterKeys)
 

@@ -57,13 +57,31 @@ func Parse(name string, text []byte) (*Config, error) {
 		case slices.Contains(directionKeys, field.key) || field.key == "class":
 			err = field.errorf("belongs under [egress] or [ingress]")
 		default:
-			err = addSetting(config.options, field, optionKeys, directionNames...)
+			err = config.addOption(field)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return config, nil
+}
+
+// optionChoices are the values of those top-level keys that have few.
+var optionChoices = map[string][]string{
+	"direction": {"egress", "ingress", "both"}, "offload": {"auto", "off"},
+	"dry_run": {"true", "false"}, "log_format": {"text", "json"},
+}
+
+func (c *Config) addOption(field *value) error {
+	if err := addSetting(c.options, field, optionKeys, directionNames...); err != nil {
+		return err
+	}
+	if choices := optionChoices[field.key]; choices != nil {
+		if _, err := parseChoice(c.Option(field.key), choices...); err != nil {
+			return field.errorf("%w", err)
+		}
+	}
+	return nil
 }
 
 func readSection(table *value, depth int) (*section, error) {

@@ -64,7 +64,8 @@ func New(p *policy.Policy, options Options) *Shaper {
 }
 
 // Offer hands over a packet that arrives now. Next gives it back exactly once,
-// whatever becomes of it; a super-packet may come back in pieces.
+// whatever becomes of it; a super-packet may come back in pieces. Until
+// then only its Class and Verdict may be read.
 //
 // Departures that are due by now happen first. Time that steps back stands still.
 func (s *Shaper) Offer(now time.Duration, p *Packet) {

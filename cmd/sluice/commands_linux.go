@@ -1,0 +1,12 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func linuxCommands() []*cobra.Command {
+	return []*cobra.Command{
+		newRunCommand(),
+		newSetCommand(),
+		newReloadCommand(),
+		newCaptureCommand(),
+	}
+}

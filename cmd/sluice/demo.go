@@ -1,0 +1,32 @@
+package main
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/fatih/color"
+	"github.com/spf13/cobra"
+
+	"sluice/internal/demo"
+)
+
+func newDemoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "See each way of shaping at work, on throw-away test hosts",
+		Long: `Demo builds two throw-away hosts, sends real traffic between them under each
+treatment, and shows what arrived. It takes about 20 seconds, does not touch
+this machine's network and leaves nothing behind.
+
+It runs live as root, or without root where user namespaces are allowed.
+Elsewhere it says why and replays the same scenes in virtual time.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			defer stop()
+			signal.Ignore(syscall.SIGPIPE) // A closed pipe must not end the demo before it has tidied up.
+			return demo.Run(ctx, color.Output)
+		},
+	}
+}

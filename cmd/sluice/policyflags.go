@@ -1,0 +1,87 @@
+package main
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"sluice/internal/settings"
+)
+
+// policyKeys are the keys of a direction. Each flag's text goes to the policy
+// package unparsed, so a flag and a file cannot come to differ.
+var policyKeys = []struct {
+	flag, usage string
+	choices     []string
+}{
+	{"rate", "the token bucket's `RATE`: 10mbit, 5MB/s, 1000pps", nil},
+	{"burst", "the bucket's depth, a `SIZE` or a time (default 5ms to queue, else 100ms)", nil},
+	{"start", "the bucket's first `LEVEL`: full or empty (default full)", []string{"full", "empty"}},
+	{"exceed", "`ACTION` on packets over the rate: queue, drop or mark (default queue)", []string{"queue", "drop", "mark"}},
+	{"dscp", "the `DSCP` that mark sets, a name or a number (default LE)", nil},
+	{"pace", "the leaky bucket's `RATE`, which spaces packets evenly", nil},
+	{"limit", "the queue's capacity, a `SIZE` or a time (default 100ms)", nil},
+	{"queue", "the `KIND` of queue: fair or fifo (default fair)", []string{"fair", "fifo"}},
+	{"fairness", "the `SIDE` whose hosts share equally: src, dst or flow (default src, on ingress dst)", []string{"src", "dst", "flow"}},
+	{"overhead", "what the `LINK` adds to a packet: bytes, or a name such as ethernet, docsis, pppoe-ptm", nil},
+	{"meter", "the `KIND` of meter: token-bucket (default), leaky-bucket, fixed-window, sliding-window, srtcm, trtcm, rfc4115",
+		[]string{"token-bucket", "leaky-bucket", "fixed-window", "sliding-window", "srtcm", "trtcm", "rfc4115"}},
+	{"excess-rate", "a three-colour meter's second `RATE`: PIR or EIR", nil},
+	{"excess-burst", "its second bucket's `SIZE`: EBS or PBS", nil},
+	{"colour-aware", "never give a packet a better colour than its DSCP stands for", nil},
+	{"green", "`ACTION` on green packets: send, drop, mark or \"mark AF11\" (default send)", nil},
+	{"yellow", "`ACTION` on yellow packets (default mark)", nil},
+	{"red", "`ACTION` on red packets (default drop)", nil},
+	{"each", "give every address on this `SIDE` its own bucket: src or dst", []string{"src", "dst"}},
+	{"set-dscp", "set this `DSCP` on every packet", nil},
+}
+
+// addPolicyFlags adds --config, --direction, --ingress-rate and a flag for each key.
+func addPolicyFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.String("config", "", "read the policy from a TOML `FILE`; flags override it")
+	flags.String("direction", "", "which `WAY`: egress, ingress or both (default egress, or those in the file)")
+	flags.String("ingress-rate", "", "shape both directions, and arriving traffic at this `RATE`")
+	completeWith(cmd, "direction", "egress", "ingress", "both")
+	for _, key := range policyKeys {
+		if key.flag == "colour-aware" {
+			flags.Bool(key.flag, false, key.usage)
+			continue
+		}
+		flags.String(key.flag, "", key.usage)
+		completeWith(cmd, key.flag, key.choices...)
+	}
+}
+
+func completeWith(cmd *cobra.Command, flag string, choices ...string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// policyRequest returns what the flags of addPolicyFlags say.
+func policyRequest(flags *pflag.FlagSet) settings.Request {
+	text := func(name string) string { return flags.Lookup(name).Value.String() }
+	request := settings.Request{ConfigFile: text("config"), Direction: text("direction"), IngressRate: text("ingress-rate"), Values: map[string]string{}}
+	for _, key := range policyKeys {
+		if flags.Changed(key.flag) {
+			request.Values[strings.ReplaceAll(key.flag, "-", "_")] = text(key.flag)
+		}
+	}
+	return request
+}
+
+var errNoPolicy = usageError{errors.New("no policy was given; add --rate or --pace, as in --rate 10mbit, or --config FILE")}
+
+// loadSettings reads the request's file and applies its flags.
+func loadSettings(request settings.Request) (settings.Settings, error) {
+	if request.IsEmpty() {
+		return settings.Settings{}, errNoPolicy
+	}
+	loaded, err := settings.Load(request)
+	if err != nil {
+		return loaded, usageError{err}
+	}
+	return loaded, nil
+}

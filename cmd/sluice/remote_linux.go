@@ -1,0 +1,47 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/spf13/cobra"
+
+	"sluice/internal/control"
+)
+
+// addDevFlag adds the required --dev of a command that talks to one daemon.
+func addDevFlag(cmd *cobra.Command) {
+	cmd.Flags().String("dev", "", "the `INTERFACE` whose daemon to talk to")
+	cobra.CheckErr(cmd.MarkFlagRequired("dev"))
+}
+
+// withDaemon makes a command's RunE from a function of the daemon that --dev names.
+func withDaemon(do func(*cobra.Command, control.Address) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		address, err := control.Here(cmd.Flag("dev").Value.String())
+		if err == nil {
+			err = do(cmd, address)
+		}
+		return asUsageError(err)
+	}
+}
+
+// asUsageError gives exit status 2 to what the daemon or the kernel refused as a wrong call.
+func asUsageError(err error) error {
+	if errors.As(err, new(control.Refusal)) || errors.Is(err, fs.ErrInvalid) {
+		return usageError{err}
+	}
+	return err
+}
+
+func printChange(cmd *cobra.Command, change control.Change, err error) error {
+	if errors.As(err, new(control.Refusal)) {
+		return fmt.Errorf("%w (the old policy stays)", err)
+	} else if err != nil {
+		return err
+	}
+	printWarnings(cmd, change.Warnings)
+	_, err = fmt.Fprint(cmd.OutOrStdout(), change.Policy)
+	return err
+}

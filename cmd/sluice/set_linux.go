@@ -1,0 +1,37 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"sluice/internal/control"
+)
+
+func newSetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set --dev IF POLICY",
+		Short: "Change a running daemon's policy",
+		Long: `Set changes only what it names, and defaults follow the new values. The value
+"default" takes a setting away. With --config the file replaces the whole policy.
+
+Queued packets are kept, buckets keep their level and counters continue. An
+invalid change is refused, and the old policy stays.`,
+		Example: `  sluice set --dev eth0 --rate 50mbit
+  sluice set --dev eth0 --direction ingress --burst default`,
+		Args: cobra.NoArgs,
+		RunE: withDaemon(func(cmd *cobra.Command, daemon control.Address) error {
+			request, err := absoluteRequest(cmd.Flags())
+			if err != nil {
+				return err
+			}
+			if request.IsEmpty() {
+				return errNoPolicy
+			}
+			change, err := daemon.Set(cmd.Context(), request)
+			return printChange(cmd, change, err)
+		}),
+	}
+	addDevFlag(cmd)
+	addPolicyFlags(cmd)
+	cmd.Flag("direction").Usage = "which `WAY` to change: egress, ingress or both (default: as for the flags of run)"
+	return cmd
+}

@@ -1,0 +1,96 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sluice/internal/settings"
+)
+
+const (
+	statusPatience = 3 * time.Second
+	changePatience = 30 * time.Second
+)
+
+// ErrNoDaemon is matched by the error for an address where no daemon runs.
+var ErrNoDaemon = errors.New("shaping is off")
+
+// Status asks the daemon for its state. One that does not answer is reported as not shaping.
+func (a Address) Status(ctx context.Context, withBusiest bool) (status Status, err error) {
+	path := "status"
+	if withBusiest {
+		path += "?busiest"
+	}
+	err = a.call(ctx, statusPatience, http.MethodGet, path, nil, &status)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return Status{Dev: a.Dev, Netns: a.Netns, Reason: "the daemon does not answer, so traffic passes unshaped"}, nil
+	}
+	return status, err
+}
+
+// Set changes what the request names.
+func (a Address) Set(ctx context.Context, request settings.Request) (change Change, err error) {
+	err = a.call(ctx, changePatience, http.MethodPost, "set", request, &change)
+	return change, err
+}
+
+// Reload makes the daemon read its file again.
+func (a Address) Reload(ctx context.Context) (change Change, err error) {
+	err = a.call(ctx, changePatience, http.MethodPost, "reload", nil, &change)
+	return change, err
+}
+
+// Capture returns a stream of Records that lasts until ctx ends or the daemon stops.
+func (a Address) Capture(ctx context.Context, request CaptureRequest) (io.ReadCloser, error) {
+	return a.open(ctx, http.MethodPost, "capture", request)
+}
+
+func (a Address) call(ctx context.Context, patience time.Duration, method, path string, request, reply any) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	body, err := a.open(ctx, method, path, request)
+	if err != nil {
+		return err
+	}
+	return errors.Join(json.NewDecoder(body).Decode(reply), body.Close())
+}
+
+func (a Address) open(ctx context.Context, method, path string, request any) (io.ReadCloser, error) {
+	var body []byte
+	if request != nil {
+		body, _ = json.Marshal(request) // our requests hold only text
+	}
+	message, err := http.NewRequestWithContext(ctx, method, "http://sluice/v1/"+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", a.path())
+	}}
+	response, err := transport.RoundTrip(message)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ECONNREFUSED):
+		return nil, fmt.Errorf("%w: no daemon runs on %s in this network namespace; \"sluice status\" lists them all", ErrNoDaemon, a.Dev)
+	case err != nil:
+		return nil, explainPermission(fmt.Errorf("no answer from the daemon on %s: %w", a.Dev, err))
+	case response.StatusCode == http.StatusOK:
+		return response.Body, nil
+	}
+	reason, err := io.ReadAll(response.Body)
+	err = errors.Join(errors.New(strings.TrimSpace(string(reason))), err, response.Body.Close())
+	if response.StatusCode == http.StatusBadRequest {
+		return nil, Refusal{err}
+	}
+	return nil, err
+}

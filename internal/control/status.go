@@ -1,0 +1,140 @@
+// Package control is how commands talk to a running daemon: HTTP and JSON over a Unix socket that only root can use.
+package control
+
+import "time"
+
+// Status is a daemon's state. Its JSON is that of "sluice status --json".
+type Status struct {
+	Dev     string `json:"dev"`
+	Netns   uint64 `json:"netns"` // the network namespace's inode
+	PID     int    `json:"pid"`
+	Version string `json:"version"`
+
+	Shaping bool   `json:"shaping"`
+	Reason  string `json:"reason,omitempty"` // why not
+	DryRun  bool   `json:"dry_run"`
+	Offload bool   `json:"offload"`
+	MTU     int    `json:"mtu"`
+	Config  string `json:"config,omitempty"`
+
+	UptimeSeconds  float64 `json:"uptime_seconds"`
+	Changes        int64   `json:"changes"` // by set, reload or SIGHUP
+	RefusedChanges int64   `json:"refused_changes"`
+
+	Egress  *Direction `json:"egress,omitempty"`
+	Ingress *Direction `json:"ingress,omitempty"`
+}
+
+// Direction is the state of one direction: the root of its tree, and the classes below.
+type Direction struct {
+	Class
+	KernelDrops uint64  `json:"kernel_drops"` // lost before the daemon could read them
+	WriteErrors uint64  `json:"write_errors"` // counted as sent, but refused by the kernel
+	Classes     []Class `json:"classes"`      // parents before their children; empty if there are none
+
+	// The busiest of the last second, first. They are measured only while someone keeps asking.
+	Hosts []Host `json:"hosts,omitempty"`
+	Flows []Flow `json:"flows,omitempty"`
+}
+
+// Class is the state of a class, together with all below it.
+type Class struct {
+	// Name is unique among leaves. The leaf for what no child of a class matched has that class's name.
+	Name   string `json:"name"`
+	Depth  int    `json:"depth"` // 0 for the direction itself
+	Leaf   bool   `json:"leaf"`
+	Exempt bool   `json:"exempt,omitempty"`
+
+	Rate      *Rate `json:"rate,omitempty"`
+	Pace      *Rate `json:"pace,omitempty"`
+	Guarantee *Rate `json:"guarantee,omitempty"`
+	// Burst and Tokens count what Rate counts. There are no Tokens when each address has its own.
+	Burst     *int64 `json:"burst,omitempty"`
+	Tokens    *int64 `json:"tokens,omitempty"`
+	Addresses *int   `json:"addresses,omitempty"`
+
+	Packets   Counts `json:"packets"`
+	Bytes     Counts `json:"bytes"`
+	Drops     Drops  `json:"drops"`
+	ECNMarked int64  `json:"ecn_marked"`
+
+	// Over the last second.
+	Offered  Rate `json:"offered"`
+	Achieved Rate `json:"achieved"`
+	// Delay is that of the last second in which packets left, or absent if none has for ten seconds.
+	Delay *Delay `json:"delay,omitempty"`
+	// Delays counts every delay since the start, for metrics.
+	Delays DelayCounts `json:"-"`
+}
+
+// Rate is a rate. One that was set has only one of the two.
+type Rate struct {
+	BitsPerSecond    float64 `json:"bits_per_second"`
+	PacketsPerSecond float64 `json:"packets_per_second"`
+}
+
+// Counts are packets or bytes since the start, but for Queued. In is the sum of the others.
+type Counts struct {
+	In       int64 `json:"in"`
+	Sent     int64 `json:"sent"`
+	Marked   int64 `json:"marked"`
+	Dropped  int64 `json:"dropped"`
+	Bypassed int64 `json:"bypassed"`
+	Queued   int64 `json:"queued"`
+}
+
+// Drops are dropped packets by reason.
+type Drops struct {
+	Profile int64 `json:"profile"`
+	Full    int64 `json:"full"`
+	Evicted int64 `json:"evicted"`
+	AQM     int64 `json:"aqm"`
+}
+
+// Delay is how long packets waited in the daemon.
+type Delay struct {
+	Median time.Duration `json:"median_ns"`
+	P99    time.Duration `json:"p99_ns"`
+}
+
+// DelayBounds are the upper bounds of DelayCounts.
+var DelayBounds = [...]time.Duration{
+	100 * time.Microsecond, 500 * time.Microsecond, time.Millisecond, 2500 * time.Microsecond,
+	5 * time.Millisecond, 10 * time.Millisecond, 25 * time.Millisecond, 50 * time.Millisecond,
+	100 * time.Millisecond, 250 * time.Millisecond, time.Second,
+}
+
+// DelayCounts is a cumulative histogram.
+type DelayCounts struct {
+	UpTo       [len(DelayBounds)]uint64
+	Count      uint64
+	SumSeconds float64
+}
+
+// Host is one of the busiest addresses.
+type Host struct {
+	Address       string  `json:"address"`
+	Sender        bool    `json:"sender"` // or else receiver
+	BitsPerSecond float64 `json:"bits_per_second"`
+}
+
+// Flow is one of the busiest flows.
+type Flow struct {
+	Proto         uint8   `json:"proto"`
+	Src           string  `json:"src"` // with its port, if it has one
+	Dst           string  `json:"dst"`
+	Class         string  `json:"class"`
+	BitsPerSecond float64 `json:"bits_per_second"`
+}
+
+// Change is the answer to a change of policy that was made.
+type Change struct {
+	Policy   string   `json:"policy"` // in plain units
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Refusal is an error in what was asked, rather than a failure to do it.
+type Refusal struct{ Err error }
+
+func (r Refusal) Error() string { return r.Err.Error() }
+func (r Refusal) Unwrap() error { return r.Err }

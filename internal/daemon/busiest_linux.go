@@ -1,0 +1,100 @@
+package daemon
+
+import (
+	"cmp"
+	"hash/maphash"
+	"net/netip"
+	"slices"
+	"time"
+
+	"sluice/internal/control"
+	"sluice/internal/packet"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+const (
+	tallySlots    = 2048
+	busiestListed = 20
+)
+
+// busiest finds the hosts and flows that send the most, in a fixed space.
+type busiest struct {
+	hosts tally[hostKey]
+	flows tally[flowKey]
+}
+
+type hostKey struct {
+	address netip.Addr
+	sender  bool
+}
+
+type flowKey struct {
+	src, dst netip.AddrPort
+	proto    uint8
+	class    int
+}
+
+func (b *busiest) observe(p *shaper.Packet) {
+	var h packet.Header
+	if h.Parse(p.Data, p.Framing, 0); h.Version == 0 {
+		return
+	}
+	src, dst := h.Src(p.Data), h.Dst(p.Data)
+	b.hosts.add(hostKey{src, true}, p.Cost)
+	b.hosts.add(hostKey{dst, false}, p.Cost)
+	b.flows.add(flowKey{netip.AddrPortFrom(src, h.SrcPort), netip.AddrPortFrom(dst, h.DstPort), h.Proto, p.Class}, p.Cost)
+}
+
+func (b *busiest) list(p *policy.Policy, over time.Duration) (hosts []control.Host, flows []control.Flow) {
+	for _, slot := range b.hosts.top() {
+		hosts = append(hosts, control.Host{Address: slot.key.address.String(), Sender: slot.key.sender, BitsPerSecond: perSecond(8*slot.bytes, over)})
+	}
+	for _, slot := range b.flows.top() {
+		flows = append(flows, control.Flow{
+			Proto: slot.key.proto, Src: endpoint(slot.key.src), Dst: endpoint(slot.key.dst),
+			Class: p.Classes[slot.key.class].Name, BitsPerSecond: perSecond(8*slot.bytes, over),
+		})
+	}
+	return hosts, flows
+}
+
+func endpoint(at netip.AddrPort) string {
+	if at.Port() == 0 {
+		return at.Addr().String()
+	}
+	return at.String()
+}
+
+// tally counts bytes by key. Each key may use two slots; when others hold both,
+// it wears the weaker one's claim down, so a flood of small keys cannot dislodge a large one.
+type tally[K comparable] [tallySlots]tallySlot[K]
+
+type tallySlot[K comparable] struct {
+	key          K
+	bytes, claim int64
+}
+
+var tallySeed = maphash.MakeSeed()
+
+func (t *tally[K]) add(key K, bytes int) {
+	hash := maphash.Comparable(tallySeed, key)
+	slot, other := &t[hash%tallySlots], &t[hash>>32%tallySlots]
+	if slot.key != key && (other.key == key || other.claim < slot.claim) {
+		slot = other
+	}
+	if slot.key != key {
+		if slot.claim -= int64(bytes); slot.claim >= 0 {
+			return
+		}
+		*slot = tallySlot[K]{key: key}
+	}
+	slot.bytes += int64(bytes)
+	slot.claim += int64(bytes)
+}
+
+func (t *tally[K]) top() []tallySlot[K] {
+	slots := slices.DeleteFunc(t[:], func(slot tallySlot[K]) bool { return slot.bytes == 0 })
+	slices.SortFunc(slots, func(a, b tallySlot[K]) int { return cmp.Compare(b.bytes, a.bytes) })
+	return slots[:min(len(slots), busiestListed)]
+}
