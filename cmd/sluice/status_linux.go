@@ -1,0 +1,59 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"sluice/internal/control"
+)
+
+func newStatusCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status [--dev IF] [--json]",
+		Short: "Show what the running daemons are doing",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			one := cmd.Flags().Changed("dev")
+			statuses, err := askDaemons(cmd)(false)
+			switch {
+			case err != nil:
+				return asUsageError(err)
+			case asJSON && one:
+				return printIndented(cmd, statuses[0])
+			case asJSON:
+				return printIndented(cmd, statuses)
+			}
+			for _, s := range statuses {
+				fmt.Fprintln(cmd.OutOrStdout(), s.Dev, s.Shaping, s.Reason)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().String("dev", "", "show only the daemon on this `INTERFACE`")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON: an object with --dev, or else an array")
+	return cmd
+}
+
+// askDaemons returns a function that asks the daemon that --dev names, or every daemon.
+func askDaemons(cmd *cobra.Command) func(withBusiest bool) ([]control.Status, error) {
+	return func(withBusiest bool) ([]control.Status, error) {
+		if !cmd.Flags().Changed("dev") {
+			return control.Statuses(cmd.Context(), withBusiest)
+		}
+		address, err := control.Here(cmd.Flag("dev").Value.String())
+		if err != nil {
+			return nil, err
+		}
+		status, err := address.Status(cmd.Context(), withBusiest)
+		return []control.Status{status}, err
+	}
+}
+
+func printIndented(cmd *cobra.Command, value any) error {
+	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

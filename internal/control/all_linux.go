@@ -1,0 +1,36 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+)
+
+// Statuses asks every daemon in any namespace for its state, and sorts the answers by interface.
+// It asks them all at once, so that frozen ones cost one wait between them.
+func Statuses(ctx context.Context, withBusiest bool) ([]Status, error) {
+	addresses, err := List()
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(addresses, func(a, b Address) int { return cmp.Or(cmp.Compare(a.Dev, b.Dev), cmp.Compare(a.Netns, b.Netns)) })
+	answers, failures := make([]Status, len(addresses)), make([]error, len(addresses))
+	var asking sync.WaitGroup
+	for i, a := range addresses {
+		asking.Go(func() { answers[i], failures[i] = a.Status(ctx, withBusiest) })
+	}
+	asking.Wait()
+
+	statuses := []Status{}
+	for i, a := range addresses {
+		switch {
+		case failures[i] == nil:
+			statuses = append(statuses, answers[i])
+		case !errors.Is(failures[i], ErrNoDaemon): // or else it has just stopped
+			statuses = append(statuses, Status{Dev: a.Dev, Netns: a.Netns, Reason: failures[i].Error()})
+		}
+	}
+	return statuses, nil
+}
