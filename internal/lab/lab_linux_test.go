@@ -96,3 +96,20 @@ func TestCloseLeavesNothing(t *testing.T) {
 		t.Errorf("folder: %v; program ended: %v", err, sleeper.Exited())
 	}
 }
+
+func TestTapChargesEverySegment(t *testing.T) {
+	row := labtest.Row(t)
+	udp := lab.UDP{From: row.Client, To: labtest.Must(row.Server.Sink(lab.Server4))(t), Length: 1500, Count: 25, Segments: 10}
+	samples := labtest.Must(row.Server.Tap(lab.Eth, 14, func() error {
+		defer time.Sleep(200 * time.Millisecond)
+		_, err := udp.Send(t.Context())
+		return err
+	}))(t)
+	var total int64
+	for _, sample := range samples {
+		total += sample.Bytes
+	}
+	if len(samples) != 3 || total != 25*1514 {
+		t.Errorf("%d bytes in %d super-packets, want %d in 3", total, len(samples), 25*1514)
+	}
+}

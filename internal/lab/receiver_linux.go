@@ -97,7 +97,7 @@ func (r *Receiver) decode(message ipv4.Message) Datagram {
 		}
 		switch header.Level {
 		case unix.SOL_SOCKET:
-			d.Arrived = time.Unix(int64(binary.NativeEndian.Uint64(data)), int64(binary.NativeEndian.Uint64(data[8:])))
+			d.Arrived = kernelTime(data)
 		case unix.IPPROTO_IP:
 			d.DSCP = data[0] >> 2
 		case unix.IPPROTO_IPV6:

@@ -1,0 +1,99 @@
+package demo
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"sluice/internal/lab"
+	"sluice/internal/lab/labtest"
+)
+
+func TestMain(m *testing.M) { labtest.Main(m) }
+
+// start runs a command in a host of its own, and checks at the end that it left nothing behind.
+func start(t *testing.T, uid uint32, args ...string) *lab.Process {
+	t.Helper()
+	host := labtest.Must(labtest.Lab(t).NewHost("machine"))(t)
+	temporary := labtest.Must(os.MkdirTemp("", "demo"))(t)
+	labtest.Check(t, os.Chown(temporary, int(uid), int(uid)))
+	t.Cleanup(labtest.Unchanged(t, host))
+	t.Cleanup(func() {
+		if err := os.Remove(temporary); err != nil {
+			t.Errorf("files are left: %v (removing them: %v)", err, os.RemoveAll(temporary))
+		}
+	})
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Env = []string{"TMPDIR=" + temporary, "PATH=" + os.Getenv("PATH")}
+	cmd.Dir = "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
+	return labtest.Must(host.StartCommand(cmd))(t)
+}
+
+const root, nobody = 0, 65534
+
+func needRootless(t *testing.T) {
+	t.Helper()
+	labtest.NeedPrograms(t, "unshare")
+	if err := start(t, nobody, "unshare", "-Urn", "sh", "-c", "unshare -n true && test -w /dev/net/tun").Wait(); err != nil {
+		labtest.Missing(t, fmt.Sprintf("unprivileged user namespaces: %v", err))
+	}
+}
+
+var tableRow = regexp.MustCompile(`(?m)^  (\w+) +10 Mbit/s +([0-9.]+) Mbit/s +[0-9.]+ ms +(\d+) +(\d+)$`)
+
+func checkTable(t *testing.T, demo *lab.Process, opening string) {
+	t.Helper()
+	labtest.Check(t, demo.Wait())
+	rows := tableRow.FindAllStringSubmatch(demo.Output(), -1)
+	if !strings.Contains(demo.Output(), opening) || len(rows) != len(streamScenes)+len(callScenes) {
+		t.Fatalf("want %q and a row for each scene:\n%s", opening, demo.Output())
+	}
+	for _, row := range rows[:len(streamScenes)] {
+		marks, rate := row[1] == "mark", labtest.Must(strconv.ParseFloat(row[2], 64))(t)
+		if rate < 5 || rate > 12 || (row[3] == "0") != marks || (row[4] != "0") != marks {
+			t.Errorf("wrong figures: %s", row[0])
+		}
+	}
+}
+
+func TestLive(t *testing.T) {
+	labtest.NeedRoot(t)
+	sluice := labtest.Binary(t)
+	for name, user := range map[string]struct {
+		uid     uint32
+		opening string
+	}{"root": {root, "Live: real packets"}, "rootless": {nobody, "Live, in a user namespace"}} {
+		begin := func(t *testing.T) *lab.Process {
+			if user.uid != root {
+				needRootless(t)
+			}
+			return start(t, user.uid, sluice, "demo")
+		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			checkTable(t, begin(t), user.opening)
+		})
+		t.Run(name+" interrupted", func(t *testing.T) {
+			t.Parallel()
+			demo := begin(t)
+			labtest.Check(t, demo.Await("--exceed drop"))
+			labtest.Check(t, demo.Signal(os.Interrupt))
+			labtest.Check(t, demo.Wait())
+			if !strings.Contains(demo.Output(), "Stopped.") || strings.Contains(demo.Output(), "--pace") {
+				t.Errorf("it went on:\n%s", demo.Output())
+			}
+		})
+	}
+}
+
+func TestReplayWhereNamespacesAreRefused(t *testing.T) {
+	needRootless(t)
+	// A user whom the enclosing user namespace does not map may make no namespace of any kind.
+	checkTable(t, start(t, nobody, "unshare", "--user", labtest.Binary(t), "demo"), "needs root or user namespaces")
+}

@@ -1,0 +1,13 @@
+//go:build !linux
+
+package demo
+
+import (
+	"context"
+	"io"
+)
+
+// Run performs the demo. Live shaping needs Linux, so here it is a replay.
+func Run(ctx context.Context, out io.Writer) error {
+	return replay(ctx, out, "live shaping needs Linux")
+}
