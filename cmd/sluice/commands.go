@@ -6,5 +6,6 @@ func portableCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newCheckCommand(),
 		newVersionCommand(),
+		newManCommand(),
 	}
 }

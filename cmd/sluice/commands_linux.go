@@ -6,6 +6,8 @@ func linuxCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newRunCommand(),
 		newStatusCommand(),
+		newTopCommand(),
+		newDoctorCommand(),
 		newSetCommand(),
 		newReloadCommand(),
 		newCaptureCommand(),

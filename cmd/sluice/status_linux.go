@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/internal/control"
+	"sluice/internal/statusview"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -14,7 +15,14 @@ func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [--dev IF] [--json]",
 		Short: "Show what the running daemons are doing",
-		Args:  cobra.NoArgs,
+		Long: `Status shows, for each direction and class, the rate set and achieved, tokens,
+backlog, delay, marks and drops. Rates and delays are those of the last second.
+
+Without --dev it lists every daemon, in any network namespace. With --dev it
+fails if no daemon runs on that interface.`,
+		Example: `  sluice status
+  sluice status --dev eth0 --json | jq .egress.packets`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			one := cmd.Flags().Changed("dev")
 			statuses, err := askDaemons(cmd)(false)
@@ -26,10 +34,8 @@ func newStatusCommand() *cobra.Command {
 			case asJSON:
 				return printIndented(cmd, statuses)
 			}
-			for _, s := range statuses {
-				fmt.Fprintln(cmd.OutOrStdout(), s.Dev, s.Shaping, s.Reason)
-			}
-			return nil
+			_, err = fmt.Fprint(cmd.OutOrStdout(), statusview.Page(statuses))
+			return err
 		},
 	}
 	cmd.Flags().String("dev", "", "show only the daemon on this `INTERFACE`")
