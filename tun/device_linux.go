@@ -31,8 +31,17 @@ func (d *device) open(undo *undoList) (err error) {
 	if d.fd, err = d.create(); err != nil {
 		return err
 	}
-	undo.add(func() error { return unix.Close(d.fd) })
+	undo.add(d.close)
 	return nil
+}
+
+// close deletes the device rather than leave that to its last descriptor,
+// which a child process holds between fork and exec.
+func (d *device) close() error {
+	if link, _ := d.look(); link != nil {
+		_ = d.ns.LinkDel(link) // closing does the same, at worst a moment later
+	}
+	return unix.Close(d.fd)
 }
 
 func (d *device) create() (fd int, err error) {

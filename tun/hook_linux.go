@@ -44,7 +44,7 @@ func hookTCX(ns *namespace, link netlink.Link, d Direction, program *ebpf.Progra
 		return err
 	})
 	if err != nil {
-		if h.Link != nil {
+		if h.Link != nil { // only the way back from the namespace failed
 			_ = h.Close()
 		}
 		return nil, fmt.Errorf("attaching to the %v of %s: %w", d, link.Attrs().Name, err)
@@ -55,6 +55,12 @@ func hookTCX(ns *namespace, link netlink.Link, d Direction, program *ebpf.Progra
 func (h tcxHook) runsOn(link netlink.Link) bool {
 	info, err := h.Info()
 	return err == nil && int(info.TCX().Ifindex) == link.Attrs().Index
+}
+
+// Close detaches first, for the same reason that a device is deleted first.
+func (h tcxHook) Close() error {
+	_ = h.Detach()
+	return h.Link.Close()
 }
 
 // post is a place where a program should be running.

@@ -24,6 +24,10 @@ var errNameTaken = errors.New("an interface of that name exists")
 // openQueue creates a device in the calling thread's namespace and returns its
 // only queue. The device lasts until that is closed.
 func openQueue(name string, f framing) (fd int, err error) {
+	// water's descriptor does not close on exec, and a child would keep it as a queue that nobody reads.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+
 	// water can ask neither for the virtio header nor for a device that is new,
 	// so another queue creates the device and water's inherits from it.
 	founder, err := createDevice(name, f)
@@ -92,9 +96,6 @@ func joinDevice(name string, f framing) (fd int, err error) {
 	}
 	config.Name, config.MultiQueue = name, true
 
-	// water's descriptor does not close on exec, and a child would keep the device alive.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
 	queue, err := water.New(config)
 	if err != nil {
 		return -1, err

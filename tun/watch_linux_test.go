@@ -81,11 +81,14 @@ func TestWatchRestoresADetachedTCXLink(t *testing.T) {
 	}
 	placed := make(chan tcxHook, 100)
 	r := startRelay(t, a.mustAttach("eth0", both, recordHooks(placed)))
+	r.waitFor(t, true, "", 1500)
+	r.mu.Lock() // Watch uses the same descriptors
 	for range len(placed) {
 		if err := (<-placed).Detach(); err != nil {
-			t.Fatal(err)
+			t.Error(err)
 		}
 	}
+	r.mu.Unlock()
 	eventually(t, "steering resumes", func() bool { return steered(r, a, b) })
 }
 
@@ -104,4 +107,13 @@ func TestTrafficFlowsWhileOurDeviceCannotBeReplaced(t *testing.T) {
 		r.waitFor(t, true, "", 1500)
 		wantSteered(t, r, a, b)
 	})
+}
+
+// BenchmarkLook measures all that Watch does on an idle host, once in each lookInterval.
+func BenchmarkLook(b *testing.B) {
+	a, _ := newWiredHosts(b)
+	link := a.mustAttach("eth0", both, hookBest)
+	for b.Loop() {
+		link.look()
+	}
 }

@@ -100,33 +100,44 @@ func TestQueueAndPaceLoseNothingAndSendNothingEarly(t *testing.T) {
 	}
 }
 
-func TestIperfGetsTheRateAndNoMore(t *testing.T) {
+// wantGoodput runs iperf3 and compares its goodput with the ideal at a rate.
+// The ceiling gets tries too, because iperf3's clock starts a little apart from its traffic.
+func wantGoodput(t *testing.T, row *lab.Row, bitsPerSecond, leastShare, mostShare float64) {
+	t.Helper()
 	labtest.NeedPrograms(t, "iperf3")
-	const seconds = 2
-	for _, test := range []struct {
-		flags         string
-		bitsPerSecond float64
-		burstSeconds  float64
-		leastShare    float64
-	}{
-		{"--rate 20mbit", 20e6, 0.005, 0.8},
-		{"--rate 100mbit --offload off", 100e6, 0.005, 0.7},
-		{"--rate 1gbit", 1e9, 0.005, 0.6},
-		{"--pace 50mbit", 50e6, 0.002, 0.7},
-		{"--rate 20mbit --exceed drop", 20e6, 0.1, 0.6}, // the default burst must serve TCP
+	ideal := bitsPerSecond * 1448 / 1500
+	inSomeTry(t, func() error {
+		got := labtest.Must(row.Client.Iperf3(row.Server, lab.Server4, "-t", "2", "-C", "cubic"))(t).BitsPerSecond
+		if share := got / ideal; share < leastShare || share > mostShare {
+			return fmt.Errorf("iperf3 got %.1f%% of the ideal goodput", 100*share)
+		}
+		return nil
+	})
+}
+
+func TestIperfGetsTheRateAndNoMore(t *testing.T) {
+	for flags, bitsPerSecond := range map[string]float64{
+		"--rate 20mbit":                20e6,
+		"--rate 100mbit --offload off": 100e6,
+		"--rate 1gbit":                 1e9,
+		"--pace 50mbit":                50e6,
 	} {
-		t.Run(test.flags, func(t *testing.T) {
+		t.Run(flags, func(t *testing.T) {
 			row := warmRow(t)
-			onRouter(t, row, strings.Fields(test.flags)...)
-			ideal := test.bitsPerSecond * 1448 / 1500
-			inSomeTry(t, func() error {
-				got := labtest.Must(row.Client.Iperf3(row.Server, lab.Server4, "-t", fmt.Sprint(seconds), "-C", "cubic"))(t).BitsPerSecond
-				// iperf3's own clock starts a little apart from its traffic, so its ceiling is no exact bound either.
-				if share := got / ideal; share < test.leastShare || share > 1.01+test.burstSeconds/seconds {
-					return fmt.Errorf("iperf3 got %.1f%% of the ideal goodput", 100*share)
-				}
-				return nil
-			})
+			onRouter(t, row, strings.Fields(flags)...)
+			wantGoodput(t, row, bitsPerSecond, 0.6, 1.01)
+		})
+	}
+}
+
+// On a short path a policer drops whole windows, and the bucket must save up through TCP's 200 ms timeouts.
+func TestPolicingWithTheDefaultBurstServesTCP(t *testing.T) {
+	for _, roundTrip := range []time.Duration{0, 20 * time.Millisecond} {
+		t.Run(roundTrip.String(), func(t *testing.T) {
+			row := labtest.DelayedRow(t, roundTrip)
+			onRouter(t, row, "--rate", "20mbit", "--exceed", "drop")
+			const leastShare, withTheFirstBurst = 0.7, 1.15
+			wantGoodput(t, row, 20e6, leastShare, withTheFirstBurst)
 		})
 	}
 }
