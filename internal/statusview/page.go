@@ -3,6 +3,7 @@
 package statusview
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -53,19 +54,13 @@ func Process(s *control.Status) string {
 }
 
 func heading(s *control.Status) string {
-	lines := []string{Plain(s.Dev) + ": " + State(s)}
-	if s.PID == 0 {
-		lines = append(lines, fmt.Sprintf("  netns %d", s.Netns))
-	} else {
-		source := "flags"
-		if s.Config != "" {
-			source = Plain(s.Config)
-		}
-		lines = append(lines,
-			fmt.Sprintf("  %s, netns %d", Process(s), s.Netns),
-			fmt.Sprintf("  policy from %s; changes: %d made, %d refused", source, s.Changes, s.RefusedChanges))
+	lines := []string{Plain(s.Dev) + ": " + State(s), fmt.Sprintf("netns %d", s.Netns)}
+	if s.PID != 0 {
+		lines[1] = Process(s) + ", " + lines[1]
+		lines = append(lines, fmt.Sprintf("policy from %s; changes: %d made, %d refused", Plain(cmp.Or(s.Config, "flags")), s.Changes, s.RefusedChanges))
 	}
-	return ansi.Wrap(strings.Join(lines, "\n"), pageWidth, "")
+	const indent = "  "
+	return strings.ReplaceAll(ansi.Wrap(strings.Join(lines, "\n"), pageWidth-len(indent), ""), "\n", "\n"+indent)
 }
 
 func tables(d Direction) string {
@@ -76,7 +71,7 @@ func tables(d Direction) string {
 	if hidden := len(d.Classes) + 1 - len(rows); hidden > 0 {
 		lines = append(lines, fmt.Sprintf("%d quieter classes are not shown; --json has them all", hidden))
 	}
-	lines = append(lines, fmt.Sprintf("%s bypassed; the kernel dropped %s before we read them, and refused %s",
+	lines = append(lines, fmt.Sprintf("bypassed: %s; dropped by the kernel: %s unread, %s on their way back",
 		count(d.Packets.Bypassed), count(int64(d.KernelDrops)), count(int64(d.WriteErrors))))
 	return strings.Join(lines, "\n")
 }

@@ -26,7 +26,7 @@ func (d *daemon) direction(direction statusview.Direction, width, chartHeight, c
 		notes = append(notes, bad(fmt.Sprintf("%d dropped by the kernel", direction.KernelDrops)))
 	}
 	if shown := len(rows) - 1; shown < len(direction.Classes) {
-		notes = append(notes, faint(fmt.Sprintf("busiest %d of %d classes", shown, len(direction.Classes))))
+		notes = append(notes, faint(fmt.Sprintf("%d of %d classes", shown, len(direction.Classes))))
 	}
 	title := bold(colour(directionArrows[direction.Name] + " " + direction.Name))
 	return slices.Concat([]string{rule(title, strings.Join(notes, ", "), width)}, d.charts(direction, width, chartHeight), d.table(direction, rows, width))
