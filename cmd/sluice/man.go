@@ -44,7 +44,7 @@ func newManCommand() *cobra.Command {
 
 func manPage(root *cobra.Command) string {
 	page := new(strings.Builder)
-	fmt.Fprintf(page, ".TH SLUICE 8 \"\" \"sluice %s\"\n.nh\n.ad l\n.SH NAME\nsluice \\- %s\n", version(), root.Short)
+	fmt.Fprintf(page, ".TH SLUICE 8 \"\" \"sluice %s\"\n.nr HY 0\n.nh\n.ad l\n.SH NAME\nsluice \\- %s\n", version(), root.Short)
 	fmt.Fprint(page, ".SH SYNOPSIS\n.B sluice\n.I COMMAND\n.RI [ FLAGS ]\n.SH DESCRIPTION\n")
 	describeInMan(page, root)
 	fmt.Fprint(page, ".SH COMMANDS\n")

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -11,11 +13,15 @@ import (
 // packagedVersion is set by the linker when packages are built.
 var packagedVersion string
 
+// sourceVersion leads up to the next release. It serves when Go has stamped no tag or
+// commit on the binary, as under "go run" or outside a git checkout.
+const sourceVersion = "0.1.0-dev"
+
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && packagedVersion == "" {
-		return info.Main.Version
+	if info, ok := debug.ReadBuildInfo(); ok && packagedVersion == "" && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version[1:]
 	}
-	return packagedVersion
+	return cmp.Or(packagedVersion, sourceVersion)
 }
 
 func newVersionCommand() *cobra.Command {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"sluice/internal/packet"
@@ -39,7 +40,7 @@ func (r Record) AppendTo(stream []byte) []byte {
 
 // Read fills the record from a stream, reusing the memory of its Frame.
 func (r *Record) Read(stream io.Reader) error {
-	header := append(r.Frame[:0], make([]byte, RecordHeaderBytes)...)
+	header := slices.Grow(r.Frame[:0], RecordHeaderBytes)[:RecordHeaderBytes]
 	if _, err := io.ReadFull(stream, header); err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func (r *Record) Read(stream io.Reader) error {
 	if length > maxFrameBytes {
 		return fmt.Errorf("the daemon sent a frame of %d bytes", length)
 	}
-	r.Frame = append(header[:0], make([]byte, length)...)
+	r.Frame = slices.Grow(header[:0], int(length))[:length]
 	_, err := io.ReadFull(stream, r.Frame)
 	return err
 }
