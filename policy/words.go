@@ -70,7 +70,9 @@ func suggest(word string, choices []string) string {
 	const longestChoice = 32
 	nearest, least := "", min(len(word)/3+2, 4)
 	for _, choice := range choices {
-		if distance := levenshtein.ComputeDistance(word[:min(len(word), longestChoice)], choice); distance < least {
+		distance := levenshtein.ComputeDistance(word[:min(len(word), longestChoice)], choice)
+		// People seldom mistype the first letter, so it settles a tie.
+		if distance < least || distance == least && nearest != "" && strings.HasPrefix(word, choice[:1]) {
 			nearest, least = choice, distance
 		}
 	}

@@ -1,0 +1,116 @@
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func classes(matches ...string) string {
+	text := []byte("[egress]\nrate = \"1mbit\"\n")
+	for i, match := range matches {
+		text = fmt.Appendf(text, "[[egress.class]]\nname = \"c%d\"\nmatch = [%s]\n", i, match)
+	}
+	return string(text)
+}
+
+func TestMatching(t *testing.T) {
+	for _, c := range []struct{ match, yes, no string }{
+		{`{ proto = "tcp" }`, "proto=tcp", "proto=udp; proto=icmp"},
+		{`{ proto = "icmp" }`, "proto=1; proto=58", "proto=tcp"},
+		{`{ proto = ["!tcp", "!udp"] }`, "proto=gre", "proto=tcp; proto=udp"},
+		{`{ proto = "udp", dport = "5060-5061" }`, "proto=udp dport=5060; proto=udp dport=5061", "proto=udp dport=5062; dport=5060; proto=udp sport=5060; proto=udp"},
+		{`{ port = 22 }, { dscp = "EF" }`, "sport=22; dport=22; dscp=46", "dport=23"},
+		{`{ port = "!22" }`, "sport=1 dport=2; proto=icmp", "sport=22 dport=2; sport=1 dport=22"},
+		{`{ dport = ["1-1023", "!80, !443"] }`, "dport=79; dport=81", "dport=80; dport=443; dport=1024"},
+		{`{ src = ["192.0.2.128/25", "2001:db8:1::/48"] }`, "src=192.0.2.200; src=2001:db8:1::9", "src=192.0.2.1; dst=192.0.2.200; src=2001:db8:2::9"},
+		{`{ dst = "192.0.2.10 - 192.0.2.20" }`, "dst=192.0.2.10; dst=192.0.2.20", "dst=192.0.2.9; dst=192.0.2.21"},
+		{`{ dst = "!192.0.2.0/24" }`, "dst=198.51.100.1; dst=2001:db8::1", "dst=192.0.2.1"},
+		{`{ host = ["192.0.2.0/24", "!192.0.2.1"] }`, "src=192.0.2.2 dst=203.0.113.1; src=203.0.113.1 dst=192.0.2.2", "src=192.0.2.2 dst=192.0.2.1"},
+		{`{ dscp = "AF11-AF13", vlan = "!7" }`, "dscp=AF12; dscp=AF11 vlan=8", "dscp=AF12 vlan=7; dscp=CS2"},
+		{`{ length = "0-128" }`, "length=128", "length=129"},
+	} {
+		p := mustResolve(t, classes(c.match))
+		for want, packets := range map[string]string{"c0": c.yes, "default": c.no} {
+			for described := range strings.SplitSeq(packets, ";") {
+				traits, err := ParseTraits(described)
+				if got := p.Classes[p.Classify(&traits)].Name; err != nil || got != want {
+					t.Errorf("%s: %q falls into %s (%v), want %s", c.match, described, got, err, want)
+				}
+			}
+		}
+	}
+}
+
+// Small ranges make rules overlap often.
+func drawMatch(t *rapid.T) string {
+	var conditions []string
+	for _, key := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"src", "dst", "host", "port", "dport", "proto"}), 1, 2, rapid.ID).Draw(t, "keys") {
+		var items []string
+		for range rapid.IntRange(1, 2).Draw(t, "items") {
+			item := fmt.Sprint(rapid.IntRange(5, 7).Draw(t, "number"))
+			if key == "src" || key == "dst" || key == "host" {
+				item = fmt.Sprintf("192.0.2.%d/%d", rapid.IntRange(0, 7).Draw(t, "address"), rapid.IntRange(29, 32).Draw(t, "bits"))
+			}
+			items = append(items, `"`+rapid.SampledFrom([]string{"", "", "", "!"}).Draw(t, "negation")+item+`"`)
+		}
+		conditions = append(conditions, key+" = ["+strings.Join(items, ", ")+"]")
+	}
+	return "{" + strings.Join(conditions, ", ") + "}"
+}
+
+func TestPrefixTablesAgreeWithTryingEachRuleInTurn(t *testing.T) {
+	rapid.Check(t, func(r *rapid.T) {
+		p := mustResolve(t, classes(rapid.SliceOfN(rapid.Custom(drawMatch), 1, 10).Draw(r, "matches")...))
+		for i := range 9 * 9 * 3 * 3 {
+			traits := Traits{
+				Src: netip.AddrFrom4([4]byte{192, 0, 2, byte(i % 9)}), Dst: netip.AddrFrom4([4]byte{192, 0, 2, byte(i / 9 % 9)}),
+				SrcPort: 5 + i/81%3, DstPort: 5 + i/243, Proto: 6,
+			}
+			want := 1 + slices.IndexFunc(p.Classes[1:], func(c Class) bool { return len(c.rules) == 0 || c.rules[0].matches(&traits) })
+			if got := p.Classify(&traits); got != want {
+				r.Fatalf("%+v falls into class %d, want %d", traits, got, want)
+			}
+			if wrongly := fmt.Sprintf("class %q can never", p.Classes[want].Name); strings.Contains(strings.Join(p.Warnings, ""), wrongly) {
+				r.Fatalf("%+v matches, yet: %v", traits, p.Warnings)
+			}
+		}
+	})
+}
+
+func TestWarnsOfAClassThatCanNeverMatch(t *testing.T) {
+	nested := classes(`{ proto = "tcp" }`) + "[[egress.class.class]]\nname = \"below\"\nmatch = { proto = \"udp\" }"
+	for text, want := range map[string]string{
+		classes(`{ proto = "tcp" }`, `{ proto = "tcp", port = 22 }`):      `test.toml:6: class "c1" can never match: "c0" on line 3 takes`,
+		classes(`{ host = "192.0.2.0/24" }`, `{ src = "192.0.2.64/26" }`): `class "c1" can never match`,
+		classes(`{ port = "1-1023" }`, `{ dport = 80 }, { sport = 443 }`): `class "c1" can never match`,
+		classes(`{ proto = "icmp", port = 1 }`):                           "no packet can meet",
+		classes(`{ src = "192.0.2.1", dst = "2001:db8::1" }`):             "no packet can meet",
+		nested: `contradict those of "c0"`,
+		classes(`{ proto = "tcp", port = 22 }`, `{ proto = "tcp" }`):       "",
+		classes(`{ port = "1-1023" }`, `{ dport = 80 }, { sport = 8080 }`): "",
+	} {
+		if got := strings.Join(mustResolve(t, text).Warnings, "\n"); !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%s\nwarns %q, want %q", text, got, want)
+		}
+	}
+}
+
+func BenchmarkLoad(b *testing.B) {
+	for _, count := range []int{1000, 10_000, 60_000} {
+		matches := make([]string, count)
+		for i := range matches {
+			matches[i] = fmt.Sprintf(`{ src = "2001:db8:%x::/48" }`, i)
+		}
+		text := classes(matches...)
+		b.Run(fmt.Sprint(count, " classes"), func(b *testing.B) {
+			for b.Loop() {
+				mustResolve(b, text)
+			}
+		})
+	}
+}

@@ -1,0 +1,139 @@
+package shaper_test
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/juju/ratelimit"
+	"golang.org/x/time/rate"
+
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+func newLimiter(t testing.TB, m policy.Meter) *shaper.Limiter {
+	t.Helper()
+	limiter, err := shaper.NewLimiter(m)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return limiter
+}
+
+var everyMillisecond = policy.Rate{Count: 1, Per: time.Millisecond}
+
+func TestLimiterRefusesExactlyWhatACountSays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter := newLimiter(t, policy.Meter{Rate: everyMillisecond, Burst: 2000, StartEmpty: true})
+		random, tokens, refused := rand.New(rand.NewPCG(1, 2)), 0, 0
+		for second := range 600 {
+			for request := range random.IntN(1500) {
+				if allowed := limiter.Allow(); allowed != (tokens > 0) {
+					t.Fatalf("second %d, request %d: allowed is %v with %d tokens", second, request, allowed, tokens)
+				} else if allowed {
+					tokens--
+				} else {
+					refused++
+				}
+			}
+			time.Sleep(time.Second)
+			tokens = min(tokens+1000, 2000)
+		}
+		if refused == 0 {
+			t.Error("nothing was refused, so nothing was tested")
+		}
+	})
+}
+
+func TestLimiterGivesOutEachTokenOnce(t *testing.T) {
+	limiter := newLimiter(t, policy.Meter{Rate: policy.Rate{Count: 1, Per: 1000 * time.Hour}, Burst: 30_000})
+	var allowed atomic.Int64
+	var callers sync.WaitGroup
+	for range 8 {
+		callers.Go(func() {
+			for range 5000 {
+				if limiter.AllowN(3) {
+					allowed.Add(1)
+				}
+			}
+		})
+	}
+	if callers.Wait(); allowed.Load() != 10_000 {
+		t.Errorf("%d were allowed", allowed.Load())
+	}
+}
+
+func TestWaitersGoInTurnAndACancelledOneTakesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter := newLimiter(t, policy.Meter{Rate: everyMillisecond, Burst: 10, StartEmpty: true})
+		start, ended := time.Now(), make([]time.Duration, 3)
+		var waiters sync.WaitGroup
+		for i, waiter := range []struct {
+			tokens   int
+			patience time.Duration
+			want     error
+		}{{10, 4 * time.Millisecond, context.DeadlineExceeded}, {7, time.Hour, nil}, {1, time.Hour, nil}} {
+			waiters.Go(func() {
+				ctx, cancel := context.WithTimeout(t.Context(), waiter.patience)
+				defer cancel()
+				if err := limiter.WaitN(ctx, waiter.tokens); !errors.Is(err, waiter.want) {
+					t.Errorf("waiter %d: %v", i, err)
+				}
+				ended[i] = time.Since(start) / time.Millisecond
+			})
+			synctest.Wait()
+		}
+		if time.Sleep(2 * time.Millisecond); limiter.Allow() {
+			t.Error("Allow went ahead of the waiters")
+		}
+		if waiters.Wait(); !slices.Equal(ended, []time.Duration{4, 7, 8}) {
+			t.Errorf("they ended after %d ms", ended)
+		}
+	})
+}
+
+func TestLimiterRefusesWhatCanNeverWork(t *testing.T) {
+	for _, m := range []policy.Meter{{}, {Rate: everyMillisecond}, {Kind: policy.TrTCM, Rate: everyMillisecond, Burst: 1, ExcessBurst: 1}} {
+		if _, err := shaper.NewLimiter(m); err == nil {
+			t.Errorf("%+v was accepted", m)
+		}
+	}
+	limiter := newLimiter(t, policy.Meter{Rate: everyMillisecond, Burst: 5})
+	if limiter.WaitN(t.Context(), 6) == nil || limiter.AllowN(6) || limiter.AllowN(-1) || !limiter.AllowN(5) {
+		t.Error("a request over the burst or under zero was served, or cost tokens")
+	}
+}
+
+func BenchmarkLimiter(b *testing.B) {
+	const perSecond, burst = 1e6, 1000
+	juju := ratelimit.NewBucketWithRate(perSecond, burst)
+	for _, contender := range []struct {
+		name  string
+		allow func() bool
+	}{
+		{"sluice", newLimiter(b, policy.Meter{Rate: policy.Rate{Count: perSecond, Per: time.Second}, Burst: burst}).Allow},
+		{"x-time-rate", rate.NewLimiter(perSecond, burst).Allow},
+		{"juju-ratelimit", func() bool { return juju.TakeAvailable(1) == 1 }},
+	} {
+		b.Run("alone/"+contender.name, func(b *testing.B) {
+			for b.Loop() {
+				contender.allow()
+			}
+		})
+		b.Run("contended/"+contender.name, func(b *testing.B) {
+			b.SetParallelism(4)
+			b.RunParallel(func(next *testing.PB) {
+				for next.Next() {
+					contender.allow()
+				}
+			})
+		})
+	}
+}
