@@ -130,14 +130,23 @@ func TestIperfGetsTheRateAndNoMore(t *testing.T) {
 	}
 }
 
-// On a short path a policer drops whole windows, and the bucket must save up through TCP's 200 ms timeouts.
-func TestPolicingWithTheDefaultBurstServesTCP(t *testing.T) {
-	for _, roundTrip := range []time.Duration{0, 20 * time.Millisecond} {
-		t.Run(roundTrip.String(), func(t *testing.T) {
-			row := labtest.DelayedRow(t, roundTrip)
-			onRouter(t, row, "--rate", "20mbit", "--exceed", "drop")
-			const leastShare, withTheFirstBurst = 0.7, 1.15
-			wantGoodput(t, row, 20e6, leastShare, withTheFirstBurst)
+// On a path with no delay a policer drops a whole window, and TCP waits out a
+// 200 ms timeout, of which the default bucket can save only half.
+func TestPolicingServesTCP(t *testing.T) {
+	for name, c := range map[string]struct {
+		roundTrip  time.Duration
+		burst      string
+		leastShare float64
+	}{
+		"the default burst on a 20 ms path": {20 * time.Millisecond, "default", 0.7},
+		"a burst of 250ms on a LAN":         {0, "250ms", 0.7},
+		"the default burst on a LAN":        {0, "default", 1.0 / 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			row := labtest.DelayedRow(t, c.roundTrip)
+			onRouter(t, row, "--rate", "20mbit", "--exceed", "drop", "--burst", c.burst)
+			const withTheFirstBurst = 1.15
+			wantGoodput(t, row, 20e6, c.leastShare, withTheFirstBurst)
 		})
 	}
 }
