@@ -95,6 +95,10 @@ func (s *Shaper) leafFor(c *class, p *Packet) *node {
 	if c.node.children == nil {
 		return &c.node
 	}
+	return s.addressLeaf(c, p)
+}
+
+func (s *Shaper) addressLeaf(c *class, p *Packet) *node {
 	a := s.findAddress(c, p)
 	if a.node != nil {
 		return a.node
@@ -114,7 +118,13 @@ func (s *Shaper) leafFor(c *class, p *Packet) *node {
 
 // releaseIfIdle takes back an address's node once none of its packets wait.
 func (s *Shaper) releaseIfIdle(leaf *node) {
-	if a := leaf.address; a != nil && !leaf.ready && !leaf.sleep.Held() {
+	if leaf.address != nil {
+		s.releaseAddressLeaf(leaf)
+	}
+}
+
+func (s *Shaper) releaseAddressLeaf(leaf *node) {
+	if a := leaf.address; !leaf.ready && !leaf.sleep.Held() {
 		a.node, a.usedAt, leaf.address = nil, s.now, nil
 		leaf.class.spare = append(leaf.class.spare, leaf)
 		s.addresses.busy.Remove(&a.age)

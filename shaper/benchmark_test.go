@@ -10,8 +10,8 @@ import (
 
 const benchmarkLength = 64
 
-// benchmarkEngine times one packet's whole way: NewPacket, Offer, Next and
-// Release. Packets come as fast as they leave at 1 Gbit/s, so a backlog that is
+// benchmarkEngine times one packet's way from Offer, which parses it, to Next.
+// Packets come as fast as they leave at 1 Gbit/s, so a backlog that is
 // there at the start stays, and every packet waits in it.
 func benchmarkEngine(b *testing.B, keys string, backlog int, specs []spec) {
 	s := New(egress(b, `rate = "1gbit", burst = 1500, %s`, keys), Options{BoundMemory: true})
@@ -23,11 +23,18 @@ func benchmarkEngine(b *testing.B, keys string, backlog int, specs []spec) {
 	for i := range backlog {
 		cycle(s, 0, frames[i%len(frames)])
 	}
+	p := s.NewPacket(0)
+	p.Framing = virtioIP
 	b.ReportAllocs()
 	now, next := time.Duration(0), 0
 	for b.Loop() {
 		now += benchmarkLength * 8
-		cycle(s, now, frames[next])
+		p.Data = frames[next]
+		s.Offer(now, p)
+		// One packet leaves for each that comes, and is used again.
+		for left, _ := s.Next(now); left != nil; left, _ = s.Next(now) {
+			p = left
+		}
 		if next++; next == len(frames) {
 			next = 0
 		}

@@ -13,7 +13,7 @@ type nodeHeap = container.Heap[node]
 
 // node is a class, or one address of a class, in the scheduler's tree. One that
 // may have a packet to send is ready, and so in its parent's rota. One that a
-// meter or pace of its own holds back is asleep.
+// meter or pace of its own holds back is asleep, unless it is the root.
 type node struct {
 	parent   *node
 	class    *class

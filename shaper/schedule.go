@@ -16,46 +16,54 @@ func (s *Shaper) schedule() {
 		}
 		s.rouse(n)
 	}
+	s.wake = s.serveReady()
+	if s.sleepers.Len() > 0 {
+		_, until := s.sleepers.Top()
+		s.wake = min(s.wake, time.Duration(until))
+	}
+}
+
+// serveReady serves leaves until none is ready, or the root holds one back. Then it returns until when.
+func (s *Shaper) serveReady() time.Duration {
 	for root := &s.classes[0].node; root.ready; {
 		leaf := root
 		for leaf.children != nil {
 			leaf = leaf.children.choose(s.now)
 		}
-		s.serve(leaf)
+		item := leaf.head()
+		if item == nil {
+			s.standDown(leaf)
+			s.releaseIfIdle(leaf)
+			continue
+		}
+		head := packetOf(item)
+		count := max(head.segmentsWithin(leaf.class.piece), 1)
+		switch blocked, until := s.firstBlocked(leaf, head.front(count)); blocked {
+		case nil:
+			s.serve(leaf, head, count)
+		case root:
+			return until
+		default:
+			s.standDown(blocked)
+			s.sleepers.Set(&blocked.sleep, int64(until))
+		}
 	}
-	s.wake = Never
-	if s.sleepers.Len() > 0 {
-		_, until := s.sleepers.Top()
-		s.wake = time.Duration(until)
-	}
+	return Never
 }
 
-// serve sends or drops a piece of the leaf's head, or takes what holds it back out of the running.
-func (s *Shaper) serve(leaf *node) {
-	item := leaf.head()
-	if item == nil {
-		s.standDown(leaf)
-		s.releaseIfIdle(leaf)
-		return
-	}
-	head := packetOf(item)
-	count := max(head.segmentsWithin(leaf.class.piece), 1)
-	if blocked, until := s.firstBlocked(leaf, head.front(count)); blocked != nil {
-		s.standDown(blocked)
-		s.sleepers.Set(&blocked.sleep, int64(until))
-		return
-	}
-
+// serve sends count segments of the leaf's head, which every meter and pace
+// allows, unless the queue wants to signal congestion.
+func (s *Shaper) serve(leaf *node, head *Packet, count int64) {
 	signal := queue.Clear
 	if leaf.fair != nil {
-		signal = leaf.fair.Judge(item, s.now)
+		signal = leaf.fair.Judge(&head.item, s.now)
 	}
 	congested := signal == queue.Congested && head.header.ECNCapable(head.Data)
 	switch {
 	case signal == queue.Clear:
 	case congested:
 		count = 1
-	case !item.Expendable && leaf.newestExpendable() != nil:
+	case !head.item.Expendable && leaf.newestExpendable() != nil:
 		s.evict(leaf)
 	default:
 		s.discard(leaf, head, s.cutFront(head, 1), AQM)

@@ -40,24 +40,18 @@ func fits(load, room queue.Load) bool {
 // leaves the rest in p, whose load the caller must lessen. If that is all of
 // them, it returns p itself.
 func (s *Shaper) cutFront(p *Packet, count int64) *Packet {
-	total := p.item.Load.Packets
-	if count >= total {
+	if count >= p.item.Load.Packets {
 		return p
 	}
-	piece := s.copySegments(p, 0, count)
-	p.keepSegments(count, total-count)
-	return piece
+	return s.cut(p, 0, count, count)
 }
 
 // cutBack is cutFront for the last count segments.
 func (s *Shaper) cutBack(p *Packet, count int64) *Packet {
-	total := p.item.Load.Packets
-	if count >= total {
+	if count >= p.item.Load.Packets {
 		return p
 	}
-	piece := s.copySegments(p, total-count, count)
-	p.keepSegments(0, total-count)
-	return piece
+	return s.cut(p, p.item.Load.Packets-count, count, 0)
 }
 
 // splitFront cuts a packet that is in no queue. The rest is nil if nothing is left.
@@ -69,17 +63,16 @@ func (s *Shaper) splitFront(p *Packet, count int64) (front, rest *Packet) {
 	return front, p
 }
 
-func (s *Shaper) copySegments(p *Packet, first, count int64) *Packet {
+// cut copies count segments from first into a new packet. The others, which begin at firstKept, stay where they are.
+func (s *Shaper) cut(p *Packet, first, count, firstKept int64) *Packet {
 	piece := s.NewPacket(p.header.PieceBytes(int(count)))
 	piece.Data, piece.header = p.header.Cut(piece.Data, p.Data, int(first), int(count))
 	piece.ID, piece.Framing, piece.Arrival, piece.Class = p.ID, p.Framing, p.Arrival, p.Class
 	piece.Colour, piece.Verdict, piece.Reason, piece.Congested = p.Colour, p.Verdict, NotDropped, false
 	piece.item.Expendable = p.item.Expendable
 	s.measure(piece)
-	return piece
-}
 
-func (p *Packet) keepSegments(first, count int64) {
-	inPlace := p.Data[int(first)*p.header.SegmentBytes():]
-	p.Data, p.header = p.header.Cut(inPlace, p.Data, int(first), int(count))
+	inPlace := p.Data[int(firstKept)*p.header.SegmentBytes():]
+	p.Data, p.header = p.header.Cut(inPlace, p.Data, int(firstKept), int(p.item.Load.Packets-count))
+	return piece
 }

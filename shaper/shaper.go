@@ -120,7 +120,13 @@ func (s *Shaper) Flush(now time.Duration) {
 
 // advance lets everything happen that is due by now, each thing at its own time.
 func (s *Shaper) advance(now time.Duration) {
-	now = min(max(now, s.now), Never-1)
+	if s.now = max(now, s.now); s.wake <= s.now {
+		s.catchUp()
+	}
+}
+
+func (s *Shaper) catchUp() {
+	now := min(s.now, Never-1)
 	for s.wake <= now {
 		s.now = max(s.wake, now-maxCatchUp)
 		s.schedule()
