@@ -1,0 +1,56 @@
+package settings
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestWhichDirectionsAFlagAppliesTo(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "both.toml")
+	if err := os.WriteFile(file, []byte("egress.rate = '1mbit'\ningress.rate = '9mbit'"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	one, two := map[string]string{"rate": "1mbit"}, map[string]string{"rate": "2mbit"}
+	for name, c := range map[string]struct {
+		run, set Request
+		want     string
+	}{
+		"egress by default":           {Request{Values: one}, Request{}, "egress 1"},
+		"set follows the start":       {Request{Direction: "ingress", Values: one}, Request{Values: two}, "ingress 2"},
+		"both alike":                  {Request{Direction: "Both", Values: one}, Request{Values: two}, "egress 2 ingress 2"},
+		"one of both":                 {Request{Direction: "both", Values: one}, Request{Direction: "ingress", Values: two}, "egress 1 ingress 2"},
+		"an ingress rate stays":       {Request{Values: one, IngressRate: "9mbit"}, Request{Values: two}, "egress 2 ingress 9"},
+		"unless both are named":       {Request{Values: one, IngressRate: "9mbit"}, Request{Direction: "both", Values: two}, "egress 2 ingress 2"},
+		"a pace is not for ingress":   {Request{Values: map[string]string{"pace": "1mbit"}, IngressRate: "9mbit"}, Request{}, "egress 1 ingress 9"},
+		"a file's first direction":    {Request{ConfigFile: file}, Request{Values: two}, "egress 2 ingress 9"},
+		"part of a file":              {Request{ConfigFile: file, Direction: "ingress"}, Request{}, "ingress 9"},
+		"default takes a key away":    {Request{Values: map[string]string{"rate": "3mbit", "pace": "1mbit"}}, Request{Values: map[string]string{"pace": "default"}}, "egress 3"},
+		"a direction is never gained": {Request{Values: one}, Request{IngressRate: "9mbit"}, "ingress is not being shaped"},
+	} {
+		started, err := Load(c.run)
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		if got := drains(started.With(c.set)); !strings.HasPrefix(got, c.want+" ") && !strings.HasPrefix(got, c.want+";") {
+			t.Errorf("%s: %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+// drains lists each direction with its rate in Mbit/s.
+func drains(s Settings, err error) (text string) {
+	if err != nil {
+		return err.Error()
+	}
+	policies, err := s.Resolve(1500)
+	if err != nil {
+		return err.Error()
+	}
+	for _, p := range policies {
+		text += fmt.Sprint(p.Direction, " ", p.Classes[0].Drain.PerSecond()*8/1e6, " ")
+	}
+	return text
+}
