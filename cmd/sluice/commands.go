@@ -5,6 +5,7 @@ import "github.com/spf13/cobra"
 func portableCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newCheckCommand(),
+		newReplayCommand(),
 		newVersionCommand(),
 		newManCommand(),
 	}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"sluice/internal/capture"
+	"sluice/internal/replay"
+	"sluice/internal/report"
+	"sluice/internal/settings"
+)
+
+type replayCommand struct {
+	viewFlags
+	outputs       replayOutputs
+	json, compare bool
+}
+
+func newReplayCommand() *cobra.Command {
+	r := &replayCommand{outputs: replayOutputs{shaped: replayOutput{flag: "out"}, rows: replayOutput{flag: "packets"}, page: replayOutput{flag: "html"}}}
+	cmd := &cobra.Command{
+		Use:   "replay CAPTURE [--compare FILE FILE...]",
+		Short: "Show what a policy would do to a capture",
+		Long: `Replay runs a pcap or pcapng capture, gzipped or not, through the same engine as
+the daemon, in virtual time. "-" is standard input, or as a FILE standard output.
+
+A replay does not model how TCP would slow down in response.`,
+		Example: `  sluice replay traffic.pcap --rate 1mbit --html report.html
+  sluice replay traffic.pcap --local 192.0.2.10 --config home.toml
+  sluice replay traffic.pcap --compare a.toml b.toml
+  tcpdump -c 1000 -w - | sluice replay - --pace 5mbit --out - | tcpdump -r -`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: r.run,
+	}
+	addPolicyFlags(cmd)
+	flags := cmd.Flags()
+	flags.Lookup("direction").Usage = "which `WAY` the policy flags are for: egress, ingress or, with --local, both (default egress)"
+	flags.Lookup("ingress-rate").Usage = "with --local, shape arriving traffic at this `RATE`"
+	r.add(cmd)
+	flags.BoolVar(&r.compare, "compare", false, "run the configuration files named after the capture side by side")
+	flags.StringVar(&r.outputs.shaped.path, "out", "", "write the packets that left to a .pcap or .pcapng `FILE`")
+	flags.StringVar(&r.outputs.rows.path, "packets", "", "write each packet's fate to a CSV `FILE`")
+	flags.StringVar(&r.outputs.page.path, "html", "", "write a report with charts to a `FILE`")
+	flags.BoolVar(&r.json, "json", false, "print the summary as JSON")
+	return cmd
+}
+
+func (r *replayCommand) run(cmd *cobra.Command, args []string) error {
+	view, err := r.view(cmd)
+	if err != nil {
+		return err
+	}
+	if last := len(args) - 1; r.compare && strings.HasSuffix(args[0], ".toml") {
+		args = slices.Concat(args[last:], args[:last]) // the capture came after the policies
+	}
+	request := policyRequest(cmd.Flags())
+	scenarios, err := r.scenarios(request, args[1:], view)
+	if err != nil {
+		return err
+	}
+	takesStdout, err := r.outputs.check(append(args, request.ConfigFile), r.json)
+	if err != nil {
+		return err
+	}
+	for _, scenario := range scenarios {
+		for _, p := range scenario.Policies {
+			printWarnings(cmd, p.Warnings)
+		}
+	}
+
+	in, err := openCapture(args[0], view)
+	if err != nil {
+		return err
+	}
+	if !takesStdout {
+		in.showProgress() // else the next program in the pipe may be using the terminal
+	}
+	result, err := r.replay(in, scenarios)
+	if err != nil {
+		return err
+	}
+	printWarnings(cmd, result.Warnings)
+	switch {
+	case r.json:
+		err = report.JSON(cmd.OutOrStdout(), result)
+	case takesStdout:
+		err = report.Text(cmd.ErrOrStderr(), filepath.Base(in.name), result)
+	default:
+		err = report.Text(cmd.OutOrStdout(), filepath.Base(in.name), result)
+	}
+	return errors.Join(err, in.incomplete())
+}
+
+func (r *replayCommand) scenarios(request settings.Request, files []string, view replay.View) ([]replay.Scenario, error) {
+	switch {
+	case r.compare && (r.outputs.shaped.path != "" || r.outputs.rows.path != ""):
+		return nil, usageError{errors.New("--out and --packets describe one policy; replay it with --config instead of --compare")}
+	case r.compare:
+		return compareScenarios(request, files, view)
+	case len(files) > 0:
+		return nil, usageError{fmt.Errorf("replay takes one capture, and %s is extra; give a policy with --config, or several with --compare", files[0])}
+	}
+	policies, err := replayPolicies(request, view)
+	return []replay.Scenario{{Policies: policies}}, err
+}
+
+// replay reads the capture, and writes all the output files or none.
+func (r *replayCommand) replay(in *captureInput, scenarios []replay.Scenario) (*replay.Result, error) {
+	defer in.close()
+	outputs := &r.outputs
+	outputs.discardOnSignal()
+	defer outputs.files.Discard()
+	if err := outputs.create(); err != nil {
+		return nil, err
+	}
+	running := replay.New(in.Source, scenarios, replay.Options{
+		Detail: outputs.page.writer != nil, Rows: outputs.rows.writer,
+		Shaped: outputs.shaped.writer, ShapedFormat: capture.FormatFor(outputs.shaped.path, in.Format()),
+	})
+	in.beforeRead = running.Flush
+	result, err := running.Run()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", in.name, err)
+	}
+	if outputs.page.writer != nil {
+		if err := report.HTML(outputs.page.writer, filepath.Base(in.name), result); err != nil {
+			return nil, err
+		}
+	}
+	return result, outputs.commit()
+}

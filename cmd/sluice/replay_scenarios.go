@@ -1,0 +1,68 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sluice/internal/replay"
+	"sluice/internal/settings"
+	"sluice/policy"
+)
+
+const maxCompared = 8
+
+// compareScenarios makes a scenario of each file. Flags override them all.
+func compareScenarios(request settings.Request, files []string, view replay.View) ([]replay.Scenario, error) {
+	if request.ConfigFile != "" {
+		return nil, usageError{errors.New("--compare takes its files as arguments; leave out --config")}
+	}
+	if len(files) < 2 || len(files) > maxCompared {
+		return nil, usageError{fmt.Errorf("--compare takes 2 to %d files, as in: sluice replay traffic.pcap --compare a.toml b.toml", maxCompared)}
+	}
+	shortName := func(file string) string { return strings.TrimSuffix(filepath.Base(file), ".toml") }
+	scenarios := make([]replay.Scenario, len(files))
+	for i, file := range files {
+		request.ConfigFile = file
+		policies, err := replayPolicies(request, view)
+		if err != nil {
+			return nil, err
+		}
+		scenarios[i] = replay.Scenario{Name: shortName(file), Policies: policies}
+		if slices.ContainsFunc(files, func(other string) bool { return other != file && shortName(other) == shortName(file) }) {
+			scenarios[i].Name = file
+		}
+	}
+	return scenarios, nil
+}
+
+// replayPolicies returns the one policy for a whole capture, or those of egress and ingress for a split one.
+func replayPolicies(request settings.Request, view replay.View) ([]*policy.Policy, error) {
+	if request.IsEmpty() {
+		return nil, errNoPolicy
+	}
+	ingressRate := request.IngressRate
+	request.Direction, request.IngressRate = cmp.Or(request.Direction, "egress"), ""
+	loaded, err := settings.Load(request)
+	switch {
+	case err != nil:
+	case view.Local != nil:
+		loaded.Directions = settings.Both
+		loaded, err = loaded.With(settings.Request{IngressRate: ingressRate})
+	case ingressRate != "" || len(loaded.Directions) > 1:
+		err = errors.New("to replay both directions, say which addresses are this side's with --local ADDR|CIDR")
+	case !loaded.Config.Has(loaded.Directions[0]):
+		err = fmt.Errorf("%s has no [%v] section; choose the other with --direction, or replay both with --local", request.ConfigFile, loaded.Directions[0])
+	}
+	if err != nil {
+		return nil, usageError{err}
+	}
+	policies, err := loaded.Resolve(cmp.Or(view.MTU, defaultReplayMTU))
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return policies, nil
+}

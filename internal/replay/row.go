@@ -1,0 +1,109 @@
+package replay
+
+import (
+	"encoding/binary"
+	"strconv"
+	"strings"
+	"time"
+
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+const rowHeader = "index,arrival_ns,departure_ns,cost,class,colour,verdict,reason,direction,frame\n"
+
+// row is a packet's fate, kept until those of all earlier packets are known.
+// It is bytes, so that it goes to and from a scratch file as it is.
+type row [32]byte
+
+// Where a row's fields lie.
+const (
+	rowArrival   = 0
+	rowDeparture = 8
+	rowCost      = 16
+	rowClass     = 20
+	rowColour    = 24
+	rowVerdict   = 25
+	rowReason    = 26
+	rowDirection = 27
+	rowContinues = 28
+	rowSettled   = 29
+)
+
+var le = binary.LittleEndian
+
+func newRow(under *policy.Policy, p *shaper.Packet) (r row) {
+	cost := p.Cost
+	if p.Verdict != shaper.Bypassed && countsPackets(under, p.Class) {
+		cost = 1
+	}
+	le.PutUint64(r[rowArrival:], uint64(p.Arrival))
+	le.PutUint64(r[rowDeparture:], uint64(p.Departure))
+	le.PutUint32(r[rowCost:], uint32(cost))
+	le.PutUint32(r[rowClass:], uint32(p.Class))
+	r[rowColour], r[rowVerdict], r[rowReason] = byte(p.Colour), byte(p.Verdict), byte(p.Reason)
+	r[rowDirection], r[rowSettled] = byte(under.Direction), 1
+	if ticket(p.ID).continues() {
+		r[rowContinues] = 1
+	}
+	return r
+}
+
+// countsPackets reports whether a class's rate, or else the nearest above it, is in packets.
+func countsPackets(p *policy.Policy, class int) bool {
+	for ; class >= 0 && !p.Classes[class].Exempt; class = p.Classes[class].Parent {
+		if c := &p.Classes[class]; !c.Meter.Rate.IsZero() {
+			return c.Meter.Rate.Packets
+		} else if !c.Pace.IsZero() {
+			return c.Pace.Packets
+		}
+	}
+	return false
+}
+
+// rowFormat turns rows, given in order, into CSV.
+type rowFormat struct {
+	classNames   [2][]string // by direction, ready for CSV
+	index, frame int64       // of the last row
+}
+
+func newRowFormat(policies []*policy.Policy) (f rowFormat) {
+	for _, p := range policies {
+		for _, class := range p.Classes {
+			f.classNames[p.Direction] = append(f.classNames[p.Direction], csvText(class.Name))
+		}
+	}
+	return f
+}
+
+// csvText quotes text so that it stays one cell, and so that no spreadsheet runs it as a formula.
+func csvText(text string) string {
+	if strings.IndexAny(text, "=+-@\t\r") == 0 {
+		text = "'" + text
+	}
+	if strings.ContainsAny(text, ",\"\r\n") {
+		text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
+	}
+	return text
+}
+
+func (f *rowFormat) appendRow(line []byte, r *row) []byte {
+	f.index++
+	f.frame += int64(1 - r[rowContinues])
+	verdict, direction := shaper.Verdict(r[rowVerdict]), policy.Direction(r[rowDirection])
+	arrival, departure := time.Duration(le.Uint64(r[rowArrival:])), time.Duration(le.Uint64(r[rowDeparture:]))
+
+	line = append(strconv.AppendInt(line, f.index, 10), ',')
+	line = append(strconv.AppendInt(line, arrival.Nanoseconds(), 10), ',')
+	if verdict != shaper.Dropped {
+		line = strconv.AppendInt(line, departure.Nanoseconds(), 10)
+	}
+	line = append(strconv.AppendInt(append(line, ','), int64(le.Uint32(r[rowCost:])), 10), ',')
+	if verdict != shaper.Bypassed {
+		line = append(line, f.classNames[direction][le.Uint32(r[rowClass:])]...)
+	}
+	for _, word := range [...]string{policy.Colour(r[rowColour]).String(), verdict.String(), shaper.Reason(r[rowReason]).String(), direction.String()} {
+		line = append(append(line, ','), word...)
+	}
+	return append(strconv.AppendInt(append(line, ','), f.frame, 10), '\n')
+}

@@ -1,0 +1,34 @@
+package replay
+
+import (
+	"io"
+
+	"sluice/internal/capture"
+	"sluice/shaper"
+)
+
+// shapedCapture writes the packets that left.
+type shapedCapture struct {
+	output io.Writer
+	format capture.Format
+	source *Source
+	writer *capture.Writer // made at the first packet, whose link type it takes
+}
+
+func (s *shapedCapture) begin(link capture.LinkType) (err error) {
+	if s.writer == nil {
+		s.writer, err = capture.NewWriter(s.output, s.format, link)
+	}
+	return err
+}
+
+func (s *shapedCapture) write(p *shaper.Packet) error {
+	record := capture.Packet{Time: s.source.timeline.Origin().Add(p.Departure), Data: p.Data, WireLength: p.WireLength, Link: ticket(p.ID).link()}
+	if s.format == capture.PcapNG {
+		record.Comment = p.Verdict.String() + ", delay " + (p.Departure - p.Arrival).String()
+	}
+	if err := s.begin(record.Link); err != nil {
+		return err
+	}
+	return s.writer.Write(&record)
+}

@@ -1,0 +1,65 @@
+package replay
+
+import (
+	"sluice/internal/histogram"
+	"sluice/shaper"
+)
+
+// Counts are packets, or bytes, by verdict. In is the sum of the others.
+type Counts struct {
+	In       int64 `json:"in"`
+	Sent     int64 `json:"sent"`
+	Marked   int64 `json:"marked"`
+	Dropped  int64 `json:"dropped"`
+	Bypassed int64 `json:"bypassed"`
+}
+
+func (c *Counts) add(verdict shaper.Verdict, amount int64) {
+	c.In += amount
+	switch verdict {
+	case shaper.Sent:
+		c.Sent += amount
+	case shaper.Marked:
+		c.Marked += amount
+	case shaper.Dropped:
+		c.Dropped += amount
+	case shaper.Bypassed:
+		c.Bypassed += amount
+	}
+}
+
+func (c Counts) plus(other Counts) Counts {
+	return Counts{c.In + other.In, c.Sent + other.Sent, c.Marked + other.Marked, c.Dropped + other.Dropped, c.Bypassed + other.Bypassed}
+}
+
+// Tally sums up the fates of some packets.
+type Tally struct {
+	Packets, Bytes Counts
+	Drops          [shaper.AQM + 1]int64 // packets, by shaper.Reason
+	Congested      int64                 // packets that left with ECN's "congestion experienced" set
+	Delay          histogram.Histogram   // of those sent or marked
+}
+
+func (t *Tally) add(p *shaper.Packet) {
+	t.Packets.add(p.Verdict, 1)
+	t.Bytes.add(p.Verdict, int64(p.Cost))
+	switch p.Verdict {
+	case shaper.Dropped:
+		t.Drops[p.Reason]++
+	case shaper.Sent, shaper.Marked:
+		t.Delay.Add(p.Departure - p.Arrival)
+		if p.Congested {
+			t.Congested++
+		}
+	}
+}
+
+// Merge adds another tally.
+func (t *Tally) Merge(other *Tally) {
+	t.Packets, t.Bytes = t.Packets.plus(other.Packets), t.Bytes.plus(other.Bytes)
+	for reason, packets := range other.Drops {
+		t.Drops[reason] += packets
+	}
+	t.Congested += other.Congested
+	t.Delay.Merge(&other.Delay)
+}
