@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -70,6 +71,8 @@ type lane struct {
 func Run(ctx context.Context, options Options) (err error) {
 	// Nearly all of the heap is packet buffers, which stay. Letting it double would only waste memory.
 	debug.SetGCPercent(20)
+	// Each busy loop keeps a processor even while it naps, so on one or two cores the rest need their own.
+	runtime.GOMAXPROCS(4)
 
 	d := &daemon{options: options, started: time.Now(), request: options.Request, settings: options.Settings}
 	if d.link, err = openLink(options); err != nil {
@@ -109,6 +112,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	servers.serve(d.log)
 	d.log.Info("ready", "offload", d.lanes[0].port.Virtio, "dry_run", options.DryRun)
 	d.notify(systemd.SdNotifyReady)
+	debug.FreeOSMemory() // what loading the policy and the programs took
 
 	d.supervise(ctx)
 	d.notify(systemd.SdNotifyStopping)

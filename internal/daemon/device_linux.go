@@ -9,8 +9,15 @@ import (
 	"sluice/tun"
 )
 
-// mendingPause is how long to leave a device alone while the link replaces it.
-const mendingPause = 5 * time.Millisecond
+const (
+	// mendingPause is how long to leave a device alone while the link replaces it.
+	mendingPause = 5 * time.Millisecond
+
+	// Go's monitor thread polls every 20 µs for as long as it sees threads go to
+	// sleep, which costs half as much again as the loop. A raw sleep hides from it,
+	// but keeps a processor from other goroutines, so it must be short.
+	longestRawSleep = 5 * time.Millisecond
+)
 
 // device makes the loop's system calls. Reads and writes never block, so they
 // are raw: telling Go's scheduler of each would cost more than the engine does.
@@ -39,9 +46,13 @@ func (d *device) write(frame []byte) {
 	}
 }
 
-// wait sleeps until a packet comes, the bell rings, or the time is up.
-func (d *device) wait(timeout time.Duration, bell int) (readable, rang bool) {
+// wait sleeps until the bell rings or the time is up, or if attentive until a packet comes.
+func (d *device) wait(timeout time.Duration, bell int, attentive bool) (readable, rang bool) {
 	watched := [...]unix.PollFd{{Fd: int32(bell), Events: unix.POLLIN}, {Fd: int32(d.port.ReadFD), Events: unix.POLLIN}}
+	if !attentive {
+		poll(watched[:1], timeout)
+		return true, watched[0].Revents != 0
+	}
 	poll(watched[:], timeout)
 	if watched[1].Revents&^unix.POLLIN != 0 {
 		poll(watched[:1], min(timeout, mendingPause))
@@ -49,7 +60,12 @@ func (d *device) wait(timeout time.Duration, bell int) (readable, rang bool) {
 	return watched[1].Revents != 0, watched[0].Revents != 0
 }
 
+// poll may be ended early by a signal. The loop then just comes round again.
 func poll(watched []unix.PollFd, timeout time.Duration) {
 	limit := unix.NsecToTimespec(int64(max(timeout, 0)))
-	_, _ = unix.Ppoll(watched, &limit, nil) // when a signal ends it early, the loop just comes round again
+	if timeout > longestRawSleep {
+		_, _ = unix.Ppoll(watched, &limit, nil)
+		return
+	}
+	_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&watched[0])), uintptr(len(watched)), uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
 }

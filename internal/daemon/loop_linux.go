@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// beatInterval is the longest sleep, well inside what the steering program takes for a hang.
-	beatInterval = 200 * time.Millisecond
 	// readBatch bounds how long a flood can keep the loop from its mailbox.
 	readBatch = 64
 	// Up to this length, a frame is copied to a buffer of its size, so that it does not pin 64 KiB.
@@ -23,6 +21,7 @@ const (
 type loop struct {
 	device  device
 	mailbox mailbox
+	rhythm  rhythm
 	started time.Time
 	framing packet.Framing
 
@@ -41,7 +40,7 @@ func newLoop(port *tun.Port, p *policy.Policy, dryRun bool) (*loop, error) {
 	l.incoming = &shaper.Packet{Data: make([]byte, tun.MaxFrame)}
 	if p != nil {
 		l.engine, l.window = shaper.New(p, shaper.Options{BoundMemory: true}), newWindow(p)
-		l.incoming = l.engine.NewPacket(tun.MaxFrame)
+		l.incoming, l.rhythm = l.engine.NewPacket(tun.MaxFrame), rhythmFor(p)
 	}
 	return l, l.mailbox.open()
 }
@@ -68,19 +67,36 @@ func (l *loop) run() {
 
 	for readable := true; !l.stopped; {
 		l.device.port.Beat()
+		count := 0
 		if readable {
-			l.receive()
+			count = l.receive()
 		}
 		now := l.now()
-		wake := min(l.sendDue(now), now+beatInterval)
+		if count > 0 {
+			l.rhythm.lastArrival = now
+		}
+		due := l.sendDue(now)
+		if count < readBatch && l.rhythm.isImminent(now, due) {
+			for now < due {
+				now = l.now()
+			}
+			due = l.sendDue(now)
+		}
+		wake, attentive := l.rhythm.plan(now, due)
 		for _, t := range l.taps {
 			wake = min(wake, t.flushIfOld(now))
 		}
-		var mail bool
-		if readable, mail = l.device.wait(wake-l.now(), l.mailbox.bell); mail {
-			l.mailbox.deliver(l)
-		}
+		readable = l.pause(wake-l.now(), attentive || count == readBatch)
 	}
+}
+
+// pause sleeps, does what was posted meanwhile, and reports whether there may be packets to read.
+func (l *loop) pause(timeout time.Duration, attentive bool) bool {
+	readable, rang := l.device.wait(timeout, l.mailbox.bell, attentive)
+	if rang {
+		l.mailbox.deliver(l)
+	}
+	return readable
 }
 
 // receive reads what the device has, and sends each packet as soon as it may go.
@@ -147,7 +163,7 @@ func (l *loop) update(p *policy.Policy) {
 	l.sendDue(now)
 	l.engine.Update(now, p)
 	l.window.renumber(l.policy, p)
-	l.policy = p
+	l.policy, l.rhythm = p, rhythmFor(p)
 	for _, t := range l.taps {
 		t.follow(p)
 	}
