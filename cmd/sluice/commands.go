@@ -6,6 +6,7 @@ func portableCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newCheckCommand(),
 		newReplayCommand(),
+		newFitCommand(),
 		newVersionCommand(),
 		newManCommand(),
 	}

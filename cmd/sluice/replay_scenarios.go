@@ -44,25 +44,38 @@ func replayPolicies(request settings.Request, view replay.View) ([]*policy.Polic
 	if request.IsEmpty() {
 		return nil, errNoPolicy
 	}
+	policies, err := resolveForReplay(request, view.Local != nil, cmp.Or(view.MTU, defaultReplayMTU))
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return policies, nil
+}
+
+func resolveForReplay(request settings.Request, split bool, mtu int) ([]*policy.Policy, error) {
 	ingressRate := request.IngressRate
 	request.Direction, request.IngressRate = cmp.Or(request.Direction, "egress"), ""
 	loaded, err := settings.Load(request)
 	switch {
 	case err != nil:
-	case view.Local != nil:
-		loaded.Directions = settings.Both
-		loaded, err = loaded.With(settings.Request{IngressRate: ingressRate})
-	case ingressRate != "" || len(loaded.Directions) > 1:
-		err = errors.New("to replay both directions, say which addresses are this side's with --local ADDR|CIDR")
-	case !loaded.Config.Has(loaded.Directions[0]):
-		err = fmt.Errorf("%s has no [%v] section; choose the other with --direction, or replay both with --local", request.ConfigFile, loaded.Directions[0])
+		return nil, err
+	case !split && (ingressRate != "" || len(loaded.Directions) > 1):
+		return nil, errors.New("to replay both directions, say which addresses are this side's with --local ADDR|CIDR")
+	case !split || ingressRate == "" && !slices.ContainsFunc(settings.Both, loaded.Config.Has):
+		return loaded.Resolve(mtu)
 	}
-	if err != nil {
-		return nil, usageError{err}
+	loaded.Directions = settings.Both
+	if loaded, err = loaded.With(settings.Request{IngressRate: ingressRate}); err != nil {
+		return nil, err
 	}
-	policies, err := loaded.Resolve(cmp.Or(view.MTU, defaultReplayMTU))
-	if err != nil {
-		return nil, usageError{err}
+	policies := make([]*policy.Policy, len(settings.Both))
+	for _, d := range settings.Both {
+		resolve := replay.Unshaped
+		if loaded.Config.Has(d) {
+			resolve = loaded.Config.Resolve
+		}
+		if policies[d], err = resolve(d, mtu); err != nil {
+			return nil, err
+		}
 	}
 	return policies, nil
 }

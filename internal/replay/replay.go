@@ -7,6 +7,7 @@
 package replay
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -22,6 +23,20 @@ type Scenario struct {
 	// Policies has one policy for all packets or, if the source has local
 	// addresses, that of egress and then that of ingress.
 	Policies []*policy.Policy
+}
+
+// Unshaped returns a policy that lets everything through, for the direction that the user left alone.
+func Unshaped(d policy.Direction, mtu int) (*policy.Policy, error) {
+	// Resolve refuses a policy that limits nothing, so this is a policer with its meter taken out.
+	var config policy.Config
+	if err := errors.Join(config.Set(d, "rate", "1gbit"), config.Set(d, "exceed", "drop")); err != nil {
+		return nil, err
+	}
+	p, err := config.Resolve(d, mtu)
+	if err == nil {
+		p.Classes[0].Meter = policy.Meter{}
+	}
+	return p, err
 }
 
 // Options say what to keep besides the totals. Rows and Shaped need a single scenario.

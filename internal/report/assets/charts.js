@@ -4,13 +4,13 @@ const theme = getComputedStyle(document.documentElement);
 const colour = name => theme.getPropertyValue(`--${name}`).trim();
 const stepped = uPlot.paths.stepped({ align: 1 });
 
-const area = (label, field, shade = "30") => ({ label, values: view => view[field], stroke: colour(field), fill: colour(field) + shade, paths: stepped });
-const level = (label, name, value) => ({ label, values: view => view.time.map(() => value), stroke: colour(name), dash: [6, 4], width: 1.25 });
+const area = (label, field, shade = "30") => ({ label, pick: view => view[field], stroke: colour(field), fill: colour(field) + shade, paths: stepped });
+const level = (label, name, value) => ({ label, pick: view => view.time.map(() => value), stroke: colour(name), dash: [6, 4], width: 1.25 });
 
 // Each kind of chart is drawn once for every lane. Lanes with the same unit share a scale.
 const kinds = [
   {
-    title: "Rate", note: "offered, and let through", height: 240,
+    title: "Rate", note: "offered, and let through", height: 210,
     unit: lane => lane.inPackets ? "pps" : "bit/s",
     series: lane => {
       const scale = lane.inPackets ? 1 : 8;
@@ -22,7 +22,7 @@ const kinds = [
   },
   {
     title: "Tokens", note: "the lowest level in each step", needed: report.lanes.some(lane => lane.bucket),
-    unit: lane => lane.bucket?.inPackets ? "" : "B", absent: "No shared bucket.",
+    unit: lane => lane.bucket?.inPackets ? "" : "B", absent: "This policy has no shared token bucket.",
     series: ({ bucket }) => bucket && [
       { ...area(bucket.class ? `tokens of ${bucket.class}` : "tokens", "tokens"), paths: undefined }, level("burst b", "rate", bucket.burst),
     ],
@@ -67,7 +67,7 @@ function addTimeChart(kind, lane, figure) {
   if (!chart.series) return element(figure, "p", kind.absent).classList.add("hint");
   const fineTicks = [-6, -5, -4, -3, -2, -1].flatMap(power => [1, 2, 5].map(digit => Number(`${digit}e${power}`)));
   const clockTicks = timeUnits.filter(([length]) => length >= 1).flatMap(([length]) => [1, 2, 5, 10, 20].map(count => count * length));
-  chart.plot = plotIn(figure, kind.height ?? 150, chart.unit, {
+  chart.plot = plotIn(figure, kind.height ?? 130, chart.unit, {
     series: chart.series,
     scales: { x: { time: false, range: () => [shown.from, shown.to] }, y: { range: () => chart.range } },
     cursor: { y: false, sync: { key: "time", filters: { pub: type => type === "mousemove" || type === "mouseleave" } }, drag: { setScale: false }, bind: { dblclick: () => () => zoom(0, endTime) } },
@@ -82,7 +82,7 @@ function addTimeChart(kind, lane, figure) {
     space: () => shown.from > 100 * (shown.to - shown.from) ? 120 : 56,
     incrs: [...fineTicks, ...clockTicks].sort((a, b) => a - b),
     values: (_, ticks, __, ___, step) => ticks.map(tick => instant(tick, step)),
-  }, { label: "at", value: (_, time) => time == null ? "" : instant(time, shown.step) });
+  }, { label: " ", value: (_, time) => time == null ? "" : instant(time, shown.step) });
   charts.push(chart);
 }
 
@@ -98,7 +98,7 @@ function addPercentileChart() {
     scales: { x: { time: false }, y: { range: (_, __, top) => [0, top * 1.1 || 1e-3] } },
     cursor: { y: false },
   }, { splits: () => [0, 50, 90, 99, 99.9].map(nines), values: (_, ticks) => ticks.map(percent) },
-  { label: "percentile", value: (_, x) => x == null ? "" : percent(x) });
+  { label: " ", value: (_, x) => x == null ? "" : percent(x) });
 }
 
 function zoom(from, to) {
@@ -109,7 +109,7 @@ function zoom(from, to) {
   document.getElementById("resolution").textContent = `Each step is ${duration(shown.step)}.`;
 
   const views = new Map(report.lanes.map(lane => [lane, resample(lane, shown.from, shown.to, shown.step)]));
-  for (const chart of charts) chart.values = chart.series.map(series => series.values(views.get(chart.lane)));
+  for (const chart of charts) chart.values = chart.series.map(series => series.pick(views.get(chart.lane)));
   for (const chart of charts) {
     const alike = charts.filter(other => other.kind === chart.kind && other.unit === chart.unit).flatMap(other => other.values.flat());
     chart.range = [Math.min(0, ...alike), Math.max(...alike, 0) * 1.08 || (chart.unit === "s" ? 1e-3 : 4)];
@@ -125,11 +125,11 @@ function move(scale, shift) {
 document.getElementById("charts").classList.toggle("single", report.lanes.length === 1);
 for (const kind of kinds.filter(kind => kind.needed !== false)) {
   const grid = section(kind.title, kind.note);
-  for (const lane of report.lanes) {
-    const figure = element(grid, "figure");
-    if (report.lanes.length > 1) element(figure, "h3", lane.name);
-    addTimeChart(kind, lane, figure);
-  }
+  const figures = report.lanes.map(() => element(grid, "figure")); // all first, so that each has its final width
+  report.lanes.forEach((lane, i) => {
+    if (report.lanes.length > 1) element(figures[i], "h3", lane.name);
+    addTimeChart(kind, lane, figures[i]);
+  });
 }
 addPercentileChart();
 for (const [id, action] of Object.entries({
