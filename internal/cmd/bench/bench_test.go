@@ -1,0 +1,86 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/xml"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"sluice/internal/lab/labtest"
+)
+
+func TestMain(m *testing.M) { labtest.Main(m) }
+
+func resultOf(t *testing.T, name string, figures map[string][]float64) result {
+	t.Helper()
+	r := result{labtest.Must(selectMeasures([]string{name}))(t)[0], map[string][]reading{}}
+	for contender, rounds := range figures {
+		for _, value := range rounds {
+			r.readings[contender] = append(r.readings[contender], reading{figures: []float64{value, 1}})
+		}
+	}
+	return r
+}
+
+func TestVerdicts(t *testing.T) {
+	for _, c := range []struct {
+		measure     string
+		sluice, tbf []float64
+		want        string
+	}{
+		{"top", []float64{1, 17, 30}, []float64{20}, "yes"},
+		{"top", []float64{16, 17}, []float64{20}, "**no**"},
+		{"top", []float64{17}, nil, "not compared"},
+		{"rate-udp", []float64{-0.5}, nil, "yes"},
+		{"rate-udp", []float64{-0.6}, nil, "**no**"},
+		{"load-100M", []float64{0.9}, []float64{52}, "yes"},
+		{"load-100M", []float64{0.9}, []float64{40}, "**no**"},
+		{"load-100M", []float64{1.1}, []float64{400}, "**no**"},
+	} {
+		row := resultOf(t, c.measure, map[string][]float64{sluice: c.sluice, tbf: c.tbf}).rows()[0]
+		if got := row.verdict(sluice); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestReportAndPlot(t *testing.T) {
+	r := report{
+		contenders: []contender{{sluice, sluice, "a"}, {name: tbf, kind: tbf}},
+		results: []result{
+			resultOf(t, "top", map[string][]float64{sluice: {9, 10, 12}, tbf: {20}}),
+			resultOf(t, "pacing", map[string][]float64{sluice: {10}, tbf: {40}}),
+		},
+	}
+	var text strings.Builder
+	r.markdown(&text)
+	for _, want := range []string{"10.0 (9.00 to 12.0)", "tbf: 20.0", "0.500", "≥ 0.85 × tbf"} {
+		if !strings.Contains(text.String(), want) {
+			t.Errorf("no %q in:\n%s", want, &text)
+		}
+	}
+	if bars := r.bars(); len(bars) != 2 || bars[0].Wins || bars[0].Width != perDoubling || !bars[1].Wins || bars[1].Width != 2*perDoubling {
+		t.Errorf("bars: %+v", bars)
+	}
+	path := filepath.Join(t.TempDir(), "plot.svg")
+	labtest.Check(t, r.plot(path))
+	labtest.Check(t, xml.Unmarshal(labtest.Must(os.ReadFile(path))(t), new(struct{})))
+}
+
+func TestEveryContenderIsReallyInTheWay(t *testing.T) {
+	labtest.NeedRoot(t)
+	labtest.NeedPrograms(t, "tc")
+	rig := labtest.Must(newRig(300 * time.Millisecond))(t)
+	defer rig.close()
+	m := labtest.Must(selectMeasures([]string{"rate-udp-10M"}))(t)[0]
+	for _, c := range labtest.Must(rig.contenders([]string{labtest.Binary(t)}, nil))(t) {
+		// The sender offers twice the rate.
+		if over := labtest.Must(rig.try(t.Context(), m, c))(t).figures[0]; (over > 30) != (c.kind == none) {
+			t.Errorf("%s is %.1f%% over the rate", c.name, over)
+		}
+	}
+}

@@ -1,0 +1,152 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sluice/internal/lab"
+)
+
+// The kinds of contender.
+const (
+	sluice  = "sluice"
+	plain   = "plain"
+	tbf     = "tbf"
+	htb     = "htb"
+	cake    = "cake"
+	fqCodel = "fq_codel"
+	none    = "none"
+)
+
+var kinds = []string{sluice, plain, tbf, htb, cake, fqCodel, none}
+
+// tc charges the Ethernet header, so Sluice is told to as well.
+const (
+	linkOverhead = 14
+	fullFrame    = 1500 + linkOverhead
+)
+
+// A setting is what every contender is asked to do.
+type setting struct {
+	rate   bitRate
+	paced  bool // no bursts
+	exempt bool // traffic to the server is outside the limit
+}
+
+// A contender is one way to shape the router's link to the server.
+type contender struct {
+	name, kind string
+	binary     string // Sluice's
+}
+
+// contenders lists the wanted kinds (all, if none are named) that this kernel has, with Sluice once for each build.
+func (r *rig) contenders(builds, wanted []string) ([]contender, error) {
+	var all []contender
+	for _, kind := range kinds {
+		switch {
+		case len(wanted) > 0 && !slices.Contains(wanted, kind):
+		case kind == sluice || kind == plain:
+			all = append(all, sluiceBuilds(kind, builds)...)
+		default:
+			c := contender{name: kind, kind: kind}
+			_, remove, err := c.install(r.near, r.dir, setting{rate: mbit})
+			if err != nil && (kind == cake || kind == fqCodel) {
+				log.Printf("leaving out %s, which tc cannot set up here", kind)
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+			if err := remove(); err != nil {
+				return nil, err
+			}
+			all = append(all, c)
+		}
+	}
+	return all, nil
+}
+
+func sluiceBuilds(kind string, builds []string) (all []contender) {
+	for i, build := range builds {
+		label, binary, named := strings.Cut(build, "=")
+		if !named {
+			label, binary = fmt.Sprint(i+1), build
+		}
+		c := contender{kind, kind, binary}
+		if len(builds) > 1 {
+			c.name += " " + label
+		}
+		all = append(all, c)
+	}
+	return all
+}
+
+// install puts the contender in the packets' way. The daemon is nil unless it is Sluice.
+func (c contender) install(row *lab.Row, dir string, s setting) (daemon *lab.Daemon, remove func() error, err error) {
+	if c.binary != "" {
+		config := filepath.Join(dir, "policy.toml")
+		if err := os.WriteFile(config, []byte(s.toml()), 0o600); err != nil {
+			return nil, nil, err
+		}
+		offload := map[string]string{sluice: "auto", plain: "off"}[c.kind]
+		daemon, err = row.Router.StartDaemon(c.binary, "--dev", lab.ToServer, "--config", config, "--offload", offload)
+		return daemon, func() error { return daemon.Stop() }, err
+	}
+	if c.kind == none {
+		return nil, func() error { return nil }, nil
+	}
+	tc := func(object, rest string) error {
+		_, err := row.Router.Run("tc", strings.Fields(object+" dev "+lab.ToServer+" "+rest)...)
+		return err
+	}
+	remove = func() error { return tc("qdisc del", "root") }
+	for _, command := range s.tcCommands(c.kind) {
+		if err := tc(command[0], command[1]); err != nil {
+			_ = remove() // There may be nothing to remove.
+			return nil, nil, err
+		}
+	}
+	return nil, remove, nil
+}
+
+// toml leaves everything but the rate at Sluice's defaults.
+func (s setting) toml() string {
+	key := "rate"
+	if s.paced {
+		key = "pace"
+	}
+	text := fmt.Sprintf("[egress]\n%s = \"%dbit\"\noverhead = \"%d\"\n", key, s.rate, linkOverhead)
+	if s.exempt {
+		text += fmt.Sprintf("[[egress.class]]\nname = \"lan\"\nmatch = [{ dst = \"%v\" }]\nexempt = true\n", lab.Server4)
+	}
+	return text
+}
+
+// tcCommands gives tc the burst that Sluice has by default, and tbf a queue of 50 ms but no less than ten packets.
+func (s setting) tcCommands(kind string) [][2]string {
+	bytesPerMillisecond := int64(s.rate) / 8 / 1000
+	burst := max(5*bytesPerMillisecond, 2*fullFrame)
+	if s.paced {
+		burst = fullFrame
+	}
+	switch kind {
+	case tbf:
+		limit := max(50*bytesPerMillisecond+burst, 10*fullFrame)
+		return [][2]string{{"qdisc add", fmt.Sprintf("root tbf rate %dbit burst %d limit %d", s.rate, burst, limit)}}
+	case cake:
+		return [][2]string{{"qdisc add", fmt.Sprintf("root cake bandwidth %dbit besteffort", s.rate)}}
+	}
+	commands := [][2]string{
+		{"qdisc add", "root handle 1: htb default 1"},
+		{"class add", fmt.Sprintf("parent 1: classid 1:1 htb rate %dbit burst %d cburst %[2]d quantum 65536", s.rate, burst)},
+	}
+	if kind == fqCodel {
+		commands = append(commands, [2]string{"qdisc add", "parent 1:1 fq_codel"})
+	}
+	return commands
+}

@@ -1,0 +1,125 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+type report struct {
+	contenders []contender
+	window     time.Duration
+	results    []result
+}
+
+func (r report) rows() (rows []row) {
+	for _, result := range r.results {
+		rows = append(rows, result.rows()...)
+	}
+	return rows
+}
+
+func (r report) markdown(out io.Writer) {
+	fmt.Fprintf(out, "%s. Each figure is the median of its rounds, of about %v each.\n", machine(), r.window)
+	for _, c := range r.contenders {
+		if c.kind == sluice {
+			writeTable(out, "Targets: "+c.name, r.targets(c.name))
+		}
+	}
+	writeTable(out, "Every contender: median (least to most)", r.figures())
+	writeTable(out, "Cost: whole machine's CPU in per cent of a core (daemon's CPU, its peak memory)", r.costs())
+}
+
+func machine() string {
+	var system unix.Utsname
+	_ = unix.Uname(&system) // It fails only on a bad pointer.
+	model := runtime.GOARCH
+	if proc, err := procfs.NewDefaultFS(); err == nil {
+		if cpus, err := proc.CPUInfo(); err == nil && len(cpus) > 0 {
+			model = cpus[0].ModelName
+		}
+	}
+	return fmt.Sprintf("%d cores (%s), Linux %s, %s", runtime.NumCPU(), model, unix.ByteSliceToString(system.Release[:]), runtime.Version())
+}
+
+func (r report) targets(name string) [][]string {
+	table := [][]string{{"Measure", "Sluice", "Reference", "Ratio", "Target", "Holds"}}
+	for _, row := range r.rows() {
+		if !row.of(name).known() {
+			continue
+		}
+		var reference, ratio string
+		if value := row.ratio(name, row.reference); !math.IsNaN(value) {
+			reference, ratio = row.reference+": "+row.number(row.of(row.reference).median), threeDigits(value)
+		}
+		table = append(table, []string{row.title, row.number(row.of(name).median) + " " + row.unit, reference, ratio, row.describeTargets(), row.verdict(name)})
+	}
+	return table
+}
+
+// across makes a line of a table that has a column for each contender.
+func (r report) across(first string, cell func(contender) string) []string {
+	line := []string{first}
+	for _, c := range r.contenders {
+		line = append(line, cell(c))
+	}
+	return line
+}
+
+func (r report) header() [][]string {
+	return [][]string{r.across("Measure", func(c contender) string { return c.name })}
+}
+
+func (r report) figures() [][]string {
+	table := r.header()
+	for _, row := range r.rows() {
+		table = append(table, r.across(row.title+" ("+row.unit+")", func(c contender) string { return row.describe(row.of(c.name)) }))
+	}
+	return table
+}
+
+func (r report) costs() [][]string {
+	table := r.header()
+	for _, result := range r.results {
+		table = append(table, r.across(result.name, func(c contender) string {
+			machine := result.spreadOf(c.name, func(got reading) float64 { return got.machineCPU })
+			switch {
+			case !machine.known():
+				return ""
+			case c.binary == "":
+				return fmt.Sprintf("%.0f", machine.median)
+			}
+			return fmt.Sprintf("%.0f (%.1f, %.0f MB)", machine.median,
+				result.spreadOf(c.name, func(got reading) float64 { return got.daemonCPU }).median,
+				result.spreadOf(c.name, func(got reading) float64 { return got.daemonResidentMegabyte }).median)
+		}))
+	}
+	return table
+}
+
+// writeTable writes Markdown whose columns line up in a terminal too.
+func writeTable(out io.Writer, title string, table [][]string) {
+	rule := make([]string, len(table[0]))
+	for column := range rule {
+		for _, line := range table {
+			rule[column] = max(rule[column], strings.Repeat("-", utf8.RuneCountInString(line[column])))
+		}
+	}
+	fmt.Fprintf(out, "\n### %s\n\n", title)
+	for _, line := range slices.Insert(table, 1, rule) {
+		for column, cell := range line {
+			fmt.Fprintf(out, "| %-*s ", len(rule[column]), cell)
+		}
+		fmt.Fprintln(out, "|")
+	}
+}

@@ -1,0 +1,176 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"sluice/internal/lab"
+)
+
+const (
+	warmUp       = 400 * time.Millisecond // spends the burst and fills the queue
+	pingInterval = 10 * time.Millisecond
+	fullSegment  = 1448 // TCP payload in a full frame
+)
+
+// notApplicable is the figure of a contender that has no such thing.
+var notApplicable = math.NaN()
+
+func percentOff(got, want float64) float64 { return 100 * (got/want - 1) }
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }
+
+// arrivals records what reaches the server once the traffic has settled.
+func (t *trial) arrivals(ctx context.Context) (samples []lab.Sample, err error) {
+	frameTime := lab.GapAt(float64(t.rate), fullFrame)
+	if err := lab.Sleep(ctx, max(warmUp, 4*frameTime)); err != nil {
+		return nil, err
+	}
+	samples, err = t.Server.Tap(lab.Eth, linkOverhead, func() error {
+		return t.costing(func() error { return lab.Sleep(ctx, max(t.window, 6*frameTime)) })
+	})
+	if err == nil && len(samples) < 2 {
+		err = errors.New("almost nothing arrived")
+	}
+	return samples, err
+}
+
+func (t *trial) rateError(ctx context.Context) ([]float64, error) {
+	samples, err := t.arrivals(ctx)
+	return []float64{percentOff(lab.SteadyRate(samples, 0, time.Hour), float64(t.rate))}, err
+}
+
+func tcpRateError(ctx context.Context, t *trial) ([]float64, error) {
+	count := 4
+	if t.rate < mbit {
+		count = 1 // Further handshakes would queue for seconds behind the first flow.
+	}
+	return withFlows(slices.Repeat([]lab.TCP{t.TCP()}, count), func([]*lab.Stream) ([]float64, error) { return t.rateError(ctx) })
+}
+
+func udpRateError(ctx context.Context, t *trial) ([]float64, error) {
+	return t.withUDP(ctx, t.overload(), t.rateError)
+}
+
+// overload is full-sized UDP at well over the rate: in super-packets where a sender could not otherwise keep up.
+func (t *trial) overload() lab.UDP {
+	if t.rate >= gbit {
+		return lab.UDP{Length: 1500, Gap: lab.GapAt(1.25*float64(t.rate), fullFrame), Segments: 40}
+	}
+	return lab.UDP{Length: 1500, Gap: lab.GapAt(2*float64(t.rate), fullFrame)}
+}
+
+func gapError(ctx context.Context, t *trial) ([]float64, error) {
+	return t.withUDP(ctx, t.overload(), func(ctx context.Context) ([]float64, error) {
+		samples, err := t.arrivals(ctx)
+		var misses []time.Duration
+		for i := 1; i < len(samples); i++ {
+			misses = append(misses, (samples[i].At - samples[i-1].At - lab.GapAt(float64(t.rate), fullFrame)).Abs())
+		}
+		return []float64{lab.Quantile(misses, 0.99).Seconds() * 1e6}, err
+	})
+}
+
+func smallPackets(ctx context.Context, t *trial) ([]float64, error) {
+	return t.withUDP(ctx, lab.UDP{Length: 64}, func(ctx context.Context) ([]float64, error) {
+		if err := lab.Sleep(ctx, warmUp); err != nil {
+			return nil, err
+		}
+		before, beforeErr := t.Server.Counters(lab.Eth)
+		began := time.Now()
+		err := t.costing(func() error { return lab.Sleep(ctx, t.window) })
+		after, afterErr := t.Server.Counters(lab.Eth)
+		return []float64{float64(after.RxPackets-before.RxPackets) / time.Since(began).Seconds() / 1e3}, cmp.Or(beforeErr, err, afterErr)
+	})
+}
+
+// iperf3 returns the goodput of one CUBIC flow. It takes only whole seconds.
+func (t *trial) iperf3(omit, length time.Duration) (bitsPerSecond float64, err error) {
+	seconds := func(d time.Duration) string { return fmt.Sprint(math.Ceil(d.Seconds())) }
+	err = t.costing(func() error {
+		result, err := t.Client.Iperf3(t.Server, lab.Server4, "-C", "cubic", "-O", seconds(omit), "-t", seconds(length))
+		bitsPerSecond = result.BitsPerSecond
+		return err
+	})
+	return bitsPerSecond, err
+}
+
+func goodputError(_ context.Context, t *trial) ([]float64, error) {
+	goodput, err := t.iperf3(time.Second, 2*t.window)
+	return []float64{percentOff(goodput, float64(t.rate)*fullSegment/fullFrame)}, err
+}
+
+func topThroughput(_ context.Context, t *trial) ([]float64, error) {
+	goodput, err := t.iperf3(0, t.window)
+	return []float64{goodput / 1e9}, err
+}
+
+// ping returns the median round trip over the window. A lost ping counts as slower than any other.
+func (t *trial) ping() (median time.Duration, err error) {
+	count := int(t.window / pingInterval)
+	err = t.costing(func() error {
+		roundTrips, err := t.Client.Ping(lab.Server4, count, pingInterval)
+		if err != nil || len(roundTrips) <= count/2 {
+			return cmp.Or(err, fmt.Errorf("only %d of %d pings came back", len(roundTrips), count))
+		}
+		slices.Sort(roundTrips)
+		median = roundTrips[count/2]
+		return nil
+	})
+	return median, err
+}
+
+func idlePing(_ context.Context, t *trial) ([]float64, error) {
+	median, err := t.ping()
+	return []float64{milliseconds(median)}, err
+}
+
+func pingUnderLoad(congestion string, warmUp time.Duration) func(context.Context, *trial) ([]float64, error) {
+	return func(ctx context.Context, t *trial) ([]float64, error) {
+		flow := t.TCP()
+		flow.Congestion = congestion
+		return withFlows(slices.Repeat([]lab.TCP{flow}, 4), func(streams []*lab.Stream) ([]float64, error) {
+			if err := lab.Sleep(ctx, warmUp); err != nil {
+				return nil, err
+			}
+			goodput := watch(streams)
+			median, err := t.ping()
+			return []float64{milliseconds(median), goodput() / 1e6}, err
+		})
+	}
+}
+
+func hostShares(ctx context.Context, t *trial) ([]float64, error) {
+	greedy := t.TCP()
+	greedy.Source = secondClient
+	return withFlows(append([]lab.TCP{t.TCP()}, slices.Repeat([]lab.TCP{greedy}, 16)...), func(streams []*lab.Stream) ([]float64, error) {
+		if err := lab.Sleep(ctx, time.Second); err != nil {
+			return nil, err
+		}
+		one, sixteen := watch(streams[:1]), watch(streams[1:])
+		err := t.costing(func() error { return lab.Sleep(ctx, t.window) })
+		return []float64{sixteen() / one()}, err
+	})
+}
+
+func daemonShare(ctx context.Context, t *trial) ([]float64, error) {
+	err := cmp.Or(lab.Sleep(ctx, warmUp), t.costing(func() error { return lab.Sleep(ctx, t.window) }))
+	if t.daemon == nil {
+		return []float64{notApplicable}, err
+	}
+	return []float64{t.daemonCPU}, err
+}
+
+func sharesUnderOneFlow(ctx context.Context, t *trial) ([]float64, error) {
+	return withFlows([]lab.TCP{t.TCP()}, func([]*lab.Stream) ([]float64, error) {
+		share, err := daemonShare(ctx, t)
+		return append(share, t.machineCPU), err
+	})
+}
