@@ -48,6 +48,12 @@ func (c *counts) merge(other *counts) {
 	c.congested += other.congested
 }
 
+// CountSent adds to a class's counters packets that were sent without being offered, as exempt ones may be.
+func (s *Shaper) CountSent(class int, load queue.Load) {
+	sent := &s.classes[class].counts.byVerdict[Sent]
+	*sent, s.offered = sent.Plus(load), s.offered.Plus(load)
+}
+
 // Stats returns the state of each of the policy's Classes. The first is that of
 // the whole direction. Asking changes no packet's fate.
 func (s *Shaper) Stats(now time.Duration) []Stats {

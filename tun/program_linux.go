@@ -26,9 +26,13 @@ const (
 
 // Offsets in struct __sk_buff.
 const (
-	skbPacketType = 4
-	skbProtocol   = 16
-	skbNote       = 44 // tc_index
+	skbLength       = 0
+	skbPacketType   = 4
+	skbProtocol     = 16
+	skbHasVLAN      = 20
+	skbVLAN         = 24
+	skbNote         = 44  // tc_index
+	skbSegmentBytes = 176 // gso_size
 )
 
 // Verdicts, the same for a filter and for TCX.
@@ -110,23 +114,35 @@ func steer(b *switchboard, leaving, returning asm.Instructions) asm.Instructions
 		},
 		leaving,
 		asm.Instructions{
-			asm.LoadMem(asm.R1, board, int16(unsafe.Offsetof(b.switches.deviceIndex)), asm.Word).WithSymbol("redirect"),
-			asm.JEq.Imm(asm.R1, 0, "pass"),
-			asm.Mov.Imm(asm.R0, noteSteered),
-			asm.StoreMem(skb, skbNote, asm.R0, asm.Word),
-			asm.Mov.Imm(asm.R2, 0),
-			asm.FnRedirect.Call(),
-			asm.Return(),
-
+			asm.Mov.Reg(asm.R1, skb).WithSymbol("redirect"),
+			asm.LoadMapPtr(asm.R2, b.shortcuts.FD()),
+			asm.LoadMem(asm.R3, board, int16(unsafe.Offsetof(b.switches.shortcut)), asm.Word),
+			asm.FnTailCall.Call(), // returns only if there is no shortcut
+		},
+		toDevice(b),
+		asm.Instructions{
 			asm.Mov.Imm(asm.R0, 0).WithSymbol("returned"),
 			asm.StoreMem(skb, skbNote, asm.R0, asm.Word),
 		},
 		returning,
-		asm.Instructions{
-			asm.Mov.Imm(asm.R0, verdictNext).WithSymbol("pass"),
-			asm.Return(),
-		},
+		passOn(),
 	)
+}
+
+func toDevice(b *switchboard) asm.Instructions {
+	return asm.Instructions{
+		asm.LoadMem(asm.R1, board, int16(unsafe.Offsetof(b.switches.deviceIndex)), asm.Word),
+		asm.JEq.Imm(asm.R1, 0, "pass"),
+		asm.Mov.Imm(asm.R0, noteSteered),
+		asm.StoreMem(skb, skbNote, asm.R0, asm.Word),
+		asm.Mov.Imm(asm.R2, 0),
+		asm.FnRedirect.Call(),
+		asm.Return(),
+	}
+}
+
+func passOn() asm.Instructions {
+	return asm.Instructions{asm.Mov.Imm(asm.R0, verdictNext).WithSymbol("pass"), asm.Return()}
 }
 
 // guard drops whatever the host itself sends on our device, such as a DHCP
@@ -189,76 +205,10 @@ func passDecrypted() asm.Instructions {
 	}
 }
 
-// The kernel decides afresh whether a returned frame is for this host, by the
-// interface's own MAC address alone. But a bridge also answers to its ports'
-// addresses, and a bond to its members'. So steer remembers which addresses
-// the kernel took for its own, and restores that verdict.
-
-// learnOwnAddress adds a frame's destination to own, or removes it.
-func learnOwnAddress(own *ebpf.Map) asm.Instructions {
-	return slices.Concat(
-		lookUpDestination(own),
-		asm.Instructions{
-			asm.LoadMem(asm.R1, skb, skbPacketType, asm.Word),
-			asm.JEq.Imm(asm.R1, unix.PACKET_HOST, "own"),
-			asm.JEq.Imm(asm.R0, 0, "redirect"),
-		},
-		mapAndKey(own),
-		asm.Instructions{
-			asm.FnMapDeleteElem.Call(),
-			asm.Ja.Label("redirect"),
-			asm.JNE.Imm(asm.R0, 0, "redirect").WithSymbol("own"),
-		},
-		mapAndKey(own),
-		asm.Instructions{
-			asm.Mov.Reg(asm.R3, asm.R2), // any value will do
-			asm.Mov.Imm(asm.R4, unix.BPF_ANY),
-			asm.FnMapUpdateElem.Call(),
-		},
-	)
-}
-
-func restoreOwnAddress(own *ebpf.Map) asm.Instructions {
-	return slices.Concat(
-		asm.Instructions{
-			asm.LoadMem(asm.R0, skb, skbPacketType, asm.Word),
-			asm.JNE.Imm(asm.R0, unix.PACKET_OTHERHOST, "pass"),
-		},
-		lookUpDestination(own),
-		asm.Instructions{
-			asm.JEq.Imm(asm.R0, 0, "pass"),
-			asm.Mov.Reg(asm.R1, skb),
-			asm.Mov.Imm(asm.R2, unix.PACKET_HOST),
-			asm.FnSkbChangeType.Call(),
-		},
-	)
-}
-
-const keyOnStack = -8
-
-// lookUpDestination leaves the frame's destination on the stack, and R0 zero
-// unless it is in own. It copies because comparing packet pointers would need CAP_PERFMON.
-func lookUpDestination(own *ebpf.Map) asm.Instructions {
-	const addressBytes = 6
-	return slices.Concat(
-		asm.Instructions{
-			asm.Mov.Reg(asm.R1, skb),
-			asm.Mov.Imm(asm.R2, 0),
-			asm.StoreMem(asm.RFP, keyOnStack, asm.R2, asm.DWord),
-			asm.Mov.Reg(asm.R3, asm.RFP),
-			asm.Add.Imm(asm.R3, keyOnStack),
-			asm.Mov.Imm(asm.R4, addressBytes),
-			asm.FnSkbLoadBytes.Call(),
-		},
-		mapAndKey(own),
-		asm.Instructions{asm.FnMapLookupElem.Call()},
-	)
-}
-
-func mapAndKey(m *ebpf.Map) asm.Instructions {
+func mapAndKey(m *ebpf.Map, keyAt int32) asm.Instructions {
 	return asm.Instructions{
 		asm.LoadMapPtr(asm.R1, m.FD()),
 		asm.Mov.Reg(asm.R2, asm.RFP),
-		asm.Add.Imm(asm.R2, keyOnStack),
+		asm.Add.Imm(asm.R2, keyAt),
 	}
 }

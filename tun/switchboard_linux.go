@@ -10,24 +10,31 @@ import (
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
+
+	"sluice/internal/sieve"
 )
 
 // lease is how long a beat keeps packets coming: three beats' time, so that a
 // late one changes nothing and a frozen reader is passed by well within a second.
 const lease = 600 * time.Millisecond
 
-// switches is the memory that we write and the programs read.
+// switches is the memory that we share with the programs. It fits one page.
 type switches struct {
 	steerUntil  atomic.Int64  // on CLOCK_MONOTONIC, in nanoseconds
 	paused      atomic.Uint32 // 1 stops steering
 	deviceIndex atomic.Uint32 // our device; 0 stops steering
 	linkIndex   atomic.Uint32 // the interface that packets return to
+	shortcut    atomic.Uint32 // the slot in use
+
+	_    [40]byte // to the end of the cache line, since the programs write what follows
+	kept [shortcutSlots][sieve.MaxClasses]keptCounts
 }
 
 // switchboard controls one direction's programs without system calls.
 type switchboard struct {
-	table    *ebpf.Map
-	switches *switches // the table's only value, mapped; keep the board alive while using it
+	shortcuts *ebpf.Map // sifting programs, by slot
+	table     *ebpf.Map
+	switches  *switches // the table's only value, mapped; keep the board alive while using it
 
 	// Go reads CLOCK_MONOTONIC cheaply but shows only differences, so these tie the two together.
 	started       time.Time
@@ -43,12 +50,17 @@ func newSwitchboard(undo *undoList) (*switchboard, error) {
 		return nil, explainBPF(err)
 	}
 	undo.add(table.Close)
+	shortcuts, err := ebpf.NewMap(&ebpf.MapSpec{Name: "sluice_sifters", Type: ebpf.ProgramArray, KeySize: 4, ValueSize: 4, MaxEntries: shortcutSlots})
+	if err != nil {
+		return nil, explainBPF(err)
+	}
+	undo.add(shortcuts.Close)
 
 	var now unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
 		return nil, fmt.Errorf("reading the clock: %w", err)
 	}
-	b := &switchboard{table: table, started: time.Now(), startedKernel: time.Duration(now.Nano())}
+	b := &switchboard{shortcuts: shortcuts, table: table, started: time.Now(), startedKernel: time.Duration(now.Nano())}
 	page, err := unix.Mmap(table.FD(), 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return nil, explainBPF(err)

@@ -79,10 +79,11 @@ func (d *daemon) change(next settings.Settings, err error) (control.Change, erro
 
 func (d *daemon) install(policies []*policy.Policy) error {
 	for i, lane := range d.lanes {
-		if err := d.post(lane, func(l *loop) { l.update(policies[i]) }); err != nil {
+		next := d.newShortcut(lane, policies[i])
+		if err := d.post(lane, func(l *loop) { l.update(policies[i], next) }); err != nil {
 			return err
 		}
-		lane.policy = policies[i]
+		lane.policy, lane.shortcut = policies[i], next.Shortcut
 	}
 	return nil
 }

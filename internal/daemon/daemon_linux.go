@@ -59,11 +59,12 @@ type daemon struct {
 
 // lane is a direction that is shaped, as seen from outside its loop.
 type lane struct {
-	loop    *loop
-	port    *tun.Port
-	policy  *policy.Policy
-	sampler sampler
-	losses  lossLog
+	loop     *loop
+	port     *tun.Port
+	policy   *policy.Policy
+	shortcut *tun.Shortcut
+	sampler  sampler
+	losses   lossLog
 }
 
 // Run shapes until ctx ends, then sends on what is queued and leaves the host as it was.
@@ -149,7 +150,9 @@ func (d *daemon) startLoops(policies []*policy.Policy, running *sync.WaitGroup) 
 		}
 		d.loops = append(d.loops, l)
 		if p != nil {
-			d.lanes = append(d.lanes, &lane{loop: l, port: port, policy: p, sampler: sampler{spare: newWindow(p)}})
+			lane := &lane{loop: l, port: port, policy: p, sampler: sampler{spare: newWindow(p)}}
+			l.shortcut = d.newShortcut(lane, p)
+			d.lanes, lane.shortcut = append(d.lanes, lane), l.shortcut.Shortcut
 		}
 		port.Beat()
 		running.Go(l.run)

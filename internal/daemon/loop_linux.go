@@ -30,6 +30,8 @@ type loop struct {
 	dryRun   bool
 	incoming *shaper.Packet // the buffer for the next read
 
+	shortcut, formerShortcut shortcut
+
 	window  *window
 	taps    []*tap
 	stopped bool
@@ -64,6 +66,7 @@ func (l *loop) run() {
 	runtime.LockOSThread()
 	sharpenTimer()
 	defer l.mailbox.close()
+	l.chooseShortcut()
 
 	for readable := true; !l.stopped; {
 		l.device.port.Beat()
@@ -158,15 +161,18 @@ func (l *loop) sendDue(now time.Duration) time.Duration {
 }
 
 // update changes the policy, and with it the numbers of the classes.
-func (l *loop) update(p *policy.Policy) {
+func (l *loop) update(p *policy.Policy, next shortcut) {
 	now := l.now()
 	l.sendDue(now)
+	l.countKept()
 	l.engine.Update(now, p)
 	l.window.renumber(l.policy, p)
+	l.formerShortcut, l.shortcut = l.shortcut.renumbered(l.policy, p), next
 	l.policy, l.rhythm = p, rhythmFor(p)
 	for _, t := range l.taps {
 		t.follow(p)
 	}
+	l.chooseShortcut()
 }
 
 // stopShaping sends on all that is queued, and from then on only forwards.
@@ -185,11 +191,16 @@ func (l *loop) stopShaping() {
 
 // stop forwards what was steered before steering was paused, and ends the loop.
 func (l *loop) stop() {
-	const longestDrain = 200 * time.Millisecond // a test interface has no pause, so its traffic may never end
+	l.drain()
+	l.stopped = true
+}
+
+// drain receives until the device is empty.
+func (l *loop) drain() {
+	const longestDrain = 200 * time.Millisecond // under a flood it never is
 	for deadline := l.now() + longestDrain; l.now() < deadline; {
-		if l.receive() == 0 {
+		if l.receive() < readBatch {
 			break
 		}
 	}
-	l.stopped = true
 }

@@ -45,6 +45,7 @@ type snapshot struct {
 }
 
 func (l *loop) snapshot() snapshot {
+	l.countKept()
 	now := l.now()
 	return snapshot{now, l.policy, l.engine.Stats(now), l.device.writeErrors}
 }

@@ -118,6 +118,7 @@ func (d *daemon) Capture(ctx context.Context, request control.CaptureRequest, se
 	}
 	defer lane.loop.mailbox.post(func(l *loop) { //nolint:errcheck // a loop that has stopped has no taps
 		l.taps = slices.DeleteFunc(l.taps, func(other *tap) bool { return other == t })
+		l.chooseShortcut()
 	})
 	for err = send(control.Record{Framing: t.framing}.AppendTo(nil)); err == nil; {
 		select {
@@ -153,6 +154,7 @@ func (d *daemon) addTap(request control.CaptureRequest) (*lane, *tap, error) {
 	err = d.post(lane, func(l *loop) {
 		if added = len(l.taps) < maxTaps; added {
 			t.started, t.framing, l.taps = l.started, l.framing, append(l.taps, t)
+			l.chooseShortcut()
 		}
 	})
 	if err == nil && !added {

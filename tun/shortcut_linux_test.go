@@ -1,0 +1,202 @@
+package tun
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cilium/ebpf"
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/layers"
+	"pgregory.net/rapid"
+
+	"sluice/internal/lab/labtest"
+	"sluice/internal/packet"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+// Few values make rules overlap often. The IPv6 addresses differ in each of their words.
+var (
+	someIPv4 = []string{"192.0.2.1", "192.0.2.2", "192.0.2.200", "203.0.113.1"}
+	someIPv6 = []string{"2001:db8::1", "2001:db8::ffff:0", "2001:db8::1:0:0", "2001:db8:1::", "2001:db8:ffff::5", "3fff::1"}
+)
+
+func drawItem(t *rapid.T, key string) string {
+	switch key {
+	case "src", "dst", "host":
+		family := rapid.SampledFrom([][]string{someIPv4, someIPv6}).Draw(t, "family")
+		low := rapid.IntRange(0, len(family)-1).Draw(t, "low")
+		if rapid.Bool().Draw(t, "range") {
+			return family[low] + "-" + rapid.SampledFrom(family[low:]).Draw(t, "high")
+		}
+		return fmt.Sprintf("%s/%d", family[low], rapid.IntRange(1, netip.MustParseAddr(family[low]).BitLen()).Draw(t, "bits"))
+	case "proto":
+		return rapid.SampledFrom([]string{"tcp", "udp", "icmp"}).Draw(t, "proto")
+	case "length":
+		return "0-500"
+	}
+	return rapid.SampledFrom([]string{"0", "1", "2", "1-2", "0-1"}).Draw(t, "number")
+}
+
+func drawClasses(t *rapid.T, table string, depth int) (text string) {
+	keys := rapid.SampledFrom([]string{"src", "dst", "host", "proto", "sport", "dport", "port", "dscp", "vlan", "length"})
+	for i := range rapid.IntRange(1, 3).Draw(t, "classes") {
+		var rules []string
+		for range rapid.IntRange(0, 2).Draw(t, "rules") {
+			var conditions []string
+			for _, key := range rapid.SliceOfNDistinct(keys, 1, 2, rapid.ID).Draw(t, "keys") {
+				conditions = append(conditions, fmt.Sprintf(`%s = "%s%s"`, key, rapid.SampledFrom([]string{"", "!"}).Draw(t, "negation"), drawItem(t, key)))
+			}
+			rules = append(rules, "{"+strings.Join(conditions, ", ")+"}")
+		}
+		text += fmt.Sprintf("[[%s]]\nname = 'c%d'\n", table, i)
+		if rules != nil {
+			text += "match = [" + strings.Join(rules, ", ") + "]\n"
+		}
+		switch kind := rapid.IntRange(0, 5).Draw(t, "kind"); {
+		case kind < 3:
+			text += "exempt = true\n"
+		case kind == 3:
+			text += "exempt = true\nset_dscp = 'EF'\n"
+		case kind == 4 && depth > 0:
+			text += drawClasses(t, table+".class", depth-1)
+		}
+	}
+	return text
+}
+
+// drawFrame returns a TCP or UDP frame, and the payload of its segments if it is a super-packet.
+func drawFrame(t *rapid.T) (frame []byte, segmentBytes int) {
+	small := func(name string) uint8 { return rapid.Uint8Range(0, 3).Draw(t, name) }
+	var transport gopacket.SerializableLayer = &layers.UDP{SrcPort: layers.UDPPort(small("sport")), DstPort: layers.UDPPort(small("dport"))}
+	proto := layers.IPProtocolUDP
+	if rapid.Bool().Draw(t, "tcp") {
+		options := slices.Repeat([]layers.TCPOption{{OptionType: layers.TCPOptionKindNop}}, 4*int(small("options")))
+		proto, transport = layers.IPProtocolTCP, &layers.TCP{SrcPort: layers.TCPPort(small("sport")), DstPort: layers.TCPPort(small("dport")), Options: options}
+	}
+	address := func(among []string) []byte {
+		return netip.MustParseAddr(rapid.SampledFrom(among).Draw(t, "address")).AsSlice()
+	}
+	link, class := &layers.Ethernet{SrcMAC: testSource, DstMAC: strangeMAC, EthernetType: layers.EthernetTypeIPv4}, small("dscp")<<2|small("ecn")
+	var ip gopacket.SerializableLayer = &layers.IPv4{Version: 4, TOS: class, Flags: layers.IPv4DontFragment, Protocol: proto, SrcIP: address(someIPv4), DstIP: address(someIPv4)}
+	if rapid.Bool().Draw(t, "ipv6") {
+		link.EthernetType, ip = layers.EthernetTypeIPv6, &layers.IPv6{Version: 6, TrafficClass: class, FlowLabel: 0xfffff, NextHeader: proto, SrcIP: address(someIPv6), DstIP: address(someIPv6)}
+	}
+	segmentBytes = rapid.SampledFrom([]int{0, 100, 500}).Draw(t, "segment")
+	payload := make([]byte, rapid.SampledFrom([]int{0, 1, 100, 101, 1000, 1399}).Draw(t, "payload"))
+	buffer := gopacket.NewSerializeBuffer()
+	if err := gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true}, link, ip, transport, gopacket.Payload(payload)); err != nil {
+		t.Fatal(err)
+	}
+	return buffer.Bytes(), segmentBytes
+}
+
+// viaEngine returns what the daemon would make of the frame.
+func viaEngine(p *policy.Policy, frame []byte, segmentBytes int) *shaper.Packet {
+	virtio := make([]byte, packet.VirtioBytes)
+	if segmentBytes > 0 {
+		var h packet.Header
+		h.Parse(frame, packet.Ethernet, 0)
+		const tcp, udp = 1, 5
+		virtio[1] = map[uint8]byte{packet.ProtoTCP: tcp, packet.ProtoUDP: udp}[h.Proto]
+		binary.NativeEndian.PutUint16(virtio[4:], uint16(segmentBytes))
+	}
+	offered := &shaper.Packet{Data: append(virtio, frame...), Framing: packet.VirtioEthernet}
+	shaper.New(p, shaper.Options{}).Offer(0, offered)
+	return offered
+}
+
+func TestAShortcutKeepsAndCountsWhatTheEngineWouldExempt(t *testing.T) {
+	labtest.NeedRoot(t)
+	var undo undoList
+	defer func() { labtest.Check(t, undo.run()) }()
+	port := &Port{Ethernet: true, board: labtest.Must(newSwitchboard(&undo))(t)}
+	keptFrames := 0
+	rapid.Check(t, func(r *rapid.T) {
+		overhead := rapid.SampledFrom([]string{"none", "ethernet", "pppoe-llcsnap", "pppoe-ptm"}).Draw(r, "overhead")
+		text := fmt.Sprintf("[egress]\nrate = '1gbit'\noverhead = '%s'\n%s", overhead, drawClasses(r, "egress.class", 2))
+		p := labtest.Must(labtest.Must(policy.Parse("test.toml", []byte(text)))(t).Resolve(policy.Egress, 1500))(t)
+		sieve := p.Sieve()
+		shortcut := labtest.Must(port.NewShortcut(sieve, nil))(t)
+		var program *ebpf.Program
+		if shortcut != nil {
+			labtest.Check(t, port.board.shortcuts.Lookup(shortcut.slot, &program))
+			defer func() { _ = program.Close() }()
+		}
+
+		for range 30 {
+			frame, segmentBytes := drawFrame(r)
+			damaged := rapid.IntRange(0, 3).Draw(r, "damage") == 0
+			if damaged {
+				frame[rapid.IntRange(12, 47).Draw(r, "at")] = rapid.Byte().Draw(r, "byte")
+			}
+			if shortcut != nil {
+				context := make([]byte, skbSegmentBytes+4)
+				binary.NativeEndian.PutUint32(context[skbSegmentBytes:], uint32(segmentBytes))
+				labtest.Must(program.Run(&ebpf.RunOptions{Data: frame, Context: context}))(t)
+			}
+			want, kept := viaEngine(p, frame, segmentBytes), false
+			exempt := p.Classes[want.Class].Exempt && !p.Classes[want.Class].Rewrite
+			shortcut.Collect(func(class int, packets, bytes int64) {
+				if packets == 0 {
+					return
+				}
+				kept = true
+				keptFrames++
+				if class = sieve.Classes[class]; !exempt || class != want.Class || int(packets) != want.Segments || int(bytes) != want.Cost {
+					r.Fatalf("%s\n%x\nwas kept as %d packets and %d bytes of class %d; the engine has %+v", text, frame, packets, bytes, class, want)
+				}
+			})
+			if exempt && !kept && !damaged && !strings.Contains(text, "length") {
+				r.Fatalf("%s\n%x\nis exempt, but was left to the engine", text, frame)
+			}
+		}
+	})
+	if keptFrames == 0 {
+		t.Error("no frame was kept")
+	}
+}
+
+func TestTheLargestSieveLoadsAndALargerOneIsLeftOut(t *testing.T) {
+	labtest.NeedRoot(t)
+	var undo undoList
+	defer func() { labtest.Check(t, undo.run()) }()
+	port := &Port{board: labtest.Must(newSwitchboard(&undo))(t)}
+	for ports, want := range map[int]bool{255: true, 256: false} {
+		var list []string
+		for i := range ports {
+			list = append(list, fmt.Sprint(2*i))
+		}
+		text := "[egress]\nrate = '1mbit'\n[[egress.class]]\nname = 'many'\nexempt = true\nmatch = { port = [" + strings.Join(list, ",") + "] }"
+		p := labtest.Must(labtest.Must(policy.Parse("test.toml", []byte(text)))(t).Resolve(policy.Egress, 65535))(t)
+		if shortcut, err := port.NewShortcut(p.Sieve(), nil); err != nil || (shortcut != nil) != want {
+			t.Errorf("%d ports give the shortcut %v and the error %v", ports, shortcut, err)
+		}
+	}
+}
+
+func TestAShortcutSeesTheVLANTag(t *testing.T) {
+	eachHook(t, func(t *testing.T, place hookFunc) {
+		a, b := newWiredHosts(t)
+		r := startRelay(t, a.mustAttach("eth0", both, place))
+		text := "[ingress]\nrate = '1mbit'\n[[ingress.class]]\nname = 'lan'\nexempt = true\nmatch = { vlan = 42 }"
+		p := labtest.Must(labtest.Must(policy.Parse("test.toml", []byte(text)))(t).Resolve(policy.Ingress, 1500))(t)
+		shortcut := labtest.Must(r.Port(Ingress).NewShortcut(p.Sieve(), nil))(t)
+		r.Port(Ingress).Use(shortcut)
+
+		datagram := append([]byte{8, 0, 0x45, 0, 0, 100, 0, 0, 0, 0, 64, 17}, make([]byte, 90)...)
+		sender := b.tap("eth0", 0)
+		for _, tag := range [][]byte{nil, {0x81, 0, 0, 43}, {0x81, 0, 0, 42}, {0x81, 0, 0xa0, 42}} {
+			sender.send(slices.Concat([]byte(strangeMAC), testSource, tag, datagram))
+		}
+		var keptBytes int64
+		eventually(t, "two frames are kept", func() bool {
+			shortcut.Collect(func(_ int, _, bytes int64) { keptBytes += bytes })
+			return keptBytes == 200
+		})
+	})
+}
