@@ -26,6 +26,10 @@ func (set addressSet) reaches(prefix netip.Prefix) bool {
 	return set.isAll() || set.only.OverlapsPrefix(prefix)
 }
 
+func (set addressSet) overlaps(other addressSet) bool {
+	return set.isAll() || other.isAll() || set.only.Overlaps(other.only)
+}
+
 func (set addressSet) covers(other addressSet) bool {
 	if set.isAll() || other.isAll() {
 		return set.isAll()

@@ -208,3 +208,29 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestAnInheritedLimitKeepsItsUnit(t *testing.T) {
+	for keys, want := range map[string]Size{
+		`rate = "10000pps", limit = 100, class = [{ name = "a", rate = "10mbit" }]`:   {100, true},
+		`rate = "100mbit", limit = 300000, class = [{ name = "a", rate = "100pps" }]`: {300000, false},
+		`rate = "100mbit", limit = "1s", class = [{ name = "a", rate = "100pps" }]`:   {100, true},
+	} {
+		if got := mustResolve(t, "egress = {"+keys+"}").Classes[1].Limit; got != want {
+			t.Errorf("%s: the class's limit is %v, want %v", keys, got, want)
+		}
+	}
+}
+
+func TestUnusualButSoundSettingsDrawNoWarning(t *testing.T) {
+	for _, keys := range []string{
+		`pace = "100mbit", class = [{ name = "a", rate = "10mbit", exceed = "mark", guarantee = "20mbit" }]`,
+		`pace = "100mbit", rate = "5mbit", each = "src", exceed = "drop", class = [{ name = "a", guarantee = "20mbit" }]`,
+		`rate = "1mbit", meter = "srtcm", excess_burst = 0`,
+		`rate = "1mbit", colour_aware = false`,
+	} {
+		p := mustResolve(t, "egress = {"+keys+"}")
+		if live, err := p.CheckLive(); err != nil || len(live)+len(p.Warnings) > 0 {
+			t.Errorf("%s: %v, %v, %v", keys, err, live, p.Warnings)
+		}
+	}
+}

@@ -1,11 +1,30 @@
 package policy
 
+const noQueueAbove = "has no effect, because no queue forms above this class; give its parent a pace, or a rate with exceed set to queue"
+
+// capacity is the most that a class's own settings let it send, or zero. A meter
+// that lets excess through, or has a copy for each address, sets no such bound.
+func (r *resolver) capacity(class *Class) Rate {
+	if class.Each == Neither && (class.Waits || class.Actions[Yellow].Drop && class.Actions[Red].Drop) {
+		return r.slower(class.Pace, class.Meter.Rate)
+	}
+	return class.Pace
+}
+
+func (r *resolver) warnOfIdleShares(s *section, from inheritance) {
+	for _, key := range []string{"priority", "weight"} {
+		if given, ok := s.settings[key]; ok && from.drain.IsZero() {
+			r.warn(given.errorf(noQueueAbove))
+		}
+	}
+}
+
 // checkGuarantees refuses guarantees that the class above them cannot keep.
 // It takes what that class passed down to its children.
 func (r *resolver) checkGuarantees(down inheritance) {
 	parent := &r.Classes[down.parent]
-	capacity, capacityKind := down.ceiling, "rate"
-	if parent.Meter.Rate.IsZero() && parent.Pace.IsZero() && !parent.Guarantee.IsZero() {
+	capacity, capacityKind := down.capacity, "rate"
+	if r.capacity(parent).IsZero() && !parent.Guarantee.IsZero() {
 		capacity, capacityKind = parent.Guarantee, "guarantee"
 	}
 	// Percentages are rounded to whole bits a second, which must not make 100% too much.
@@ -19,11 +38,7 @@ func (r *resolver) checkGuarantees(down inheritance) {
 			continue
 		}
 		last = child.source.settings["guarantee"]
-		ceiling := child.Pace
-		if child.Each == Neither {
-			ceiling = r.slower(ceiling, child.Meter.Rate)
-		}
-		if !ceiling.IsZero() && r.bitsPerSecond(child.Guarantee) > r.bitsPerSecond(ceiling) {
+		if ceiling := r.capacity(child); !ceiling.IsZero() && r.bitsPerSecond(child.Guarantee) > r.bitsPerSecond(ceiling) {
 			r.fail(last.errorf("%v is more than the class may send; use %v or less", child.Guarantee, ceiling))
 		}
 		promised += r.bitsPerSecond(child.Guarantee)
@@ -35,7 +50,7 @@ func (r *resolver) checkGuarantees(down inheritance) {
 	switch {
 	case promised == 0:
 	case down.drain.IsZero():
-		r.warn(last.errorf("has no effect, because no queue forms above this class; give its parent a pace, or a rate with exceed set to queue"))
+		r.warn(last.errorf(noQueueAbove))
 	case parent.Parent >= 0 && !r.Classes[parent.Parent].Drain.IsZero() && promised > r.bitsPerSecond(parent.Guarantee)+slack:
 		r.warn(last.errorf("holds only within what class %q gets; give that class a guarantee of %v too", parent.Name, BitsPerSecond(int64(promised))))
 	}

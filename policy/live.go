@@ -19,7 +19,7 @@ func (p *Policy) CheckLive() (warnings []string, err error) {
 			key   string
 			burst int64
 		}{{"burst", meter.Burst}, {"excess_burst", meter.ExcessBurst}} {
-			if given, ok := settings[bucket.key]; ok && bucket.burst < least.Count {
+			if given, ok := settings[bucket.key]; ok && bucket.burst > 0 && bucket.burst < least.Count {
 				return nil, given.errorf("%v cannot hold one full packet at an MTU of %d; use %v or more", Size{Count: bucket.burst}, p.MTU, least)
 			}
 		}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -53,6 +54,8 @@ type resolver struct {
 	*Policy
 	children [][]int // of each class, in the order that they are tried
 	err      error
+
+	comparedItems int // by the search for classes that can never match
 }
 
 // inheritance is what a class takes from those above it.
@@ -61,9 +64,11 @@ type inheritance struct {
 	depth    int
 	ceiling  Rate // the slowest rate or pace
 	drain    Rate // the slowest that packets wait for
+	capacity Rate // the slowest that all packets together cannot exceed
 	fair     bool
 	fairness Side
 	limit    *setting
+	limitAt  Rate // in force where the limit was written, which gives a bare number its unit
 	rewrite  bool
 	dscp     DSCP
 }
@@ -150,6 +155,8 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 	read(r, s, "priority", &class.Priority, between(0, lowestPriority))
 	read(r, s, "weight", &class.Weight, between(1, maxWeight))
 
+	r.warnOfIdleShares(s, from)
+
 	down := r.inherit(s, &class, from)
 	class.Fair, class.Fairness, class.Drain = down.fair, down.fairness, down.drain
 	class.Rewrite, class.DSCP = down.rewrite, down.dscp
@@ -170,6 +177,7 @@ func (r *resolver) inherit(s *section, class *Class, from inheritance) inheritan
 	down := from
 	down.parent, down.depth = len(r.Classes), from.depth+1
 	down.ceiling = r.slower(from.ceiling, r.slower(class.Meter.Rate, class.Pace))
+	down.capacity = r.slower(from.capacity, r.capacity(class))
 	down.drain = r.slower(from.drain, class.Pace)
 	if class.Waits {
 		down.drain = r.slower(down.drain, class.Meter.Rate)
@@ -180,7 +188,7 @@ func (r *resolver) inherit(s *section, class *Class, from inheritance) inheritan
 		down.rewrite = true
 	}
 	if limit, ok := s.settings["limit"]; ok {
-		down.limit = &limit
+		down.limit, down.limitAt = &limit, cmp.Or(down.drain, down.ceiling)
 	}
 	return down
 }
@@ -189,7 +197,11 @@ func (r *resolver) limit(down inheritance) Size {
 	if down.limit == nil {
 		return Size{max(down.drain.Over(defaultLimitTime), r.packets(defaultLimitPackets, down.drain)), down.drain.Packets}
 	}
-	limit, err := ParseSize(down.limit.text(), down.drain)
+	at := down.drain
+	if _, unit, _ := splitQuantity(down.limit.text()); unit == "" {
+		at = down.limitAt
+	}
+	limit, err := ParseSize(down.limit.text(), at)
 	if err != nil {
 		r.fail(down.limit.errorf("%w", err))
 	}

@@ -42,10 +42,14 @@ func (r *resolver) readMeter(s *section, class *Class, ceiling Rate) {
 		burstTime = waitingBurstTime
 	}
 	meter.Burst = r.burst(s, "burst", meter.Rate, burstTime)
+	onlyThreeColour := []string{"excess_rate", "excess_burst", "yellow", "red"}
+	if read(r, s, "colour_aware", &meter.ColourAware, parseSwitch); meter.ColourAware {
+		onlyThreeColour = append(onlyThreeColour, "colour_aware")
+	}
 	if meter.Kind.ThreeColour() {
 		r.readExcess(s, meter, ceiling)
 	} else {
-		r.refuse(s, fmt.Sprintf("is for the meters srtcm, trtcm and rfc4115, not %v", meter.Kind), "excess_rate", "excess_burst", "colour_aware", "yellow", "red")
+		r.refuse(s, fmt.Sprintf("is for the meters srtcm, trtcm and rfc4115, not %v", meter.Kind), onlyThreeColour...)
 	}
 }
 
@@ -89,10 +93,11 @@ func (r *resolver) burst(s *section, key string, rate Rate, usual time.Duration)
 }
 
 func (r *resolver) readExcess(s *section, meter *Meter, ceiling Rate) {
-	read(r, s, "colour_aware", &meter.ColourAware, parseSwitch)
 	if meter.Kind == SrTCM {
 		r.refuse(s, "srtcm has a single rate; use trtcm or rfc4115 for two", "excess_rate")
-		meter.ExcessBurst = r.burst(s, "excess_burst", meter.Rate, policingBurstTime)
+		if s.settings["excess_burst"].text() != "0" { // which RFC 2697 allows, for no yellow
+			meter.ExcessBurst = r.burst(s, "excess_burst", meter.Rate, policingBurstTime)
+		}
 		return
 	}
 	switch {

@@ -28,6 +28,7 @@ type rule struct {
 	dscp         numberSet
 	vlan         numberSet
 	length       numberSet
+	items        int // in all of its lists
 }
 
 func (r *rule) matches(t *Traits) bool {
@@ -45,6 +46,7 @@ func (r *resolver) readMatch(s *section, class *Class) {
 		for _, key := range matchKeys {
 			if condition, ok := conditions[key]; ok {
 				r.fail(parsed.add(condition))
+				parsed.items += strings.Count(condition.text(), ",") + 1
 			}
 		}
 		class.rules = append(class.rules, parsed)

@@ -5,8 +5,12 @@ import (
 	"slices"
 )
 
-// maxCompared bounds the earlier rules that each rule is compared with, so that a huge file loads in linear time.
-const maxCompared = 256
+// So that a huge file loads in linear time, each rule is compared with only so many
+// earlier ones, and comparing ends after so many pairs of their items in all.
+const (
+	maxCompared      = 256
+	maxComparedItems = 10_000_000
+)
 
 // warnUnreachable warns of each child of the class that no packet can reach.
 func (r *resolver) warnUnreachable(parent int, m *matcher) {
@@ -39,18 +43,32 @@ func (r *resolver) whyUnreachable(index int, own *rule, m *matcher) string {
 	if own.isImpossible() {
 		return "no packet can meet all of its conditions"
 	}
+	if r.comparedItems > maxComparedItems {
+		return ""
+	}
+	anyOf := func(rules []*rule, holds func(*rule) bool) bool {
+		return slices.ContainsFunc(rules, func(other *rule) bool {
+			r.comparedItems += (own.items + 1) * (other.items + 1)
+			return holds(other)
+		})
+	}
 	for above := r.Classes[index].Parent; above > 0; above = r.Classes[above].Parent {
 		rules := r.Classes[above].effectiveRules()
-		if len(rules) <= maxCompared && !slices.ContainsFunc(rules, own.overlaps) {
+		if len(rules) <= maxCompared && !anyOf(rules, own.overlaps) {
 			return fmt.Sprintf("its conditions contradict those of %q above it", r.Classes[above].Name)
 		}
 	}
 	for _, list := range m.listsThatMayCover(own) {
 		for ; list != nil; list = list.wider {
+			previous := int32(0)
 			for c, compared := list, 0; c != nil && int(c.class) < index && compared < maxCompared; c, compared = c.next, compared+1 {
+				if c.class == previous {
+					continue
+				}
+				previous = c.class
 				earlier := &r.Classes[c.class]
 				rules := earlier.effectiveRules()
-				if slices.ContainsFunc(rules[:min(len(rules), maxCompared)], own.isCoveredBy) {
+				if anyOf(rules[:min(len(rules), maxCompared)], own.isCoveredBy) {
 					return fmt.Sprintf("%q on line %d takes its packets first; put the narrower class before the wider", earlier.Name, earlier.source.at.line)
 				}
 			}
@@ -86,12 +104,12 @@ func (r *rule) isImpossible() bool {
 // overlaps may say yes wrongly, but never no.
 func (r *rule) overlaps(other *rule) bool {
 	both := rule{
-		src: r.src.intersect(other.src), dst: r.dst.intersect(other.dst), host: r.host,
+		src: r.src, dst: r.dst, host: r.host,
 		sport: r.sport.intersect(other.sport), dport: r.dport.intersect(other.dport), port: r.port,
 		proto: r.proto.intersect(other.proto), dscp: r.dscp.intersect(other.dscp),
 		vlan: r.vlan.intersect(other.vlan), length: r.length.intersect(other.length),
 	}
-	return !both.isImpossible()
+	return r.src.overlaps(other.src) && r.dst.overlaps(other.dst) && !both.isImpossible()
 }
 
 // isCoveredBy may say no wrongly, but never yes.

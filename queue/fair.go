@@ -22,6 +22,9 @@ type Fair struct {
 // NewFair returns an empty queue that keeps its flows in the table.
 func NewFair(table *Flows, tuning Tuning) *Fair { return &Fair{table: table, tuning: tuning} }
 
+// Retune changes the tuning of an empty queue, which keeps the memory that it has.
+func (q *Fair) Retune(tuning Tuning) { q.tuning = tuning }
+
 // Push adds an item, which is the queue's until all of it has been removed.
 // The keys are salted hashes, and must differ from those of the table's other
 // queues. Push reports whether the item may have become the head.
@@ -39,12 +42,12 @@ func (q *Fair) Push(item *Item, flowKey, hostKey uint64) bool {
 	item.flow = f
 	q.add(item, &f.items)
 
-	h := f.host
-	if f.backlogBytes += item.Load.Bytes; f.backlogBytes > f.rankedBytes {
+	h, bytes := f.host, q.tuning.weigh(item.Load)
+	if f.backlogBytes += bytes; f.backlogBytes > f.rankedBytes {
 		f.rankedBytes = f.backlogBytes
 		h.ranked.Set(&f.rank, -f.rankedBytes)
 	}
-	if h.backlogBytes += item.Load.Bytes; h.backlogBytes > h.rankedBytes {
+	if h.backlogBytes += bytes; h.backlogBytes > h.rankedBytes {
 		h.rankedBytes = h.backlogBytes
 		q.ranked.Set(&h.rank, -h.rankedBytes)
 	}
@@ -99,7 +102,7 @@ func (q *Fair) Head() *Item {
 // Judge returns the signal for the head. Call it once for each packet, when it could leave.
 func (q *Fair) Judge(head *Item, now time.Duration) Signal {
 	f, tuning := head.flow, &q.tuning
-	behindBytes := f.backlogBytes - min(head.Load.Bytes, tuning.mtuBytes)
+	behindBytes := f.backlogBytes - min(tuning.weigh(head.Load), tuning.mtuBytes)
 	standing := now-head.Arrival >= tuning.target && behindBytes > tuning.mtuBytes
 	congested := f.codel.judge(now, standing, tuning.interval)
 	switch {
@@ -115,9 +118,9 @@ func (q *Fair) Judge(head *Item, now time.Duration) Signal {
 
 // Send is Remove for what leaves on the link, and so uses up its flow's turn.
 func (q *Fair) Send(item *Item, part Load) {
-	f := item.flow
-	f.creditBytes -= part.Bytes
-	f.host.creditBytes -= part.Bytes
+	f, bytes := item.flow, q.tuning.weigh(part)
+	f.creditBytes -= bytes
+	f.host.creditBytes -= bytes
 	q.remove(item, part, q.table.lingering < maxLingering)
 }
 
@@ -126,9 +129,9 @@ func (q *Fair) Send(item *Item, part Load) {
 func (q *Fair) Remove(item *Item, part Load) { q.remove(item, part, false) }
 
 func (q *Fair) remove(item *Item, part Load, mayLinger bool) {
-	f := item.flow
-	f.backlogBytes -= part.Bytes
-	f.host.backlogBytes -= part.Bytes
+	f, bytes := item.flow, q.tuning.weigh(part)
+	f.backlogBytes -= bytes
+	f.host.backlogBytes -= bytes
 	q.take(item, part, &f.items)
 	if !f.items.Empty() {
 		return

@@ -7,6 +7,7 @@ type Tuning struct {
 	target, interval time.Duration
 	quantumBytes     int64
 	mtuBytes         int64
+	byPackets        bool
 }
 
 // Tune follows Linux's CAKE: on a slow link, one packet's time must not count as
@@ -33,4 +34,17 @@ func Tune(bytesPerSecond float64, mtuBytes, pieceBytes int64) Tuning {
 		quantumBytes: quantum,
 		mtuBytes:     mtuBytes,
 	}
+}
+
+// ByPackets returns the tuning for a rate that counts packets: each weighs as much as a full one.
+func (t Tuning) ByPackets() Tuning {
+	t.byPackets = true
+	return t
+}
+
+func (t *Tuning) weigh(load Load) (bytes int64) {
+	if t.byPackets {
+		return load.Packets * t.mtuBytes
+	}
+	return load.Bytes
 }

@@ -33,6 +33,8 @@ type addressTable struct {
 	idle  container.List[address] // least recently used first
 	busy  container.List[address] // those with a node
 	spare container.List[address]
+
+	spareNodes [2][]*node // with a FIFO, and with a fair queue
 }
 
 // findAddress returns the copy of the class's meter that the packet must pass.
@@ -40,6 +42,10 @@ func (s *Shaper) findAddress(c *class, p *Packet) *address {
 	src, dst := p.addressKeys()
 	key, table := mix(pickSide(c.each, src, dst), c.key), &s.addresses
 	if a := table.byKey.Find(key); a != nil {
+		// When it was forgotten must not decide whether it starts afresh.
+		if c.meter.startEmpty && a.node == nil && s.isExpired(a) {
+			c.meter.start(&a.level, s.now, &s.admissions)
+		}
 		if a.usedAt = s.now; a.node == nil {
 			table.idle.MoveToBack(&a.age)
 		}
@@ -67,18 +73,19 @@ func (s *Shaper) findAddress(c *class, p *Packet) *address {
 
 // expireAddresses forgets up to most of the addresses whose buckets no longer matter.
 func (s *Shaper) expireAddresses(most int) {
-	for ; most > 0 && !s.addresses.idle.Empty(); most-- {
-		a := s.addresses.idle.Front()
-		m, idleFor := &a.class.meter, s.now-a.usedAt
-		// One that was used just now may be about to pay for the packet in hand.
-		if idleFor == 0 || m.startEmpty && idleFor < emptyStartRetention {
-			return
-		}
-		if m.refill(&a.level, s.now, &s.admissions); !m.isFull(&a.level) {
-			return
-		}
-		s.forget(a)
+	for idle := &s.addresses.idle; most > 0 && !idle.Empty() && s.isExpired(idle.Front()); most-- {
+		s.forget(idle.Front())
 	}
+}
+
+func (s *Shaper) isExpired(a *address) bool {
+	m, idleFor := &a.class.meter, s.now-a.usedAt
+	// One that was used just now may be about to pay for the packet in hand.
+	if idleFor == 0 || m.startEmpty && idleFor < emptyStartRetention {
+		return false
+	}
+	m.refill(&a.level, s.now, &s.admissions)
+	return m.isFull(&a.level)
 }
 
 func (s *Shaper) forget(a *address) {
@@ -103,10 +110,14 @@ func (s *Shaper) addressLeaf(c *class, p *Packet) *node {
 	if a.node != nil {
 		return a.node
 	}
-	if last := len(c.spare) - 1; last >= 0 {
-		a.node, c.spare = c.spare[last], c.spare[:last]
+	spare := s.addresses.spareNodesFor(c)
+	if last := len(*spare) - 1; last >= 0 {
+		a.node, *spare = (*spare)[last], (*spare)[:last]
 	} else {
-		a.node = &node{parent: &c.node}
+		a.node = new(node)
+	}
+	if a.node.class != c {
+		a.node.parent = &c.node
 		a.node.init(c, 0, 1)
 		s.giveQueue(a.node)
 	}
@@ -114,6 +125,13 @@ func (s *Shaper) addressLeaf(c *class, p *Packet) *node {
 	s.addresses.idle.Remove(&a.age)
 	s.addresses.busy.PushBack(&a.age)
 	return a.node
+}
+
+func (t *addressTable) spareNodesFor(c *class) *[]*node {
+	if c.asked.Fair {
+		return &t.spareNodes[1]
+	}
+	return &t.spareNodes[0]
 }
 
 // releaseIfIdle takes back an address's node once none of its packets wait.
@@ -126,7 +144,8 @@ func (s *Shaper) releaseIfIdle(leaf *node) {
 func (s *Shaper) releaseAddressLeaf(leaf *node) {
 	if a := leaf.address; !leaf.ready && !leaf.sleep.Held() {
 		a.node, a.usedAt, leaf.address = nil, s.now, nil
-		leaf.class.spare = append(leaf.class.spare, leaf)
+		spare := s.addresses.spareNodesFor(leaf.class)
+		*spare = append(*spare, leaf)
 		s.addresses.busy.Remove(&a.age)
 		s.addresses.idle.PushBack(&a.age)
 	}

@@ -26,10 +26,9 @@ func (s *Shaper) admit(c *class, p *Packet) {
 
 // admitAtTail queues or drops the first segments of an arrival, and returns the rest.
 func (s *Shaper) admitAtTail(leaf *node, p *Packet) (rest *Packet) {
-	capacity := s.capacity(leaf, p)
-	count := leaf.roomFor(p, capacity)
+	count := leaf.roomFor(p)
 	if count < p.item.Load.Packets && !p.item.Expendable {
-		count = s.evictFor(leaf, p, capacity)
+		count = s.evictFor(leaf, p)
 	}
 	if count > 0 {
 		p, rest = s.splitFront(p, count)
@@ -44,24 +43,24 @@ func (s *Shaper) admitAtTail(leaf *node, p *Packet) (rest *Packet) {
 }
 
 // roomFor returns how many segments can join the queue as it is. An empty queue admits any one.
-func (n *node) roomFor(p *Packet, capacity queue.Load) int64 {
+func (n *node) roomFor(p *Packet) int64 {
 	waiting, _ := n.backlog()
-	return roomBeside(waiting, p, capacity)
+	return roomBeside(waiting, p, n.class.limit)
 }
 
 func roomBeside(waiting queue.Load, p *Packet, capacity queue.Load) int64 {
 	count := p.segmentsWithin(capacity.Minus(waiting))
-	if waiting.Packets == 0 && capacity.Packets > 0 {
+	if waiting.Packets == 0 {
 		return max(count, 1)
 	}
 	return count
 }
 
 // evictFor gives up marked packets, newest first, if that makes room, and returns how many segments then fit.
-func (s *Shaper) evictFor(leaf *node, p *Packet, capacity queue.Load) int64 {
+func (s *Shaper) evictFor(leaf *node, p *Packet) int64 {
 	waiting, expendable := leaf.backlog()
-	count := roomBeside(waiting.Minus(expendable), p, capacity)
-	for leaf.roomFor(p, capacity) < count {
+	count := roomBeside(waiting.Minus(expendable), p, leaf.class.limit)
+	for leaf.roomFor(p) < count {
 		s.evict(leaf)
 	}
 	return count
@@ -75,15 +74,15 @@ func (s *Shaper) evict(leaf *node) {
 
 // admitFairly always admits the packet, and then takes any excess from the marked and from the largest backlog.
 func (s *Shaper) admitFairly(leaf *node, p *Packet) {
-	capacity := s.capacity(leaf, p)
 	// A queue that a reload has left over its limit drains; it is not cut down.
 	before, _ := leaf.backlog()
-	capacity = queue.Load{Bytes: max(capacity.Bytes, before.Bytes), Packets: max(capacity.Packets, before.Packets)}
+	limit := leaf.class.limit
+	capacity := queue.Load{Bytes: max(limit.Bytes, before.Bytes), Packets: max(limit.Packets, before.Packets)}
 	s.push(leaf, p)
 	s.advance(s.now)
 	for {
 		waiting, expendable := leaf.backlog()
-		if fits(waiting, capacity) || waiting.Packets == 1 && capacity.Packets > 0 {
+		if fits(waiting, capacity) || waiting.Packets == 1 {
 			break
 		}
 		if expendable.Packets > 0 {
@@ -93,16 +92,6 @@ func (s *Shaper) admitFairly(leaf *node, p *Packet) {
 			s.discard(leaf, victim, s.cutFront(victim, 1), QueueFull)
 		}
 	}
-}
-
-// capacity is the leaf's limit, or what it holds now if memory is short and its class has more than its part.
-func (s *Shaper) capacity(leaf *node, p *Packet) queue.Load {
-	c, needed := leaf.class, s.waitingBytes+p.footprint()
-	if needed <= s.memoryBudget || needed <= s.memoryBudget+s.memoryBudget/4 && c.heldBytes*s.busyClasses < s.waitingBytes {
-		return c.limit
-	}
-	waiting, _ := leaf.backlog()
-	return queue.Load{Bytes: min(c.limit.Bytes, waiting.Bytes), Packets: min(c.limit.Packets, waiting.Packets)}
 }
 
 // push puts a packet in the leaf's queue, whatever its limit.
@@ -116,13 +105,8 @@ func (s *Shaper) push(leaf *node, p *Packet) {
 		mayBeHead = leaf.fifo.Head() == nil
 		leaf.fifo.Push(&p.item)
 	}
-	c := leaf.class
-	if c.waiting.Packets == 0 {
-		s.busyClasses++
-	}
-	c.waiting = c.waiting.Plus(p.item.Load)
-	c.heldBytes += p.footprint()
-	s.waitingBytes += p.footprint()
+	leaf.class.waiting = leaf.class.waiting.Plus(p.item.Load)
+	s.hold(leaf, p.footprint())
 	if mayBeHead {
 		s.rouse(leaf)
 	}
@@ -139,13 +123,9 @@ func (s *Shaper) pull(leaf *node, from, piece *Packet, sent bool) {
 	default:
 		leaf.fair.Remove(&from.item, load)
 	}
-	c := leaf.class
-	if c.waiting = c.waiting.Minus(load); c.waiting.Packets == 0 {
-		s.busyClasses--
-	}
+	leaf.class.waiting = leaf.class.waiting.Minus(load)
 	if piece == from {
-		c.heldBytes -= from.footprint()
-		s.waitingBytes -= from.footprint()
+		s.hold(leaf, -from.footprint())
 	}
 }
 

@@ -15,8 +15,7 @@ const (
 	pieceTime     = 550 * time.Microsecond
 	maxPieceBytes = 96 << 10 // more than any super-packet costs with its headers
 
-	leastMemoryBudget = 24 << 20
-	guaranteeSlack    = 10 * time.Millisecond
+	guaranteeSlack = 10 * time.Millisecond
 )
 
 var unlimited = queue.Load{Bytes: math.MaxInt64 / 2, Packets: math.MaxInt64 / 2}
@@ -24,14 +23,13 @@ var unlimited = queue.Load{Bytes: math.MaxInt64 / 2, Packets: math.MaxInt64 / 2}
 // class is a policy's class, made ready to run.
 type class struct {
 	// For leaves.
-	policers  []*class // itself and those above it that meter on arrival, from the leaf up
-	queues    bool     // something can make its packets wait
-	rewrites  bool
-	fairness  policy.Side
-	limit     queue.Load
-	piece     queue.Load // the most that leaves at once
-	heldBytes int64      // of memory, by its waiting packets
-	waiting   queue.Load
+	policers []*class // itself and those above it that meter on arrival, from the leaf up
+	queues   bool     // something can make its packets wait
+	rewrites bool
+	fairness policy.Side
+	limit    queue.Load
+	piece    queue.Load // the most that leaves at once
+	waiting  queue.Load
 
 	key   uint64 // salts the keys of its flows and addresses, and outlives a reload
 	each  policy.Side
@@ -43,12 +41,12 @@ type class struct {
 	asked     *policy.Class
 	tuning    queue.Tuning
 	addresses int
-	spare     []*node // for addresses whose packets wait
 }
 
 // install builds the classes of a policy, with empty queues.
 func (s *Shaper) install(p *policy.Policy) {
 	s.policy, s.overhead, s.classes = p, p.Overhead, make([]class, len(p.Classes))
+	s.addresses.spareNodes = [2][]*node{} // they would keep the old classes alive
 	fullPacket := int64(p.Overhead.Cost(p.MTU))
 	largestLimit := int64(0)
 	for i := range s.classes {
@@ -116,11 +114,17 @@ func (s *Shaper) installNode(c, parent *class, fullPacket int64) {
 	if c.queues {
 		c.tuning = queue.Tune(bytesPerSecond, fullPacket, min(c.piece.Bytes, int64(bytesPerSecond*pieceTime.Seconds())))
 	}
+	if asked.Drain.Packets {
+		c.tuning = c.tuning.ByPackets()
+	}
 	if asked.Leaf && !c.queuesByAddress() {
 		s.giveQueue(n)
 		return
 	}
 	n.children = &rota{slack: guaranteeSlack}
+	if asked.Drain.Packets {
+		n.children.packetBytes = fullPacket
+	}
 	if c.queues {
 		twoPackets := min(2*float64(fullPacket)/bytesPerSecond, time.Hour.Seconds())
 		n.children.slack = max(guaranteeSlack, time.Duration(twoPackets*float64(time.Second)))
@@ -128,7 +132,10 @@ func (s *Shaper) installNode(c, parent *class, fullPacket int64) {
 }
 
 func (s *Shaper) giveQueue(n *node) {
-	if c := n.class; c.queues && c.asked.Fair {
+	switch c := n.class; {
+	case n.fair != nil:
+		n.fair.Retune(c.tuning)
+	case c.queues && c.asked.Fair:
 		n.fair = queue.NewFair(&s.flows, c.tuning)
 	}
 }

@@ -2,7 +2,6 @@ package shaper
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -135,21 +134,25 @@ func TestHundredThousandAddressesAreAllHeldToTheirRate(t *testing.T) {
 	}
 }
 
-func TestFloodOfNewAddressesIsBoundedAndSparesOtherClasses(t *testing.T) {
-	for _, flooded := range []string{`each = "src", rate = "1kbit"`, `each = "src", rate = "1kbit", exceed = "mark"`, `limit = "8m"`} {
-		r := newRig(t, `pace = "10mbit", class = [{ name = "flooded", match = { dport = 1 }, %s }]`, flooded)
-		r.Shaper = New(r.policy, Options{BoundMemory: true})
-		for i := range uint32(200_000) {
-			r.offer(time.Duration(i)*time.Microsecond, spec{length: 48, host: 256 + i, port: 1})
-			if i%2000 == 0 { // 4 Mbit/s, which is within the other class's half
-				r.offer(r.time, spec{length: 1000, port: 2})
-			}
+func TestAPacketRateIsSharedByPackets(t *testing.T) {
+	for _, keys := range []string{`rate = "1000pps"`, `rate = "1000pps", class = [{ name = "small", match = { dport = 1 } }]`} {
+		r := newRig(t, "%s", keys)
+		r.load(5*time.Second, source{spec{length: 60, host: 1, port: 1}, 0.96}, source{spec{length: 1500, host: 2, port: 2}, 24})
+		within(t, keys+": small packets", r.mbit(time.Second, onPort(1)), 0.24, 0.02)
+		within(t, keys+": large packets", r.mbit(time.Second, onPort(2)), 6, 0.02)
+	}
+}
+
+func TestAnIdleAddressStartsEmptyAgainWhoeverAsksForStats(t *testing.T) {
+	for _, ask := range []bool{false, true} {
+		r := newRig(t, `rate = "1mbit", each = "src", start = "empty", exceed = "drop"`)
+		r.offer(0, spec{length: 1000})
+		if r.runUntil(100 * time.Second); ask {
+			r.Stats(r.time)
 		}
-		if held := r.addresses.byKey.Len(); held > maxAddresses || r.pool.totalBytes > leastMemoryBudget+1<<20 {
-			t.Errorf("%s: %d addresses and %d bytes of packets are held", flooded, held, r.pool.totalBytes)
-		}
-		if slices.ContainsFunc(r.finish(), func(f fate) bool { return f.port == 2 && f.verdict != Sent }) {
-			t.Errorf("%s: the flood cost another class a packet", flooded)
+		r.offer(101*time.Second, spec{length: 1000})
+		if got := r.finish()[1].verdict; got != Dropped {
+			t.Errorf("asked %v: the packet was %v", ask, got)
 		}
 	}
 }

@@ -181,6 +181,10 @@ func (m *meter) adopt(l *level, from *meter, now time.Duration, spare *admission
 		return
 	}
 	spent := m.committed.convert(l.spent, &from.committed)
+	if m.kind == policy.SlidingWindow && from.kind == m.kind && from.perPacket == m.perPacket {
+		m.adoptWindow(l, spent, spare)
+		return
+	}
 	excessSpent := m.excess.convert(l.spent, &from.committed)
 	if from.kind.ThreeColour() {
 		excessSpent = m.excess.convert(l.second, &from.excess)
@@ -194,5 +198,5 @@ func (b *bucket) convert(spent ticks, from *bucket) ticks {
 		return spent.plus(b.capacity).minus(from.capacity)
 	}
 	// Bytes and packets cannot be compared, so keep the proportion.
-	return b.price(int64(min(spent.float()/from.capacity.float(), 1) * float64(b.tokens)))
+	return b.price(int64(min(spent.float()/max(from.capacity.float(), 1), 1) * float64(b.tokens)))
 }

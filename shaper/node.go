@@ -22,6 +22,7 @@ type node struct {
 	children *rota       // nil for a leaf, which has a queue:
 	fair     *queue.Fair // this one, or if that is nil
 	fifo     queue.FIFO
+	held     holding
 	ready    bool
 	sleep    container.Slot[node]
 
@@ -42,6 +43,7 @@ const strideOfOne = 1 << 24
 func (n *node) init(c *class, priority, weight int) {
 	n.class, n.key, n.priority, n.stride = c, c.key, uint8(priority), strideOfOne/int64(weight)
 	n.sleep.Owner, n.turn.Owner, n.due.Owner = n, n, n
+	n.held.init(n)
 }
 
 // clock is a pacer that knows what its rate counts.
@@ -98,6 +100,8 @@ type rota struct {
 	// slack is how far a child may fall behind its guarantee and still make it up.
 	// It must cover waiting for siblings' packets, but idleness must not earn much.
 	slack time.Duration
+	// packetBytes is what every packet counts for, where the bottleneck counts packets.
+	packetBytes int64
 }
 
 func (r *rota) add(n *node) {
@@ -139,6 +143,9 @@ func (r *rota) served(n *node, now time.Duration, load queue.Load) {
 		n.guarantee.charge(now-r.slack, load)
 		r.guaranteed.Set(&n.due, int64(n.guarantee.ReadyAt()))
 		return
+	}
+	if r.packetBytes != 0 {
+		load.Bytes = load.Packets * r.packetBytes
 	}
 	tier := &r.tiers[n.priority]
 	tier.now, n.step = n.start, load.Bytes*n.stride

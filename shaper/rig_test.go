@@ -170,8 +170,8 @@ func (r *rig) finish() []fate {
 	r.checkConservation()
 	r.runUntil(Never)
 	r.checkConservation()
-	if total := r.Stats(r.time)[0]; total.In.Packets != int64(len(r.fates)) || r.waitingBytes != 0 || r.busyClasses != 0 {
-		r.t.Fatalf("%d packets came back, but the shaper says %+v and holds %d bytes", len(r.fates), total, r.waitingBytes)
+	if total := r.Stats(r.time)[0]; total.In.Packets != int64(len(r.fates)) || r.held.bytes != 0 || r.held.count != 0 {
+		r.t.Fatalf("%d packets came back, but the shaper says %+v and holds %d bytes", len(r.fates), total, r.held.bytes)
 	}
 	fates := slices.Clone(r.fates)
 	slices.SortStableFunc(fates, func(a, b fate) int { return int(a.id) - int(b.id) })

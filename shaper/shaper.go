@@ -26,9 +26,10 @@ const maxCatchUp = 2 * time.Millisecond
 
 // Options are the settings of a [Shaper] that are not policy.
 type Options struct {
-	// BoundMemory makes queues count as full when the waiting packets take more
+	// BoundMemory drops from the longest queues when all waiting packets take more
 	// memory than twice the largest limit, or 24 MiB if that is more. Set it for
-	// live traffic, where tiny packets can need many times their cost.
+	// live traffic, where tiny packets can need many times their cost. It counts
+	// the Data only of packets from [Shaper.NewPacket].
 	BoundMemory bool
 }
 
@@ -52,8 +53,7 @@ type Shaper struct {
 
 	pool         pool
 	memoryBudget int64
-	waitingBytes int64 // of memory
-	busyClasses  int64
+	held         holding
 }
 
 // New returns a shaper whose time starts at zero.
@@ -86,10 +86,15 @@ func (s *Shaper) Offer(now time.Duration, p *Packet) {
 	if c.rewrites {
 		p.header.SetDSCP(p.Data, uint8(c.asked.DSCP))
 	}
+	// Queues that an update has left over the budget drain; they are not cut down.
+	budget := max(s.memoryBudget, s.held.bytes)
 	if c.policers != nil {
 		s.police(c, p)
 	} else {
 		s.admit(c, p)
+	}
+	if s.held.bytes > budget {
+		s.shed(budget)
 	}
 }
 

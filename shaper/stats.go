@@ -20,7 +20,7 @@ type Stats struct {
 }
 
 // Drops returns how many packets were dropped for the reason.
-func (s *Stats) Drops(why Reason) int64 { return s.drops[why] }
+func (s Stats) Drops(why Reason) int64 { return s.drops[why] }
 
 // counts are the packets that have finished in a class.
 type counts struct {

@@ -1,6 +1,7 @@
 package shaper
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -89,5 +90,19 @@ func TestQueueOverASmallerLimitDrains(t *testing.T) {
 	r.offer(0, spec{length: 1000})
 	if r.finish(); r.Stats(r.time)[0].Dropped.Packets != 1 {
 		t.Errorf("one arrival cost %d packets", r.Stats(r.time)[0].Dropped.Packets)
+	}
+}
+
+func TestFrequentUpdatesStarveNoMeter(t *testing.T) {
+	for _, meter := range []string{"token-bucket", "fixed-window", "sliding-window"} {
+		keys := func(i int) string {
+			return fmt.Sprintf(`rate = "%dkbit", burst = "1s", exceed = "drop", meter = %q`, 8000+i%2, meter)
+		}
+		r := newRig(t, "%s", keys(0))
+		for i := range 24 {
+			r.load(500*time.Millisecond, source{spec{length: 1000}, 10})
+			r.update(keys(i + 1))
+		}
+		within(t, meter, r.mbit(6*time.Second, anyPacket), 8, 0.02)
 	}
 }

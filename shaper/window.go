@@ -80,3 +80,21 @@ func (m *meter) slideWindow(l *level, spare *admissions) {
 		spare.push(entry)
 	}
 }
+
+// adoptWindow keeps another sliding window's log, since frequent changes would otherwise
+// put off every expiry. It adds to the log, or takes from it, until so much is spent.
+func (m *meter) adoptWindow(l *level, spent ticks, spare *admissions) {
+	b := &m.committed
+	latest := b.capacity.accruedAt(l.at, b.perNanosecond)
+	for entry := l.log.oldest; entry != nil; entry = entry.next {
+		entry.expiry = min(entry.expiry, latest)
+	}
+	for l.spent.exceeds(spent) {
+		oldest := l.log.pop()
+		l.spent = l.spent.minus(b.price(oldest.cost))
+		spare.push(oldest)
+	}
+	if lacking, _ := spent.minus(l.spent).divide(b.perToken); lacking.low > 0 {
+		m.admit(l, int64(min(lacking.low, b.tokens)), spare)
+	}
+}

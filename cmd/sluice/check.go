@@ -41,6 +41,9 @@ func check(cmd *cobra.Command, path string, mtu int, described string) error {
 	if err != nil {
 		return err
 	}
+	if _, err := settings.ReadStart(&loaded.Config, nil); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
 	policies, warnings, err := loaded.ResolveLive(mtu)
 	if err != nil {
 		return err

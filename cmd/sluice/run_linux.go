@@ -2,13 +2,11 @@ package main
 
 import (
 	"errors"
-	"fmt"
+	"io"
 	"log/slog"
-	"net/netip"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -16,7 +14,6 @@ import (
 
 	"sluice/internal/daemon"
 	"sluice/internal/settings"
-	"sluice/tun"
 )
 
 func newRunCommand() *cobra.Command {
@@ -66,15 +63,22 @@ func run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	options := daemon.Options{Request: request, Settings: loaded, Version: version(), Reloads: reloads, Output: cmd.OutOrStdout()}
-	if err := readRunOptions(cmd, &options); err != nil {
+	flags := startFlags(cmd.Flags())
+	start, err := settings.ReadStart(&loaded.Config, flags)
+	if err != nil {
 		return usageError{err}
+	}
+	if start.Dev == "" {
+		return usageError{errors.New(`no interface was named; add --dev, as in --dev eth0 ("ip link" lists them), or --tun`)}
 	}
 	// A wrong policy is refused before the host is touched, and without root.
 	if _, err := loaded.Resolve(usualMTU); err != nil {
 		return usageError{err}
 	}
-	return asUsageError(daemon.Run(ctx, options))
+	return asUsageError(daemon.Run(ctx, daemon.Options{
+		Start: start, StartFlags: flags, Request: request, Settings: loaded,
+		Version: version(), Reloads: reloads, Output: cmd.OutOrStdout(), Log: newLogger(cmd.ErrOrStderr(), start.JSONLog),
+	}))
 }
 
 // absoluteRequest is policyRequest with a path that the daemon can use from any folder.
@@ -85,67 +89,20 @@ func absoluteRequest(flags *pflag.FlagSet) (request settings.Request, err error)
 	return request, err
 }
 
-func readRunOptions(cmd *cobra.Command, options *daemon.Options) error {
-	// The file's top-level keys stand in for flags that were not given.
-	option := func(name string) string {
-		if inFile := options.Settings.Config.Option(name); inFile != "" && !cmd.Flags().Changed(name) {
-			return inFile
+// startFlags returns those of the flags that were given which only a start can set.
+func startFlags(flags *pflag.FlagSet) map[string]string {
+	given := map[string]string{}
+	for _, key := range settings.StartKeys {
+		if flags.Changed(key) {
+			given[key] = flags.Lookup(key).Value.String()
 		}
-		return cmd.Flags().Lookup(name).Value.String()
 	}
-	options.Dev, options.MetricsAddr = option("dev"), option("metrics")
-	options.DryRun = strings.EqualFold(option("dry-run"), "true")
-
-	switch mode := strings.ToLower(option("offload")); mode {
-	case "auto", "off":
-		options.Offload = mode == "auto"
-	default:
-		return fmt.Errorf("--offload: %q is not known; use auto or off", mode)
-	}
-	switch format := strings.ToLower(option("log-format")); format {
-	case "text":
-		options.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-	case "json":
-		options.Log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
-	default:
-		return fmt.Errorf("--log-format: %q is not known; use text or json", format)
-	}
-
-	if option("tun") != "" && !cmd.Flags().Changed("dev") {
-		var err error
-		options.Pair, err = pairOptions(option)
-		return err
-	}
-	switch {
-	case cmd.Flags().Changed("tun"):
-		return errors.New("--dev shapes an existing interface and --tun creates one; give only one of them")
-	case options.Dev == "":
-		return errors.New("no interface was named; add --dev, as in --dev eth0 (\"ip link\" lists them), or --tun")
-	case cmd.Flags().Changed("addr") || cmd.Flags().Changed("peer") || cmd.Flags().Changed("netns"):
-		return errors.New("--addr, --peer and --netns go with --tun; to shape an interface of another namespace, use \"ip netns exec\"")
-	}
-	return nil
+	return given
 }
 
-func pairOptions(option func(string) string) (*tun.PairOptions, error) {
-	if option("addr") == "" || option("peer") == "" || option("netns") == "" {
-		return nil, errors.New("--tun needs --addr, --peer and --netns, as in --addr 192.0.2.1 --peer 192.0.2.2 --netns far")
+func newLogger(to io.Writer, asJSON bool) *slog.Logger {
+	if asJSON {
+		return slog.New(slog.NewJSONHandler(to, nil))
 	}
-	addr, err := parsePrefix("addr", option("addr"))
-	if err != nil {
-		return nil, err
-	}
-	peer, err := parsePrefix("peer", option("peer"))
-	return &tun.PairOptions{Name: option("tun"), Addr: addr, Peer: peer, Netns: option("netns")}, err
-}
-
-func parsePrefix(flag, text string) (netip.Prefix, error) {
-	if addr, err := netip.ParseAddr(text); err == nil {
-		return netip.PrefixFrom(addr, addr.BitLen()), nil
-	}
-	prefix, err := netip.ParsePrefix(text)
-	if err != nil {
-		return prefix, fmt.Errorf("--%s: %q is not an address; write it as in 192.0.2.1, 192.0.2.1/24 or 2001:db8::1", flag, text)
-	}
-	return prefix, nil
+	return slog.New(slog.NewTextHandler(to, nil))
 }

@@ -11,9 +11,6 @@ import (
 	"sluice/tun"
 )
 
-// startOnlyKeys are those of a file's keys that take effect only at the start.
-var startOnlyKeys = []string{"dev", "offload", "metrics", "dry_run", "log_format", "tun", "addr", "peer", "netns"}
-
 // Set changes what the request names. A file replaces the whole policy, and is what later reloads read.
 func (d *daemon) Set(request settings.Request) (control.Change, error) {
 	d.mu.Lock()
@@ -46,13 +43,11 @@ func (d *daemon) load(request settings.Request) (settings.Settings, error) {
 	if !slices.Equal(next.Directions, d.settings.Directions) {
 		return next, fmt.Errorf("the daemon shapes %v, but the new policy is for %v; changing directions needs a restart", d.settings.Directions, next.Directions)
 	}
-	for _, key := range startOnlyKeys {
-		before, after := d.options.Settings.Config.Option(key), next.Config.Option(key)
-		if after != before && after != "" && (key != "dev" || after != d.address.Dev) {
-			return next, fmt.Errorf("%s: %q is not what the daemon was started with; changing it needs a restart", key, after)
-		}
+	start, err := settings.ReadStart(&next.Config, d.options.StartFlags)
+	if key := d.options.Difference(start); err == nil && key != "" {
+		err = fmt.Errorf("%s is not what the daemon was started with; changing it needs a restart", key)
 	}
-	return next, nil
+	return next, err
 }
 
 // change takes the result of building new settings. Both directions are checked before either is touched.

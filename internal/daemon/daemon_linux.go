@@ -23,17 +23,13 @@ import (
 
 // Options says what to shape, and how.
 type Options struct {
-	Dev  string           // an existing interface, or
-	Pair *tun.PairOptions // a test interface to create
+	settings.Start
+	StartFlags map[string]string // that went into it, and override the file on a reload too
 
 	Request  settings.Request
 	Settings settings.Settings // as loaded from Request
 
-	Offload     bool
-	DryRun      bool
-	MetricsAddr string
-	Version     string
-
+	Version string
 	Reloads <-chan os.Signal
 	Output  io.Writer // for the policy in plain units
 	Log     *slog.Logger
@@ -80,14 +76,10 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.link.Close()) }()
-	dev := options.Dev
-	if options.Pair != nil {
-		dev = options.Pair.Name
-	}
-	if d.address, err = control.Here(dev); err != nil {
+	if d.address, err = control.Here(options.Dev); err != nil {
 		return err
 	}
-	d.log, d.state = options.Log.With("dev", dev), d.link.State()
+	d.log, d.state = options.Log.With("dev", options.Dev), d.link.State()
 	policies, warnings, err := d.settings.ResolveLive(d.state.MTU)
 	if err != nil {
 		return control.Refusal{Err: err}
@@ -122,10 +114,8 @@ func Run(ctx context.Context, options Options) (err error) {
 }
 
 func openLink(options Options) (*tun.Link, error) {
-	if options.Pair != nil {
-		pair := *options.Pair
-		pair.Offload = options.Offload
-		return tun.Pair(pair)
+	if options.Netns != "" {
+		return tun.Pair(tun.PairOptions{Name: options.Dev, Addr: options.Addr, Peer: options.Peer, Netns: options.Netns, Offload: options.Offload})
 	}
 	directions := options.Settings.Directions
 	return tun.Attach(options.Dev, tun.Options{

@@ -150,6 +150,11 @@ func (s Settings) ResolveLive(mtu int) (policies []*policy.Policy, warnings []st
 		}
 		warnings = slices.Concat(warnings, p.Warnings, live)
 	}
+	for _, d := range Both {
+		if s.Config.Has(d) && !slices.Contains(s.Directions, d) {
+			warnings = append(warnings, fmt.Sprintf("[%v] is neither checked nor used, because the direction is %v", d, s.Directions[0]))
+		}
+	}
 	return policies, slices.Compact(warnings), nil
 }
 

@@ -1,0 +1,107 @@
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+
+	"sluice/policy"
+)
+
+// Start is the options of a daemon that only its start can set.
+type Start struct {
+	Dev         string // the interface to shape, or with Netns the test interface to create
+	Addr, Peer  netip.Prefix
+	Netns       string
+	MetricsAddr string
+	Offload     bool
+	DryRun      bool
+	JSONLog     bool
+}
+
+// StartKeys are the top-level keys behind a Start, spelt as their flags are.
+var StartKeys = []string{"dev", "tun", "addr", "peer", "netns", "metrics", "offload", "dry-run", "log-format"}
+
+// ReadStart joins a file's top-level keys and the flags that override them. No interface need be named.
+func ReadStart(config *policy.Config, flags map[string]string) (Start, error) {
+	given := func(key string) string {
+		if value, flagged := flags[key]; flagged {
+			return value
+		}
+		return config.Option(key)
+	}
+	offload, format := strings.ToLower(cmp.Or(given("offload"), "auto")), strings.ToLower(cmp.Or(given("log-format"), "text"))
+	s := Start{
+		Dev: given("dev"), MetricsAddr: given("metrics"),
+		Offload: offload == "auto", DryRun: strings.EqualFold(given("dry-run"), "true"), JSONLog: format == "json",
+	}
+	if !s.Offload && offload != "off" {
+		return s, fmt.Errorf("--offload: %q is not known; use auto or off", offload)
+	}
+	if !s.JSONLog && format != "text" {
+		return s, fmt.Errorf("--log-format: %q is not known; use text or json", format)
+	}
+	if _, _, err := net.SplitHostPort(s.MetricsAddr); s.MetricsAddr != "" && err != nil {
+		return s, fmt.Errorf("metrics: %q is not an address and a port; write it as in 127.0.0.1:9469", s.MetricsAddr)
+	}
+
+	// A flag for one kind of interface overrides the file's keys for the other.
+	switch {
+	case flags["dev"] != "" && flags["tun"] == "":
+		given = func(key string) string { return flags[key] }
+	case flags["tun"] != "" && flags["dev"] == "":
+		s.Dev = ""
+	}
+	err := s.readTestInterface(given)
+	return s, err
+}
+
+func (s *Start) readTestInterface(given func(key string) string) (err error) {
+	switch name := given("tun"); {
+	case name == "" && given("addr")+given("peer")+given("netns") == "":
+		return nil
+	case name == "":
+		return errors.New(`--addr, --peer and --netns go with --tun; to shape an interface of another namespace, use "ip netns exec"`)
+	case s.Dev != "":
+		return errors.New("--dev shapes an existing interface and --tun creates one; give only one of them")
+	case given("addr") == "" || given("peer") == "" || given("netns") == "":
+		return errors.New("--tun needs --addr, --peer and --netns, as in --addr 192.0.2.1 --peer 192.0.2.2 --netns far")
+	default:
+		s.Dev, s.Netns = name, given("netns")
+	}
+	if s.Addr, err = parsePrefix("addr", given("addr")); err == nil {
+		s.Peer, err = parsePrefix("peer", given("peer"))
+	}
+	return err
+}
+
+func parsePrefix(key, text string) (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		return netip.PrefixFrom(addr, addr.BitLen()), nil
+	}
+	prefix, err := netip.ParsePrefix(text)
+	if err != nil {
+		return prefix, fmt.Errorf("%s: %q is not an address; write it as in 192.0.2.1, 192.0.2.1/24 or 2001:db8::1", key, text)
+	}
+	return prefix, nil
+}
+
+// Difference names a key in which next differs, or returns "". It need not name the interface again.
+func (s Start) Difference(next Start) string {
+	switch {
+	case next.Dev != "" && (next.Dev != s.Dev || next.Netns != s.Netns || next.Addr != s.Addr || next.Peer != s.Peer):
+		return "the interface"
+	case next.MetricsAddr != s.MetricsAddr:
+		return "metrics"
+	case next.Offload != s.Offload:
+		return "offload"
+	case next.DryRun != s.DryRun:
+		return "dry_run"
+	case next.JSONLog != s.JSONLog:
+		return "log_format"
+	}
+	return ""
+}

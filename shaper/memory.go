@@ -1,0 +1,74 @@
+package shaper
+
+import "sluice/internal/container"
+
+// A limit bounds one queue's cost. The memory budget bounds all queues together,
+// which thousands of classes or addresses, or a flood of tiny packets, can exceed.
+
+const leastMemoryBudget = 24 << 20
+
+// holding is the memory that waiting packets take, and who among several holds it.
+type holding struct {
+	bytes   int64
+	holders container.List[holding] // classes for the shaper, addresses for a class
+	count   int64
+	among   container.Link[holding]
+	leaf    *node // whose queue it is, unless it has holders
+}
+
+// add records memory that a holder has taken, or given back.
+func (h *holding) add(holder *holding, bytes int64) {
+	if holder.bytes == 0 {
+		h.holders.PushBack(&holder.among)
+		h.count++
+	}
+	if holder.bytes += bytes; holder.bytes == 0 {
+		h.holders.Remove(&holder.among)
+		h.count--
+	}
+}
+
+func (h *holding) init(leaf *node) { h.among.Owner, h.leaf = h, leaf }
+
+// hold records the memory of a packet that joins a leaf's queue, or with a negative sign leaves it.
+func (s *Shaper) hold(leaf *node, bytes int64) {
+	c := leaf.class
+	s.held.bytes += bytes
+	s.held.add(&c.node.held, bytes)
+	if leaf != &c.node {
+		c.node.held.add(&leaf.held, bytes)
+	}
+}
+
+// greedyLeaf returns a queue that holds much, in a class that does. Settling
+// for three quarters of the average, and not the most, keeps the search short.
+func (h *holding) greedyLeaf() *node {
+	if h.count == 0 {
+		return h.leaf
+	}
+	for h.holders.Front().bytes < h.bytes/h.count*3/4 {
+		h.holders.MoveToBack(&h.holders.Front().among)
+	}
+	return h.holders.Front().greedyLeaf()
+}
+
+// shed drops from the greedy until the waiting packets take no more than so much memory.
+// It drops whole packets, since what is left of a super-packet would keep its buffer.
+func (s *Shaper) shed(toBytes int64) {
+	for s.held.bytes > toBytes {
+		leaf := s.held.greedyLeaf()
+		item, why := leaf.newestExpendable(), Evicted
+		switch {
+		case item != nil:
+		case leaf.fair != nil:
+			item, why = leaf.fair.Overflow(s.now), QueueFull
+		default:
+			item, why = leaf.fifo.Head(), QueueFull
+		}
+		s.discard(leaf, packetOf(item), packetOf(item), why)
+		if leaf.held.bytes == 0 {
+			s.standDown(leaf)
+			s.releaseIfIdle(leaf)
+		}
+	}
+}

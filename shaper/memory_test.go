@@ -1,0 +1,120 @@
+package shaper
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func newBoundedRig(t fataler, keys string, args ...any) *rig {
+	t.Helper()
+	return &rig{Shaper: New(egress(t, keys, args...), Options{BoundMemory: true}), t: t}
+}
+
+// wantSpared checks that memory ran short, that it cost port 1 nothing, and that the budget holds.
+func (r *rig) wantSpared() {
+	r.t.Helper()
+	if r.held.bytes > r.memoryBudget || r.held.bytes < r.memoryBudget*9/10 {
+		r.t.Fatalf("%d bytes are held under a budget of %d", r.held.bytes, r.memoryBudget)
+	}
+	if slices.ContainsFunc(r.finish(), func(f fate) bool { return f.port == 1 && f.verdict != Sent }) {
+		r.t.Fatalf("others' backlog cost a light sender a packet")
+	}
+}
+
+func TestFloodOfNewAddressesIsBoundedAndSparesOtherClasses(t *testing.T) {
+	for _, flooded := range []string{`each = "src", rate = "1kbit"`, `each = "src", rate = "1kbit", exceed = "mark"`, `limit = "8m"`} {
+		r := newBoundedRig(t, `pace = "10mbit", class = [{ name = "flooded", match = { dport = 1 }, %s }]`, flooded)
+		for i := range uint32(200_000) {
+			r.offer(time.Duration(i)*time.Microsecond, spec{length: 48, host: 256 + i, port: 1})
+			if i%2000 == 0 { // 4 Mbit/s, which is within the other class's half
+				r.offer(r.time, spec{length: 1000, port: 2})
+			}
+		}
+		if held := r.addresses.byKey.Len(); held > maxAddresses || r.pool.totalBytes > leastMemoryBudget+1<<20 {
+			t.Errorf("%s: %d addresses and %d bytes of packets are held", flooded, held, r.pool.totalBytes)
+		}
+		if slices.ContainsFunc(r.finish(), func(f fate) bool { return f.port == 2 && f.verdict != Sent }) {
+			t.Errorf("%s: the flood cost another class a packet", flooded)
+		}
+	}
+}
+
+func TestManyBackloggedClassesCostALightOneNothing(t *testing.T) {
+	const classes, burstPackets = 40, 700
+	var tables []string
+	for port := 1; port <= classes+1; port++ {
+		tables = append(tables, fmt.Sprintf(`{ name = "c%d", match = { dport = %[1]d } }`, port))
+	}
+	for _, queue := range []string{"fair", "fifo"} {
+		r := newBoundedRig(t, `pace = "100mbit", queue = %q, class = [%s]`, queue, strings.Join(tables, ","))
+		for i := range classes * burstPackets {
+			r.offer(time.Duration(i)*12*time.Microsecond, spec{length: 1500, port: uint16(2 + i/burstPackets)})
+			if i%800 == 0 {
+				r.offer(r.time, spec{length: 1400, port: 1})
+			}
+		}
+		r.wantSpared()
+	}
+}
+
+func TestManyBackloggedAddressesCostALightOneNothing(t *testing.T) {
+	r, dice := newBoundedRig(t, `rate = "1mbit", each = "src"`), rand.New(rand.NewPCG(1, 2))
+	for i := range 100_000 {
+		r.offer(time.Duration(i)*4*time.Microsecond, spec{length: 1500, host: 1000 + dice.Uint32N(1500), port: 2})
+		if i%25_000 >= 24_996 {
+			r.offer(r.time, spec{length: 1500, host: 1, port: 1})
+		}
+	}
+	r.wantSpared()
+}
+
+func TestRemainsOfSuperPacketsStayWithinTheBudget(t *testing.T) {
+	r := newBoundedRig(t, `rate = "1gbit"`)
+	for i := range 3000 {
+		r.offer(time.Duration(i)*52*time.Microsecond, spec{length: 1500, segments: 44, port: uint16(2 + i)})
+	}
+	r.wantSpared()
+}
+
+func TestClassesShareTheNodesOfTheirAddresses(t *testing.T) {
+	const hosts = 1000
+	r := newRig(t, `pace = "10mbit", class = [
+		{ name = "a", match = { dport = 0 }, each = "src", rate = "1mbit" }, { name = "b", each = "src", rate = "100pps" }]`)
+	for port := range uint16(2) {
+		for host := range uint32(hosts) {
+			r.offer(r.time, spec{length: 100, host: 1000 + host, port: port})
+		}
+		r.runUntil(r.time + time.Second)
+	}
+	if r.finish(); len(r.addresses.spareNodes[1]) > hosts {
+		t.Errorf("%d nodes are kept for %d addresses at a time", len(r.addresses.spareNodes[1]), hosts)
+	}
+}
+
+func TestATightBudgetLosesTrackOfNothing(t *testing.T) {
+	policies := rapid.SampledFrom([]string{
+		`rate = "1mbit", queue = "fifo"`,
+		`rate = "1mbit", exceed = "mark", pace = "2mbit"`,
+		`rate = "1mbit", each = "src", pace = "100pps"`,
+		`pace = "1mbit", class = [{ name = "a", match = { dport = 1 }, rate = "50%", each = "src", queue = "fifo" }, { name = "b", rate = "10%", each = "src" }]`,
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		r := newRig(t, "%s", policies.Draw(t, "policy"))
+		r.memoryBudget = rapid.Int64Range(1, 20_000).Draw(t, "budget")
+		drawArrivals(t, 100*time.Microsecond, func(at time.Duration) {
+			r.offer(at, spec{length: 1000, segments: rapid.IntRange(1, 3).Draw(t, "segments"), host: rapid.Uint32Range(1, 4).Draw(t, "host"), port: rapid.Uint16Range(1, 2).Draw(t, "port")})
+			if r.held.bytes > r.memoryBudget {
+				t.Fatalf("%d bytes are held", r.held.bytes)
+			}
+		})
+		if r.finish(); !r.addresses.busy.Empty() {
+			t.Fatalf("an address has kept its queue")
+		}
+	})
+}
