@@ -26,6 +26,7 @@ type TCP struct {
 	Source     netip.Addr // of From; optional
 	Congestion string     // "cubic" if empty, whatever the machine's default
 	DSCP       uint8
+	Ceiling    int // bit/s that the sender keeps under by itself; optional
 }
 
 // A Transfer is what a receiver got, and in how long.
@@ -123,6 +124,11 @@ func (t TCP) configure(_, _ string, socket syscall.RawConn) error {
 		congestion = "cubic"
 	}
 	return control(socket, func(fd int) error {
+		if t.Ceiling > 0 {
+			if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_MAX_PACING_RATE, t.Ceiling/8); err != nil {
+				return err
+			}
+		}
 		return errors.Join(unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, congestion), setDSCP(fd, t.Address, t.DSCP))
 	})
 }

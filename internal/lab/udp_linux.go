@@ -29,6 +29,7 @@ type UDP struct {
 	Gap      time.Duration // between datagrams; zero sends as fast as possible
 	Segments int           // above one, datagrams leave in super-packets of so many (GSO)
 	DSCP     uint8
+	Persist  bool // while the sender has no route, its datagrams are lost and the run goes on
 }
 
 // GapAt is the time between packets of a length that gives a rate.
@@ -75,7 +76,9 @@ func (u UDP) Send(ctx context.Context) (sent int, err error) {
 			messages[filled].Buffers[0], messages[filled].Addr = data, to
 		}
 		written, err := batcher.WriteBatch(messages[:filled], 0)
-		if err != nil {
+		if u.Persist && errors.Is(err, unix.ENETUNREACH) {
+			written = filled
+		} else if err != nil {
 			return sent, err
 		}
 		for _, message := range messages[:written] {

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -33,4 +34,14 @@ func (p *Process) Usage() (Usage, error) {
 	var cpu unix.Timespec
 	err = unix.ClockGettime(int32(^p.PID()<<3|schedulerClock), &cpu)
 	return Usage{time.Duration(cpu.Nano()), status.VmRSS, status.VmHWM, len(descriptors)}, err
+}
+
+// Favour puts the process ahead of the machine's other work, so that its timers are seldom late.
+// A nice value would not do: it counts only among the processes of one session or control group.
+func (p *Process) Favour() error {
+	threads, err := procfs.AllThreads(p.PID())
+	for _, thread := range threads {
+		err = cmp.Or(err, unix.SchedSetAttr(thread.PID, &unix.SchedAttr{Policy: unix.SCHED_RR, Priority: 1}, 0))
+	}
+	return err
 }
