@@ -100,6 +100,8 @@ func TestErrorsGiveFileLineAndKey(t *testing.T) {
 		`offload = "of"`:             `test.toml:1: offload: "of" is not known; did you mean "off"?`,
 		head + `pace = 10mbit`:       "test.toml:3: not valid TOML",
 		head + `RATE = "1mbit"`:      `test.toml:3: "rate" is set twice, first on line 2`,
+		head + "pace =\u00a01":       "no-break space",
+		head + "# a\rb":              "LF or CRLF",
 		head + "[egress]":            "test.toml:3: not valid TOML",
 		head + `pace = 100`:          `test.toml:3: pace: "100" needs a unit`,
 		head + `pace = "50%"`:        "test.toml:3: pace: \"50%\" has no parent",

@@ -89,8 +89,15 @@ func syntaxError(file string, text []byte, err error) error {
 	}
 	line, _ := located.Position()
 	lines := strings.SplitN(string(text), "\n", line+1)
-	return position{file, line}.errorf(`not valid TOML: %s in %.80q; values with units need plain quotes, as in rate = "10mbit"`,
-		strings.TrimPrefix(err.Error(), "toml: "), strings.TrimSpace(lines[min(line, len(lines))-1]))
+	faulty := strings.TrimSpace(lines[min(line, len(lines))-1])
+	hint := `values with units need plain quotes, as in rate = "10mbit"`
+	switch {
+	case strings.Contains(faulty, "\r"):
+		hint = "save the file with LF or CRLF line ends"
+	case strings.Contains(faulty, "\u00a0"):
+		hint = "replace the no-break space with a plain one"
+	}
+	return position{file, line}.errorf("not valid TOML: %s in %.80q; %s", strings.TrimPrefix(err.Error(), "toml: "), faulty, hint)
 }
 
 func (b *documentBuilder) position(node *unstable.Node) position {

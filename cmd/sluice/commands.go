@@ -4,6 +4,7 @@ import "github.com/spf13/cobra"
 
 func portableCommands() []*cobra.Command {
 	return []*cobra.Command{
+		newDemoCommand(),
 		newCheckCommand(),
 		newReplayCommand(),
 		newFitCommand(),
