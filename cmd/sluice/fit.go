@@ -6,8 +6,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -40,8 +43,9 @@ func newFitCommand() *cobra.Command {
 		Example: `  sluice fit traffic.pcap
   sluice fit traffic.pcap --rate 2mbit
   sluice fit traffic.pcap --max-delay 50ms`,
-		Args: cobra.ExactArgs(1),
-		RunE: f.run,
+		Args:    cobra.ExactArgs(1),
+		PreRunE: refuseEmptyFlags,
+		RunE:    f.run,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -178,9 +182,14 @@ func (f *fitCommand) replayCommand(cmd *cobra.Command, path string) string {
 
 var plainWord = regexp.MustCompile(`^[\w./:,+@-]+$`)
 
+// shellWord quotes text for a POSIX shell. What a terminal would obey or garble is spelled out.
 func shellWord(text string) string {
-	if plainWord.MatchString(text) {
+	switch {
+	case plainWord.MatchString(text):
 		return text
+	case utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl):
+		return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	quoted := strconv.Quote(text)
+	return "$'" + strings.ReplaceAll(quoted[1:len(quoted)-1], "'", `\'`) + "'"
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/internal/capture"
+	"sluice/internal/output"
 	"sluice/internal/replay"
 	"sluice/internal/report"
 	"sluice/internal/settings"
@@ -34,8 +35,9 @@ A replay does not model how TCP would slow down in response.`,
   sluice replay traffic.pcap --local 192.0.2.10 --config home.toml
   sluice replay traffic.pcap --compare a.toml b.toml
   tcpdump -c 1000 -w - | sluice replay - --pace 5mbit --out - | tcpdump -r -`,
-		Args: cobra.MinimumNArgs(1),
-		RunE: r.run,
+		Args:    cobra.MinimumNArgs(1),
+		PreRunE: refuseEmptyFlags,
+		RunE:    r.run,
 	}
 	addPolicyFlags(cmd)
 	flags := cmd.Flags()
@@ -63,7 +65,10 @@ func (r *replayCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	takesStdout, err := r.outputs.check(append(args, request.ConfigFile), r.json)
+	if request.ConfigFile != "" {
+		args = append(args, request.ConfigFile)
+	}
+	takesStdout, err := r.outputs.check(args, r.json)
 	if err != nil {
 		return err
 	}
@@ -124,7 +129,9 @@ func (r *replayCommand) replay(in *captureInput, scenarios []replay.Scenario) (*
 	})
 	in.beforeRead = running.Flush
 	result, err := running.Run()
-	if err != nil {
+	if errors.As(err, new(*output.WriteError)) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", in.name, err)
 	}
 	if outputs.page.writer != nil {

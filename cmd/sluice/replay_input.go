@@ -10,10 +10,12 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"sluice/internal/output"
 	"sluice/internal/replay"
+	"sluice/internal/report"
 )
 
 const (
@@ -21,6 +23,16 @@ const (
 	smallestMTU      = 68
 	largestMTU       = 65535
 )
+
+// refuseEmptyFlags catches the likes of --out "$UNSET", which would otherwise pass for a flag left out.
+func refuseEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if value := flag.Value.String(); value == "" || value == "[]" {
+			err = usageError{fmt.Errorf("--%s is empty; give it a value or leave it out", flag.Name)}
+		}
+	})
+	return err
+}
 
 // viewFlags say how replay and fit see a capture.
 type viewFlags struct {
@@ -62,11 +74,11 @@ type captureInput struct {
 }
 
 func openCapture(path string, view replay.View) (in *captureInput, err error) {
-	in = &captureInput{name: path, file: os.Stdin}
+	in = &captureInput{name: report.Printable(path), file: os.Stdin}
 	switch {
 	case path != output.Standard:
 		if in.file, err = os.Open(path); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("cannot read %s: %w", in.name, errors.Unwrap(err))
 		}
 	case term.IsTerminal(int(os.Stdin.Fd())):
 		return nil, usageError{errors.New("standard input is a terminal; pipe a capture in, as in: tcpdump -w - | sluice ... -")}

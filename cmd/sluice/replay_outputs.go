@@ -40,6 +40,11 @@ func (o *replayOutputs) check(inputs []string, json bool) (takesStdout bool, err
 	if json {
 		onStdout = "json"
 	}
+	for _, input := range inputs {
+		if output.Overwrites(output.Standard, input) {
+			return false, usageError{fmt.Errorf("standard output is the input %s; redirect it elsewhere", input)}
+		}
+	}
 	wanted := o.wanted()
 	for i, out := range wanted {
 		for _, input := range inputs {
@@ -88,7 +93,7 @@ func (o *replayOutputs) commit() error {
 func (o *replayOutputs) discardOnSignal() {
 	signal.Ignore(syscall.SIGPIPE) // the write fails instead, and the usual clean-up follows
 	interrupts := make(chan os.Signal, 1)
-	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
 	if !signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(interrupts, syscall.SIGHUP)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sluice/internal/replay"
+	"sluice/internal/report"
 	"sluice/internal/settings"
 	"sluice/policy"
 )
@@ -31,9 +32,9 @@ func compareScenarios(request settings.Request, files []string, view replay.View
 		if err != nil {
 			return nil, err
 		}
-		scenarios[i] = replay.Scenario{Name: shortName(file), Policies: policies}
+		scenarios[i] = replay.Scenario{Name: report.Printable(shortName(file)), Policies: policies}
 		if slices.ContainsFunc(files, func(other string) bool { return other != file && shortName(other) == shortName(file) }) {
-			scenarios[i].Name = file
+			scenarios[i].Name = report.Printable(file)
 		}
 	}
 	return scenarios, nil

@@ -22,7 +22,7 @@ type Packet struct {
 	Data       []byte    // what was captured of the frame
 	WireLength int       // the frame's original length, at least len(Data)
 	Link       LinkType
-	Comment    string // written to pcapng; never read
+	Comment    []byte // written to pcapng; never read
 }
 
 // Format is a kind of capture file.

@@ -87,15 +87,15 @@ func (w *Writer) writeSection() error {
 	const versionOneZero, unknownLength = 1, math.MaxUint64
 	w.startBlock(blockSection, byteOrderMagic, versionOneZero)
 	w.block = le.AppendUint64(w.block, unknownLength)
-	w.addOnlyOption(optionApplication, "sluice")
+	w.addOnlyOption(optionApplication, []byte("sluice"))
 	return w.finishBlock()
 }
 
 func (w *Writer) writeInterface(link LinkType) error {
-	const nanoseconds = "\x09"
+	const nanoseconds = 9
 	w.links = append(w.links, link)
 	w.startBlock(blockInterface, uint32(link), snapLength)
-	w.addOnlyOption(optionResolution, nanoseconds)
+	w.addOnlyOption(optionResolution, []byte{nanoseconds})
 	return w.finishBlock()
 }
 
@@ -111,7 +111,7 @@ func (w *Writer) writePacketBlock(p *Packet, data []byte, wireLength int) error 
 	w.startBlock(blockEnhancedPacket, uint32(id), uint32(stamp>>32), uint32(stamp), uint32(len(data)), uint32(wireLength))
 	w.block = append(w.block, data...)
 	w.pad()
-	if p.Comment != "" {
+	if len(p.Comment) > 0 {
 		w.addOnlyOption(optionComment, p.Comment[:min(len(p.Comment), math.MaxUint16)])
 	}
 	return w.finishBlock()
@@ -124,7 +124,7 @@ func (w *Writer) startBlock(kind uint32, fields ...uint32) {
 	}
 }
 
-func (w *Writer) addOnlyOption(code uint16, value string) {
+func (w *Writer) addOnlyOption(code uint16, value []byte) {
 	w.block = le.AppendUint16(le.AppendUint16(w.block, code), uint16(len(value)))
 	w.block = append(w.block, value...)
 	w.pad()

@@ -26,13 +26,13 @@ func TestWhatIsWrittenIsReadBack(t *testing.T) {
 				link = links.Draw(t, "link")
 			}
 			want[i] = capture.Packet{
-				Time: time.Unix(0, rapid.Int64Range(0, 4e18).Draw(t, "time")).UTC(), Link: link, Comment: rapid.String().Draw(t, "comment"),
+				Time: time.Unix(0, rapid.Int64Range(0, 4e18).Draw(t, "time")).UTC(), Link: link, Comment: []byte(rapid.String().Draw(t, "comment")),
 				Data: rapid.SliceOfN(rapid.Byte(), 1, 40).Draw(t, "data"), WireLength: rapid.IntRange(40, 100_000).Draw(t, "length"),
 			}
 		}
 		file := sample.File(format, want...)
 		for i := range want {
-			want[i].Comment = ""
+			want[i].Comment = nil
 		}
 		if got, err := readAll(bytes.NewReader(file)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %v, %v; want %v", got, err, want)
@@ -42,7 +42,7 @@ func TestWhatIsWrittenIsReadBack(t *testing.T) {
 
 func TestGopacketReadsOurPcapng(t *testing.T) {
 	want := at(7, 5, capture.LinkEthernet)
-	want.Comment = "sent"
+	want.Comment = []byte("sent")
 	r, err := pcapgo.NewNgReader(bytes.NewReader(sample.File(capture.PcapNG, want)), pcapgo.DefaultNgReaderOptions)
 	if err != nil {
 		t.Fatal(err)

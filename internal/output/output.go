@@ -2,6 +2,7 @@
 package output
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -12,9 +13,6 @@ import (
 	"sync"
 )
 
-// Standard is the path that stands for standard input or output.
-const Standard = "-"
-
 // Set is the output files of one run. They are written under temporary names,
 // and take their own at Commit. The zero value is empty and ready.
 type Set struct {
@@ -23,39 +21,74 @@ type Set struct {
 }
 
 type file struct {
-	*os.File
+	open   *os.File
+	name   string // as the user knows it
 	target string // empty if written in place
+}
+
+// WriteError is a failure to write an output. It names the output, never its temporary file.
+type WriteError struct {
+	name  string
+	cause error
+}
+
+func (e *WriteError) Error() string { return fmt.Sprintf("cannot write %s: %v", e.name, e.cause) }
+func (e *WriteError) Unwrap() error { return e.cause }
+
+func (f file) failure(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &WriteError{f.name, cmp.Or(errors.Unwrap(err), err)}
+}
+
+func (f file) Write(data []byte) (int, error) {
+	n, err := f.open.Write(data)
+	return n, f.failure(err)
 }
 
 // Create adds a file. Standard output, devices and pipes are written in place.
 func (s *Set) Create(path string) (io.Writer, error) {
 	if IsStdout(path) {
-		return os.Stdout, nil
+		return file{open: os.Stdout, name: "to standard output"}, nil
 	}
-	existing, err := os.Stat(path)
-	if err == nil && !existing.Mode().IsRegular() {
-		device, err := os.OpenFile(path, os.O_WRONLY, 0) // may block, so the lock is not yet held
-		if err != nil {
-			return nil, err
-		}
-		s.mutex.Lock()
-		defer s.mutex.Unlock()
-		s.files = append(s.files, file{File: device})
-		return device, nil
+	f := file{name: path}
+	err := s.add(&f)
+	return f, f.failure(err)
+}
+
+func (s *Set) add(f *file) error {
+	// Renaming would replace even a read-only file, so what exists must open. A pipe may block here.
+	var existing fs.FileInfo
+	inPlace, err := os.OpenFile(f.name, os.O_WRONLY, 0)
+	if err == nil {
+		existing, err = inPlace.Stat()
+	} else if errors.Is(err, fs.ErrNotExist) && !os.IsPathSeparator(f.name[len(f.name)-1]) {
+		err = nil
+	}
+	if err != nil {
+		return err
 	}
 
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	target := resolve(path)
-	temporary, err := os.OpenFile(filepath.Join(filepath.Dir(target), ".sluice-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	s.files = append(s.files, file{temporary, target})
 	if existing != nil {
-		err = temporary.Chmod(existing.Mode().Perm())
+		if !existing.Mode().IsRegular() {
+			f.open = inPlace
+			s.files = append(s.files, *f)
+			return nil
+		}
+		_ = inPlace.Close() // nothing was written
 	}
-	return temporary, err
+	f.target = resolve(f.name)
+	if f.open, err = os.OpenFile(filepath.Join(filepath.Dir(f.target), ".sluice-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
+		return err
+	}
+	s.files = append(s.files, *f)
+	if existing != nil {
+		return f.open.Chmod(existing.Mode().Perm())
+	}
+	return nil
 }
 
 // Commit gives every file its name.
@@ -63,16 +96,16 @@ func (s *Set) Commit() error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	for _, f := range s.files {
-		if err := f.Close(); err != nil {
-			return err
+		if err := f.open.Close(); err != nil {
+			return f.failure(err)
 		}
 	}
 	for _, f := range s.files {
 		if f.target == "" {
 			continue
 		}
-		if err := os.Rename(f.Name(), f.target); err != nil {
-			return err
+		if err := os.Rename(f.open.Name(), f.target); err != nil {
+			return f.failure(err)
 		}
 	}
 	s.files = nil
@@ -85,69 +118,7 @@ func (s *Set) Discard() {
 	defer s.mutex.Unlock()
 	for _, f := range s.files {
 		if f.target != "" {
-			Scratch{f.File}.Discard()
+			Scratch{f.open}.Discard()
 		}
 	}
-}
-
-// IsStdout reports whether writing to path is writing to standard output.
-func IsStdout(path string) bool {
-	if path == Standard {
-		return true
-	}
-	named, err := os.Stat(path)
-	stdout, _ := os.Stdout.Stat()
-	return err == nil && path != os.DevNull && os.SameFile(named, stdout)
-}
-
-// Overwrites reports whether writing to path would destroy the file at other, by whatever link.
-func Overwrites(path, other string) bool {
-	if other == Standard {
-		stdin, _ := os.Stdin.Stat()
-		return overwritesFile(path, stdin)
-	}
-	if existing, err := os.Stat(other); err == nil {
-		return overwritesFile(path, existing)
-	}
-	return path != Standard && resolve(path) == resolve(other)
-}
-
-func overwritesFile(path string, other fs.FileInfo) bool {
-	written, err := os.Stat(path)
-	if path == Standard {
-		written, err = os.Stdout.Stat()
-	}
-	return err == nil && written.Mode().IsRegular() && os.SameFile(written, other)
-}
-
-// resolve follows links as far as they exist, so that a link to a file stays a link.
-func resolve(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		path = resolved
-	}
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
-	}
-	if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
-		path = filepath.Join(folder, filepath.Base(path))
-	}
-	return path
-}
-
-// Scratch is a temporary file for what would not fit in memory.
-type Scratch struct{ *os.File }
-
-// NewScratch makes one in the system's temporary folder.
-func NewScratch() (Scratch, error) {
-	f, err := os.CreateTemp("", "sluice-")
-	if err == nil {
-		_ = os.Remove(f.Name()) // so that not even a kill leaves it; Windows refuses until it is closed
-	}
-	return Scratch{f}, err
-}
-
-// Discard closes and removes the file. Nobody wants its content, so nothing can fail.
-func (s Scratch) Discard() {
-	_ = s.Close()
-	_ = os.Remove(s.Name())
 }

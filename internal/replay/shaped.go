@@ -13,6 +13,8 @@ type shapedCapture struct {
 	format capture.Format
 	source *Source
 	writer *capture.Writer // made at the first packet, whose link type it takes
+
+	comment []byte // reused
 }
 
 func (s *shapedCapture) begin(link capture.LinkType) (err error) {
@@ -25,7 +27,9 @@ func (s *shapedCapture) begin(link capture.LinkType) (err error) {
 func (s *shapedCapture) write(p *shaper.Packet) error {
 	record := capture.Packet{Time: s.source.timeline.Origin().Add(p.Departure), Data: p.Data, WireLength: p.WireLength, Link: ticket(p.ID).link()}
 	if s.format == capture.PcapNG {
-		record.Comment = p.Verdict.String() + ", delay " + (p.Departure - p.Arrival).String()
+		s.comment = append(append(s.comment[:0], p.Verdict.String()...), ", delay "...)
+		s.comment = append(s.comment, (p.Departure - p.Arrival).String()...)
+		record.Comment = s.comment
 	}
 	if err := s.begin(record.Link); err != nil {
 		return err

@@ -24,6 +24,6 @@ func Traffic(name string, trace *fit.Trace, curve []fit.Point) string {
 		bar := strings.Repeat("█", int(max(1, barWidth*point.Burst.Count/curve[0].Burst.Count)))
 		bursts.Rows = append(bursts.Rows, []string{point.Rate.String(), humanize.Comma(point.Burst.Count), fmt.Sprintf("%-*s", barWidth, bar)})
 	}
-	return fmt.Sprintf("%s: %s, %s over %s; the largest is %d bytes\n\n%v\n%v",
-		label(name), packets(trace.Packets), volume(trace.Bytes), span(trace.Duration), trace.Largest, rates, bursts)
+	return fmt.Sprintf("%s: %s, %s%s; the largest is %d bytes\n\n%v\n%v",
+		label(name), packets(trace.Packets), volume(trace.Bytes), over(trace.Duration), trace.Largest, rates, bursts)
 }

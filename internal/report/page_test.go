@@ -71,7 +71,7 @@ addEventListener("load", async () => {
 
 func TestThePageWorksInChromium(t *testing.T) {
 	if _, err := exec.LookPath("chromium"); err != nil {
-		if os.Getenv("CI") == "true" {
+		if os.Getenv("CI") != "" {
 			t.Fatal(err)
 		}
 		t.Skip(err)

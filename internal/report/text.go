@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"sluice/internal/replay"
@@ -33,16 +34,18 @@ func Text(w io.Writer, name string, result *replay.Result) error {
 			fmt.Fprintf(&text, "\n%v", classes)
 		}
 	}
-	fmt.Fprintln(&text, "\nA replay does not model how TCP would slow down in response.")
+	fmt.Fprintf(&text, "\n%s\n", caveat)
 	_, err := io.WriteString(w, text.String())
 	return err
 }
 
-func extent(result *replay.Result) string {
-	if result.Duration == 0 {
-		return packets(result.Packets)
+func extent(result *replay.Result) string { return packets(result.Packets) + over(result.Duration) }
+
+func over(d time.Duration) string {
+	if d == 0 {
+		return ""
 	}
-	return packets(result.Packets) + " over " + span(result.Duration)
+	return " over " + span(d)
 }
 
 // String aligns words left and figures right, which text/tabwriter cannot mix.

@@ -13,7 +13,7 @@ import (
 )
 
 // caveat goes with every replay's results.
-const caveat = "A replay does not model how TCP would slow down in response: live, senders back off, so fewer packets are dropped or delayed and transfers take longer."
+const caveat = "A replay does not model how TCP would slow down in response."
 
 // threeDigits rounds to three significant digits, or to a whole number if that has more.
 func threeDigits(x float64) string {
@@ -36,11 +36,11 @@ func withPrefix(x float64, unit string) string {
 
 func volume(bytes int64) string { return withPrefix(float64(bytes), "B") }
 
-func meanRate(bytes int64, over time.Duration) string {
-	if over <= 0 {
+func meanRate(bytes int64, d time.Duration) string {
+	if d <= 0 {
 		return "-"
 	}
-	return withPrefix(float64(bytes)*8/over.Seconds(), "bit/s")
+	return withPrefix(float64(bytes)*8/d.Seconds(), "bit/s")
 }
 
 func span(d time.Duration) string {
@@ -80,15 +80,20 @@ func packets(count int64) string {
 	return humanize.Comma(count) + " packets"
 }
 
-// label makes a user's name for something safe for a terminal, and short enough for a table.
-func label(name string) string {
-	const longest = 60
-	runes := []rune(strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
+// Printable replaces what a terminal would obey instead of showing.
+func Printable(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
 			return r
 		}
 		return unicode.ReplacementChar
-	}, name))
+	}, name)
+}
+
+// label makes a user's name for something printable, and short enough for a table.
+func label(name string) string {
+	const longest = 60
+	runes := []rune(Printable(name))
 	if len(runes) > longest {
 		return "…" + string(runes[len(runes)-longest:])
 	}

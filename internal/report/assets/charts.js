@@ -67,6 +67,7 @@ function addTimeChart(kind, lane, figure) {
   if (!chart.series) return element(figure, "p", kind.absent).classList.add("hint");
   const fineTicks = [-6, -5, -4, -3, -2, -1].flatMap(power => [1, 2, 5].map(digit => Number(`${digit}e${power}`)));
   const clockTicks = timeUnits.filter(([length]) => length >= 1).flatMap(([length]) => [1, 2, 5, 10, 20].map(count => count * length));
+  const centuryTicks = [50, 100, 200].map(years => years * timeUnits[0][0]);
   chart.plot = plotIn(figure, kind.height ?? 130, chart.unit, {
     series: chart.series,
     scales: { x: { time: false, range: () => [shown.from, shown.to] }, y: { range: () => chart.range } },
@@ -80,7 +81,7 @@ function addTimeChart(kind, lane, figure) {
     },
   }, {
     space: () => shown.from > 100 * (shown.to - shown.from) ? 120 : 56,
-    incrs: [...fineTicks, ...clockTicks].sort((a, b) => a - b),
+    incrs: [...fineTicks, ...clockTicks, ...centuryTicks].sort((a, b) => a - b),
     values: (_, ticks, __, ___, step) => ticks.map(tick => instant(tick, step)),
   }, { label: " ", value: (_, time) => time == null ? "" : instant(time, shown.step) });
   charts.push(chart);
