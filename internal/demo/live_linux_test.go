@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"sluice/internal/lab"
@@ -28,18 +27,24 @@ func start(t *testing.T, uid uint32, args ...string) *lab.Process {
 			t.Errorf("files are left: %v (removing them: %v)", err, os.RemoveAll(temporary))
 		}
 	})
+	if uid != root {
+		args = append([]string{"unshare", "--mount", "sh", "-ec", asUser, "sh", fmt.Sprint(uid)}, args...)
+	}
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env = []string{"TMPDIR=" + temporary, "PATH=" + os.Getenv("PATH")}
 	cmd.Dir = "/"
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
 	return labtest.Must(host.StartCommand(cmd))(t)
 }
 
 const root, nobody = 0, 65534
 
+// asUser gives a command a /dev/net/tun of its own that anyone may open, as udev makes it. Machines without udev lack that.
+const asUser = `mount -t tmpfs tmpfs /dev/net; mknod -m 666 /dev/net/tun c 10 200
+	uid=$1; shift; exec setpriv --reuid $uid --regid $uid --clear-groups "$@"`
+
 func needRootless(t *testing.T) {
 	t.Helper()
-	labtest.NeedPrograms(t, "unshare")
+	labtest.NeedPrograms(t, "unshare", "setpriv", "mount")
 	if err := start(t, nobody, "unshare", "-Urn", "sh", "-c", "unshare -n true && test -w /dev/net/tun").Wait(); err != nil {
 		labtest.Missing(t, fmt.Sprintf("unprivileged user namespaces: %v", err))
 	}
