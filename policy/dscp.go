@@ -10,8 +10,8 @@ import (
 type DSCP uint8
 
 const (
-	lowerEffort DSCP = 1
-	maxDSCP          = 63
+	lowerEffort = DSCP(1)
+	maxDSCP     = 63
 )
 
 var dscpByName = map[string]DSCP{

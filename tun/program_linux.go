@@ -119,7 +119,7 @@ func steer(b *switchboard, leaving, returning asm.Instructions) asm.Instructions
 			asm.LoadMem(asm.R3, board, int16(unsafe.Offsetof(b.switches.shortcut)), asm.Word),
 			asm.FnTailCall.Call(), // returns only if there is no shortcut
 		},
-		toDevice(b),
+		toDevice(),
 		asm.Instructions{
 			asm.Mov.Imm(asm.R0, 0).WithSymbol("returned"),
 			asm.StoreMem(skb, skbNote, asm.R0, asm.Word),
@@ -129,9 +129,9 @@ func steer(b *switchboard, leaving, returning asm.Instructions) asm.Instructions
 	)
 }
 
-func toDevice(b *switchboard) asm.Instructions {
+func toDevice() asm.Instructions {
 	return asm.Instructions{
-		asm.LoadMem(asm.R1, board, int16(unsafe.Offsetof(b.switches.deviceIndex)), asm.Word),
+		asm.LoadMem(asm.R1, board, int16(unsafe.Offsetof(switches{}.deviceIndex)), asm.Word),
 		asm.JEq.Imm(asm.R1, 0, "pass"),
 		asm.Mov.Imm(asm.R0, noteSteered),
 		asm.StoreMem(skb, skbNote, asm.R0, asm.Word),

@@ -55,7 +55,7 @@ func (c *Shortcut) sift(s *sieve.Sieve, ethernet bool, costs *ebpf.Map) asm.Inst
 	return slices.Concat(
 		code, readIP(linkBytes), readTransport(linkBytes), measure(costs), c.takeSteps(s.Steps()),
 		asm.Instructions{asm.LoadMapValue(board, c.board.table.FD(), 0).WithSymbol("engine")},
-		toDevice(c.board),
+		toDevice(),
 		passOn(),
 	)
 }

@@ -166,7 +166,7 @@ func (d *daemon) stopLoops() {
 	if err != nil {
 		// Closing descriptors under a loop is unsafe. The kernel undoes the steering when the process ends.
 		d.log.Error("cannot stop cleanly", "reason", err)
-		os.Exit(1)
+		os.Exit(1) //nolint:gocritic // nobody is left to want the lock
 	}
 }
 
