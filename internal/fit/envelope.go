@@ -2,7 +2,6 @@ package fit
 
 import (
 	"fmt"
-	"math"
 	"math/big"
 	"math/bits"
 	"time"
@@ -24,14 +23,18 @@ type run struct {
 	span        time.Duration
 }
 
-// accrued returns the whole tokens that a rate earns in d. It is Rate.Over without allocating.
-func accrued(rate policy.Rate, d time.Duration) int64 {
-	high, low := bits.Mul64(uint64(rate.Count), uint64(d))
-	if high >= uint64(rate.Per) {
-		return math.MaxInt64
-	}
-	tokens, _ := bits.Div64(high, low, uint64(rate.Per))
-	return int64(min(tokens, math.MaxInt64))
+// earns reports whether a rate earns so many tokens in d. It runs for every packet, so it does not divide.
+func earns(rate policy.Rate, d time.Duration, tokens int64) bool {
+	earnedHigh, earnedLow := bits.Mul64(uint64(rate.Count), uint64(d))
+	neededHigh, neededLow := bits.Mul64(uint64(max(tokens, 0)), uint64(rate.Per))
+	return earnedHigh > neededHigh || earnedHigh == neededHigh && earnedLow >= neededLow
+}
+
+// newRun needs the rate to earn less than the cost in the span, so that the quotient fits.
+func newRun(rate policy.Rate, cost int64, span time.Duration) run {
+	high, low := bits.Mul64(uint64(rate.Count), uint64(span))
+	earned, _ := bits.Div64(high, low, uint64(rate.Per))
+	return run{cost, cost - int64(earned), span}
 }
 
 // worstRun returns the run that needs the largest burst. Only runs that begin with a full bucket can be worst.
@@ -39,16 +42,12 @@ func (t *Trace) worstRun(rate policy.Rate, grace time.Duration) (worst run) {
 	var start time.Duration
 	var cost int64
 	for c := t.pass(rate.Packets); c.next(); {
-		earned := accrued(rate, c.at-start)
-		if earned >= cost {
-			start, cost, earned = c.at, 0, 0
+		if earns(rate, c.at-start, cost) {
+			start, cost = c.at, 0
 		}
 		cost += c.cost
-		if grace > 0 {
-			earned = accrued(rate, c.at-start+grace)
-		}
-		if cost-earned > worst.burst {
-			worst = run{cost, cost - earned, c.at - start + grace}
+		if span := c.at - start + grace; !earns(rate, span, cost-worst.burst) {
+			worst = newRun(rate, cost, span)
 		}
 	}
 	return worst

@@ -3,6 +3,7 @@ package fit
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -86,4 +87,42 @@ func TestTheRateForADelayIsExact(t *testing.T) {
 			t.Fatalf("less than %v would do", rate)
 		}
 	})
+}
+
+func TestPeaksAgreeWithCountingEveryWindow(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		file, trace := drawTraffic(t)
+		window := time.Duration(rapid.Int64Range(1, 2e10).Draw(t, "window"))
+		var arrivals []replay.Arrival
+		for source := file.source(); len(arrivals) < int(trace.Packets); {
+			arrivals = append(arrivals, *must(source.Next()))
+		}
+		var want int64
+		for _, first := range arrivals {
+			var within int64
+			for _, a := range arrivals {
+				if a.At >= first.At && a.At < first.At+window {
+					within += int64(a.Header.Length)
+				}
+			}
+			want = max(want, within)
+		}
+		if got := trace.Peak(window); got != want {
+			t.Fatalf("got %d, want %d", got, want)
+		}
+	})
+}
+
+func TestATraceLongerThanItsBufferIsReadWhole(t *testing.T) {
+	const count = 50_000
+	packets := slices.Repeat([]capture.Packet{sample.UDP("192.0.2.1:1", "192.0.2.2:2").Packet(0, 200)}, count)
+	for i := range packets {
+		packets[i].Time = sample.Start.Add(time.Duration(i) * time.Millisecond)
+	}
+	trace := must(Record(traffic(sample.File(capture.Pcap, packets...)).source(), policy.Egress, policy.Overhead{}))
+	defer trace.Close()
+	// 800 kbit/s earns half of each packet in the gap before it.
+	if got, want := trace.Burst(policy.BitsPerSecond(800_000)).Count, int64(200*count-100*(count-1)); got != want || trace.Err() != nil {
+		t.Errorf("got %d, %v; want %d", got, trace.Err(), want)
+	}
 }

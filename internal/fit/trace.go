@@ -4,6 +4,7 @@ package fit
 import (
 	"bufio"
 	"encoding/binary"
+	"errors"
 	"io"
 	"time"
 
@@ -74,32 +75,39 @@ type cursor struct {
 	cost int64
 
 	trace     *Trace
-	in        *bufio.Reader
-	left      int64
+	left      int64 // packets
 	inPackets bool
+
+	// Decoding straight from a slice is several times as fast as through a bufio.Reader.
+	buffer, unread []byte
+	offset         int64 // in the scratch file, of what follows unread
 }
 
 func (t *Trace) pass(inPackets bool) *cursor {
-	return &cursor{trace: t, in: bufio.NewReaderSize(io.NewSectionReader(t.scratch, 0, 1<<62), 64<<10), left: t.Packets, inPackets: inPackets}
+	return &cursor{trace: t, left: t.Packets, inPackets: inPackets, buffer: make([]byte, 64<<10)}
 }
 
 func (c *cursor) next() bool {
-	if c.left--; c.left < 0 {
+	if c.left--; c.left < 0 || len(c.unread) < 2*binary.MaxVarintLen64 && !c.refill() {
 		return false
 	}
-	c.at += time.Duration(c.number())
-	if c.cost = c.number(); c.inPackets {
+	gap, gapBytes := binary.Uvarint(c.unread)
+	cost, costBytes := binary.Uvarint(c.unread[gapBytes:])
+	c.unread = c.unread[gapBytes+costBytes:]
+	if c.at, c.cost = c.at+time.Duration(gap), int64(cost); c.inPackets {
 		c.cost = 1
 	}
-	return c.trace.err == nil
+	return true
 }
 
-func (c *cursor) number() int64 {
-	n, err := binary.ReadUvarint(c.in)
-	if err != nil {
+func (c *cursor) refill() bool {
+	kept := copy(c.buffer, c.unread)
+	n, err := c.trace.scratch.ReadAt(c.buffer[kept:], c.offset)
+	c.unread, c.offset = c.buffer[:kept+n], c.offset+int64(n)
+	if err != nil && (!errors.Is(err, io.EOF) || len(c.unread) == 0) {
 		c.trace.err = err
 	}
-	return int64(n)
+	return c.trace.err == nil
 }
 
 // Peak returns the most bytes that arrive within any window of this length.
