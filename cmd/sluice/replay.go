@@ -118,7 +118,7 @@ func (r *replayCommand) scenarios(request settings.Request, files []string, view
 func (r *replayCommand) replay(in *captureInput, scenarios []replay.Scenario) (*replay.Result, error) {
 	defer in.close()
 	outputs := &r.outputs
-	outputs.discardOnSignal()
+	outputs.discardOnSignal(in.hideProgress)
 	defer outputs.files.Discard()
 	if err := outputs.create(); err != nil {
 		return nil, err

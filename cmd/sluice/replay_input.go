@@ -118,10 +118,14 @@ func (in *captureInput) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-func (in *captureInput) close() {
+func (in *captureInput) hideProgress() {
 	if in.progress != nil {
 		_ = in.progress.Finish()
 	}
+}
+
+func (in *captureInput) close() {
+	in.hideProgress()
 	_ = in.file.Close() // it was only read
 }
 

@@ -90,7 +90,7 @@ func (o *replayOutputs) commit() error {
 }
 
 // discardOnSignal ends the program from the side, because the replay may be blocked on a pipe.
-func (o *replayOutputs) discardOnSignal() {
+func (o *replayOutputs) discardOnSignal(clearLine func()) {
 	signal.Ignore(syscall.SIGPIPE) // the write fails instead, and the usual clean-up follows
 	interrupts := make(chan os.Signal, 1)
 	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
@@ -99,7 +99,8 @@ func (o *replayOutputs) discardOnSignal() {
 	}
 	go func() {
 		<-interrupts
-		o.files.Discard()
+		o.files.Abandon()
+		clearLine()
 		fmt.Fprintln(os.Stderr, "sluice: interrupted")
 		os.Exit(exitFailure)
 	}()

@@ -16,7 +16,7 @@ import (
 // Set is the output files of one run. They are written under temporary names,
 // and take their own at Commit. The zero value is empty and ready.
 type Set struct {
-	mutex sync.Mutex // Discard may be called on a signal
+	mutex sync.Mutex // Abandon is called from another goroutine
 	files []file
 }
 
@@ -116,6 +116,17 @@ func (s *Set) Commit() error {
 func (s *Set) Discard() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	s.removeTemporaries()
+}
+
+// Abandon is Discard for a program about to exit on a signal. Every later call
+// on the set blocks, so that the work under way neither adds a file nor reports its loss.
+func (s *Set) Abandon() {
+	s.mutex.Lock()
+	s.removeTemporaries()
+}
+
+func (s *Set) removeTemporaries() {
 	for _, f := range s.files {
 		if f.target != "" {
 			Scratch{f.open}.Discard()
