@@ -81,7 +81,9 @@ func (f *fitCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	defer trace.Close()
 	printWarnings(cmd, in.Warnings())
-	if trace.Packets == 0 {
+	if trace.Packets == 0 && view.Local != nil {
+		return fmt.Errorf("%s has no %v IP packets to fit; check --local and --direction", in.name, question.direction)
+	} else if trace.Packets == 0 {
 		return fmt.Errorf("%s has no IP packets to fit", in.name)
 	}
 	if view.MTU == 0 && trace.Largest > int64(question.overhead.Cost(defaultReplayMTU)) {

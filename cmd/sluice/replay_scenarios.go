@@ -61,6 +61,8 @@ func resolveForReplay(request settings.Request, split bool, mtu int) ([]*policy.
 		return nil, err
 	case !split && (ingressRate != "" || len(loaded.Directions) > 1):
 		return nil, errors.New("to replay both directions, say which addresses are this side's with --local ADDR|CIDR")
+	case !split && !loaded.Config.Has(policy.Egress) && loaded.Config.Has(policy.Ingress) && loaded.Directions[0] == policy.Egress:
+		return nil, fmt.Errorf("%s has only [ingress]; add --direction ingress, or split the capture with --local ADDR|CIDR", report.Printable(request.ConfigFile))
 	case !split || ingressRate == "" && !slices.ContainsFunc(settings.Both, loaded.Config.Has):
 		return loaded.Resolve(mtu)
 	}

@@ -52,7 +52,7 @@ func span(d time.Duration) string {
 		{2 * year, year, "years"}, {2 * day, day, "days"}, {2 * time.Hour, time.Hour, "h"}, {5 * time.Minute, time.Minute, "min"},
 		{time.Second, time.Second, "s"}, {time.Millisecond, time.Millisecond, "ms"}, {time.Microsecond, time.Microsecond, "µs"}, {1, 1, "ns"},
 	} {
-		if d >= unit.from {
+		if d >= unit.from-unit.from/2000 { // what would round to 1000 ms is 1.00 s
 			return threeDigits(float64(d)/float64(unit.length)) + " " + unit.name
 		}
 	}
