@@ -71,21 +71,22 @@ func (f Flood) Send(ctx context.Context) error {
 	return nil
 }
 
-func (k FloodKind) frame(scratch, v4, v6 []byte) []byte {
+// frame builds the next one in the empty buffer that it is given.
+func (k FloodKind) frame(frame, v4, v6 []byte) []byte {
 	switch k {
 	case NewFlows:
-		frame := append(scratch, v4...)
+		frame = append(frame, v4...)
 		binary.BigEndian.PutUint32(frame[transport4:], rand.Uint32())
 		return frame
 	case NewHosts:
-		frame := append(scratch, v6...)
+		frame = append(frame, v6...)
 		binary.BigEndian.PutUint32(frame[source6+4:], rand.Uint32()) // within 2001:db8::/32, each in a /64 of its own
 		return frame
 	case Malformed:
 		if rand.N(2) == 0 {
-			return damage(append(scratch, v4...), source4, transport4)
+			return damage(append(frame, v4...), source4, transport4)
 		}
-		return damage(append(scratch, v6...), source6, transport6)
+		return damage(append(frame, v6...), source6, transport6)
 	}
 	return v4
 }
