@@ -5,7 +5,10 @@ import "sluice/internal/container"
 // A limit bounds one queue's cost. The memory budget bounds all queues together,
 // which thousands of classes or addresses, or a flood of tiny packets, can exceed.
 
-const leastMemoryBudget = 24 << 20
+const (
+	leastMemoryBudget = 24 << 20
+	addressQueueBytes = 512 // an address's node and its fair queue
+)
 
 // holding is the memory that waiting packets take, and who among several holds it.
 type holding struct {
@@ -33,11 +36,16 @@ func (h *holding) init(leaf *node) { h.among.Owner, h.leaf = h, leaf }
 // hold records the memory of a packet that joins a leaf's queue, or with a negative sign leaves it.
 func (s *Shaper) hold(leaf *node, bytes int64) {
 	c := leaf.class
-	s.held.bytes += bytes
-	s.held.add(&c.node.held, bytes)
 	if leaf != &c.node {
+		if leaf.held.bytes == 0 {
+			bytes += addressQueueBytes
+		} else if leaf.held.bytes+bytes == addressQueueBytes {
+			bytes -= addressQueueBytes
+		}
 		c.node.held.add(&leaf.held, bytes)
 	}
+	s.held.bytes += bytes
+	s.held.add(&c.node.held, bytes)
 }
 
 // greedyLeaf returns a queue that holds much, in a class that does. Settling

@@ -4,15 +4,28 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 
 	"github.com/spf13/cobra"
 
 	"sluice/internal/control"
 )
 
+// addInterfaceFlag adds --dev, which a shell completes with this host's interfaces.
+func addInterfaceFlag(cmd *cobra.Command, usage string) {
+	cmd.Flags().String("dev", "", usage)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("dev", func(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+		interfaces, _ := net.Interfaces() // without them there is nothing to offer
+		for _, each := range interfaces {
+			names = append(names, each.Name)
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}))
+}
+
 // addDevFlag adds the required --dev of a command that talks to one daemon.
 func addDevFlag(cmd *cobra.Command) {
-	cmd.Flags().String("dev", "", "the `INTERFACE` whose daemon to talk to")
+	addInterfaceFlag(cmd, "the `INTERFACE` whose daemon to talk to")
 	cobra.CheckErr(cmd.MarkFlagRequired("dev"))
 }
 

@@ -32,7 +32,7 @@ reads the file again. If the daemon is killed or hangs, traffic flows unshaped.`
 		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.String("dev", "", "the `INTERFACE` to shape")
+	addInterfaceFlag(cmd, "the `INTERFACE` to shape")
 	addPolicyFlags(cmd)
 	flags.Bool("dry-run", false, "meter and count, but delay, drop and mark nothing")
 	flags.String("offload", "auto", "`MODE` of TCP and UDP offloads: auto or off")

@@ -38,7 +38,7 @@ fails if no daemon runs on that interface.`,
 			return err
 		},
 	}
-	cmd.Flags().String("dev", "", "show only the daemon on this `INTERFACE`")
+	addInterfaceFlag(cmd, "show only the daemon on this `INTERFACE`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON: an object with --dev, or else an array")
 	return cmd
 }

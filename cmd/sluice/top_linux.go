@@ -32,6 +32,6 @@ Tab moves to the next daemon, space pauses, and q quits.`,
 			return top.Run(func() ([]control.Status, error) { return ask(true) })
 		},
 	}
-	cmd.Flags().String("dev", "", "show only the daemon on this `INTERFACE`")
+	addInterfaceFlag(cmd, "show only the daemon on this `INTERFACE`")
 	return cmd
 }

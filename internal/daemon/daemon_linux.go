@@ -67,7 +67,7 @@ type lane struct {
 // An error that the options are to blame for is a control.Refusal.
 func Run(ctx context.Context, options Options) (err error) {
 	// Nearly all of the heap is packet buffers, which stay. Letting it double would only waste memory.
-	debug.SetGCPercent(20)
+	debug.SetGCPercent(10)
 	// Each busy loop keeps a processor even while it naps, so on one or two cores the rest need their own.
 	runtime.GOMAXPROCS(4)
 

@@ -11,7 +11,7 @@ import (
 // Bytes resident, as docs/operations.md states them.
 const (
 	usualBound = 64e6
-	worstBound = 100e6 // with a direction's queues and its table of addresses both full
+	worstBound = 90e6 // with two of the large parts full at once
 )
 
 const (
@@ -86,4 +86,14 @@ func TestMemoryIsBoundedWithABucketForEachHost(t *testing.T) {
 			r.wantPeakUnder(c.bound, string(lab.NewHosts))
 		})
 	}
+}
+
+func TestMemoryIsBoundedWithBothDirectionsFlooded(t *testing.T) {
+	r := start(t, "[egress]\nrate = '1mbit'\n"+gigabitLimit+"[ingress]\nrate = '1mbit'\n"+gigabitLimit)
+	r.flood(lab.NewHosts, 60_000)
+	r.await("a full ingress queue", func() bool {
+		labtest.Check(t, lab.Flood{From: r.Server, Dev: lab.Eth, Kind: lab.NewHosts, Count: 15_000}.Send(t.Context()))
+		return r.status().Ingress.Drops.Full > 0
+	})
+	r.wantPeakUnder(worstBound, "both floods")
 }
