@@ -123,12 +123,10 @@ func (r *replayCommand) replay(in *captureInput, scenarios []replay.Scenario) (*
 	if err := outputs.create(); err != nil {
 		return nil, err
 	}
-	running := replay.New(in.Source, scenarios, replay.Options{
+	result, err := replay.New(in.Source, scenarios, replay.Options{
 		Detail: outputs.page.writer != nil, Rows: outputs.rows.writer,
 		Shaped: outputs.shaped.writer, ShapedFormat: capture.FormatFor(outputs.shaped.path, in.Format()),
-	})
-	in.beforeRead = running.Flush
-	result, err := running.Run()
+	}).Run()
 	if errors.As(err, new(*output.WriteError)) {
 		return nil, err
 	} else if err != nil {

@@ -67,10 +67,9 @@ func (f *viewFlags) view(cmd *cobra.Command) (replay.View, error) {
 // captureInput is a capture being read, with a progress bar if standard error is a terminal.
 type captureInput struct {
 	*replay.Source
-	name       string
-	file       *os.File
-	progress   *progressbar.ProgressBar
-	beforeRead func() error
+	name     string
+	file     *os.File
+	progress *progressbar.ProgressBar
 }
 
 func openCapture(path string, view replay.View) (in *captureInput, err error) {
@@ -106,11 +105,6 @@ func (in *captureInput) showProgress() {
 }
 
 func (in *captureInput) Read(buffer []byte) (int, error) {
-	if in.beforeRead != nil {
-		if err := in.beforeRead(); err != nil {
-			return 0, err
-		}
-	}
 	n, err := in.file.Read(buffer)
 	if in.progress != nil {
 		_ = in.progress.Add(n) // a bar that cannot be drawn is no reason to stop

@@ -87,7 +87,7 @@ func New(source *Source, scenarios []Scenario, options Options) *Replay {
 		r.rows = newLedger(options.Rows, scenarios[0].Policies, rowsInMemory)
 	}
 	if options.Shaped != nil {
-		r.shaped = &shapedCapture{output: options.Shaped, format: options.ShapedFormat, source: source}
+		r.shaped = &shapedCapture{output: options.Shaped, format: options.ShapedFormat}
 	}
 	return r
 }
@@ -97,28 +97,40 @@ func (r *Replay) Run() (*Result, error) {
 	if r.rows != nil {
 		defer r.rows.discard()
 	}
-	for {
-		arrival, err := r.source.Next()
+	for arrivals, err := range r.source.batches() {
 		if err != nil {
 			return nil, err
 		}
-		if arrival == nil {
-			return r.finish()
+		for i := range arrivals {
+			if err := r.arrive(&arrivals[i]); err != nil {
+				return nil, err
+			}
 		}
-		id := newTicket(r.result.Packets, arrival)
-		r.result.Packets++
-		r.result.Duration = arrival.At
-		for _, outcome := range r.result.Outcomes {
-			if err := r.runUntil(arrival.At, outcome.Lanes); err != nil {
-				return nil, err
-			}
-			lane := outcome.Lanes[arrival.Direction]
-			lane.offer(arrival, id)
-			if err := r.collect(arrival.At, lane); err != nil {
-				return nil, err
-			}
+		if err := r.flush(); err != nil {
+			return nil, err
 		}
 	}
+	return r.finish()
+}
+
+func (r *Replay) arrive(arrival *Arrival) error {
+	id := newTicket(r.result.Packets, arrival)
+	r.result.Packets++
+	r.result.Duration = arrival.At
+	if r.shaped != nil {
+		r.shaped.origin = arrival.Origin
+	}
+	for _, outcome := range r.result.Outcomes {
+		if err := r.runUntil(arrival.At, outcome.Lanes); err != nil {
+			return err
+		}
+		lane := outcome.Lanes[arrival.Direction]
+		lane.offer(arrival, id)
+		if err := r.collect(arrival.At, lane); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // runUntil wakes each lane exactly when it asked, the earlier first, so that departures come out in order.
@@ -159,8 +171,8 @@ func (r *Replay) collect(now time.Duration, lane *Lane) error {
 	}
 }
 
-// Flush hands on the rows and packets written so far. Call it before waiting for input.
-func (r *Replay) Flush() error {
+// flush hands on what has been written, so that the next program in a pipe need not wait for more input.
+func (r *Replay) flush() error {
 	if r.rows != nil {
 		if err := r.rows.out.Flush(); err != nil {
 			return err
@@ -197,7 +209,7 @@ func (r *Replay) finish() (*Result, error) {
 			return nil, err
 		}
 	}
-	return &r.result, r.Flush()
+	return &r.result, r.flush()
 }
 
 // A ticket is what a replay must remember of a packet while the engine has it, packed into the packet's ID.

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"io"
+	"time"
 
 	"sluice/internal/capture"
 	"sluice/shaper"
@@ -11,7 +12,7 @@ import (
 type shapedCapture struct {
 	output io.Writer
 	format capture.Format
-	source *Source
+	origin time.Time
 	writer *capture.Writer // made at the first packet, whose link type it takes
 
 	comment []byte // reused
@@ -25,7 +26,7 @@ func (s *shapedCapture) begin(link capture.LinkType) (err error) {
 }
 
 func (s *shapedCapture) write(p *shaper.Packet) error {
-	record := capture.Packet{Time: s.source.timeline.Origin().Add(p.Departure), Data: p.Data, WireLength: p.WireLength, Link: ticket(p.ID).link()}
+	record := capture.Packet{Time: s.origin.Add(p.Departure), Data: p.Data, WireLength: p.WireLength, Link: ticket(p.ID).link()}
 	if s.format == capture.PcapNG {
 		s.comment = append(append(s.comment[:0], p.Verdict.String()...), ", delay "...)
 		s.comment = append(s.comment, (p.Departure - p.Arrival).String()...)

@@ -27,12 +27,14 @@ type Arrival struct {
 	Header    packet.Header
 	Framing   packet.Framing
 	At        time.Duration    // since the first packet
+	Origin    time.Time        // what to stamp on time zero
 	Direction policy.Direction // always egress unless View.Local is set
 	Continues bool             // it is a segment of the same captured frame as the one before
 }
 
 // Source turns a capture into arrivals.
 type Source struct {
+	input    watchedInput
 	view     View
 	reader   *capture.Reader
 	timeline *capture.Timeline
@@ -45,13 +47,26 @@ type Source struct {
 	strangers int64 // IP packets neither from nor to a local address
 }
 
+// watchedInput gives notice of each read, which may block on a pipe.
+type watchedInput struct {
+	io.Reader
+	beforeRead func()
+}
+
+func (in *watchedInput) Read(buffer []byte) (int, error) {
+	in.beforeRead()
+	return in.Reader.Read(buffer)
+}
+
 // NewSource reads the capture's header.
 func NewSource(input io.Reader, view View) (*Source, error) {
-	reader, err := capture.NewReader(input)
+	s := &Source{input: watchedInput{input, func() {}}, view: view}
+	reader, err := capture.NewReader(&s.input)
 	if err != nil {
 		return nil, err
 	}
-	return &Source{view: view, reader: reader, timeline: capture.NewTimeline(reader)}, nil
+	s.reader, s.timeline = reader, capture.NewTimeline(reader)
+	return s, nil
 }
 
 // Next returns the next arrival, valid until the next call, or nil at the end.
@@ -65,6 +80,7 @@ func (s *Source) Next() (*Arrival, error) {
 	if frame.At, err = s.timeline.Read(&frame.Packet); err != nil {
 		return nil, s.end(err)
 	}
+	frame.Origin = s.timeline.Origin()
 	frame.Framing, _ = frame.Link.Framing()
 	frame.Header.Parse(frame.Data, frame.Framing, frame.WireLength)
 	if s.view.Local != nil {
