@@ -3,7 +3,7 @@
 // Bench measures Sluice beside the kernel's shapers, on the router of three
 // throw-away hosts, and prints Markdown tables. Run it as root on a quiet machine:
 //
-//	go run ./internal/cmd/bench -svg docs/performance.svg
+//	go run ./internal/cmd/bench -svg docs/images/performance.svg
 //	go run ./internal/cmd/bench -measures top -contenders sluice,tbf -rounds 3
 //	go run ./internal/cmd/bench -measures cpu -sluice old=/tmp/old,new=/tmp/new -contenders sluice
 //
