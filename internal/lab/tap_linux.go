@@ -10,6 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// ErrTapOverrun says that a tap was read too slowly, so its samples are incomplete.
+var ErrTapOverrun = errors.New("the tap fell behind")
+
 // Tap records the IPv4 packets that arrive on a link while a function runs.
 // Each sample has the kernel's timestamp, counted from the call, and the bytes
 // that the packet would take on a wire of MTU 1500 with the given link overhead.
@@ -38,7 +41,7 @@ func (h *Host) Tap(dev string, overhead int, during func() error) ([]Sample, err
 	}
 	stats, err := unix.GetsockoptTpacketStats(fd, unix.SOL_PACKET, unix.PACKET_STATISTICS)
 	if err == nil && stats.Drops > 0 {
-		err = fmt.Errorf("the tap on %s missed %d packets", dev, stats.Drops)
+		err = fmt.Errorf("%w: it missed %d packets on %s", ErrTapOverrun, stats.Drops, dev)
 	}
 	return samples, errors.Join(<-done, err)
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
 
@@ -44,6 +45,30 @@ func TestVerdicts(t *testing.T) {
 		row := resultOf(t, c.measure, map[string][]float64{sluice: c.sluice, tbf: c.tbf}).rows()[0]
 		if got := row.verdict(sluice); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestDisturbedTrialsAreRepeated(t *testing.T) {
+	const overrun = -1
+	for _, c := range []struct {
+		stolen []float64 // in each attempt that must be made
+		kept   float64   // which attempt, from 1; 0 for a failure
+	}{
+		{[]float64{1}, 1},
+		{[]float64{30, overrun, 2}, 3},
+		{[]float64{30, 5, 9, overrun}, 2},
+		{[]float64{overrun, overrun, overrun, overrun}, 0},
+	} {
+		attempts := 0
+		got, err := calmest(func() (reading, error) {
+			if attempts++; c.stolen[attempts-1] == overrun {
+				return reading{}, lab.ErrTapOverrun
+			}
+			return reading{figures: []float64{float64(attempts)}, stolenCPU: c.stolen[attempts-1]}, nil
+		})
+		if attempts != len(c.stolen) || (err != nil) != (c.kept == 0) || err == nil && got.figures[0] != c.kept {
+			t.Errorf("%+v: kept %v of %d attempts, %v", c, got.figures, attempts, err)
 		}
 	}
 }

@@ -115,8 +115,12 @@ func allMeasures() (all []measure) {
 }
 
 func rateMeasure(protocol string, rate bitRate, run func(context.Context, *trial) ([]float64, error)) measure {
+	omit := []string{fqCodel, none}
+	if protocol == "TCP" && rate < mbit {
+		omit = append(omit, htb) // It sends super-packets whole, and one outlasts the window.
+	}
 	return measure{
-		name: fmt.Sprintf("rate-%s-%s", protocol, rate.short()), setting: setting{rate: rate}, omit: []string{fqCodel, none}, rounds: steadyRounds, run: run,
+		name: fmt.Sprintf("rate-%s-%s", protocol, rate.short()), setting: setting{rate: rate}, omit: omit, rounds: steadyRounds, run: run,
 		figures: []figure{{fmt.Sprintf("Rate error, %s at %v", protocol, rate), "%", nearerZero, "", []target{absolute(0.5)}}},
 	}
 }

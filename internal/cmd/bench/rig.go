@@ -62,19 +62,44 @@ func (r *rig) compete(ctx context.Context, m measure, entrants []contender, roun
 	for round := range cmp.Or(rounds, m.rounds) {
 		for i := range entrants {
 			c := entrants[(i+round)%len(entrants)] // Nobody always goes first.
-			got, err := r.try(ctx, m, c)
+			got, err := calmest(func() (reading, error) { return r.try(ctx, m, c) })
 			if ctx.Err() != nil {
 				return res, errors.New("interrupted")
 			} else if err != nil {
 				failures = errors.Join(failures, fmt.Errorf("%s, %s: %w", m.name, c.name, err))
-				log.Printf("%-14s round %d  %-10s failed", m.name, round+1, c.name)
+				log.Printf("%-14s round %d  %-10s failed: %v", m.name, round+1, c.name, err)
 				continue
 			}
-			log.Printf("%-14s round %d  %-10s %.4g", m.name, round+1, c.name, got.figures)
+			log.Printf("%-14s round %d  %-10s %.4g, %.1f%% stolen", m.name, round+1, c.name, got.figures, got.stolenCPU)
 			res.readings[c.name] = append(res.readings[c.name], got)
 		}
 	}
 	return res, failures
+}
+
+// A virtual machine whose host takes its cores away cannot hold a rate, whoever does the shaping.
+const (
+	tolerableSteal = 2 // per cent of one core
+	mostAttempts   = 4
+)
+
+// calmest repeats a trial that the hypervisor disturbed, and keeps the least disturbed. It never looks at the figures.
+func calmest(try func() (reading, error)) (best reading, err error) {
+	for range mostAttempts {
+		var got reading
+		if got, err = try(); err == nil && (best.figures == nil || got.stolenCPU < best.stolenCPU) {
+			best = got
+		}
+		if err != nil && !errors.Is(err, lab.ErrTapOverrun) {
+			return reading{}, err
+		} else if err == nil && got.stolenCPU <= tolerableSteal {
+			break
+		}
+	}
+	if best.figures == nil {
+		return reading{}, err
+	}
+	return best, nil
 }
 
 func (r *rig) try(ctx context.Context, m measure, c contender) (_ reading, err error) {
@@ -96,6 +121,7 @@ func (r *rig) try(ctx context.Context, m measure, c contender) (_ reading, err e
 type reading struct {
 	figures                []float64 // in the measure's order
 	machineCPU, daemonCPU  float64   // in per cent of one core
+	stolenCPU              float64   // by the hypervisor, likewise
 	daemonResidentMegabyte float64
 }
 
@@ -121,16 +147,18 @@ func (t *trial) costing(measured func() error) error {
 	elapsed := after.at.Sub(before.at).Seconds()
 	// A tickless kernel times idleness exactly but only samples work, so work is taken to be what is not idle.
 	t.machineCPU = 100 * max(0, float64(after.cores)-(after.idleSeconds-before.idleSeconds)/elapsed)
+	t.stolenCPU = 100 * (after.stolenSeconds - before.stolenSeconds) / elapsed
 	t.daemonCPU = 100 * (after.daemon.CPU - before.daemon.CPU).Seconds() / elapsed
 	t.daemonResidentMegabyte = float64(after.daemon.PeakResident) / 1e6
 	return err
 }
 
 type meters struct {
-	at          time.Time
-	cores       int
-	idleSeconds float64
-	daemon      lab.Usage
+	at            time.Time
+	cores         int
+	idleSeconds   float64
+	stolenSeconds float64
+	daemon        lab.Usage
 }
 
 func (t *trial) meters() (meters, error) {
@@ -139,7 +167,7 @@ func (t *trial) meters() (meters, error) {
 		return meters{}, err
 	}
 	stat, err := proc.Stat()
-	m := meters{at: time.Now(), cores: len(stat.CPU), idleSeconds: stat.CPUTotal.Idle + stat.CPUTotal.Iowait}
+	m := meters{at: time.Now(), cores: len(stat.CPU), idleSeconds: stat.CPUTotal.Idle + stat.CPUTotal.Iowait, stolenSeconds: stat.CPUTotal.Steal}
 	if err == nil && t.daemon != nil {
 		m.daemon, err = t.daemon.Usage()
 	}
