@@ -101,6 +101,9 @@ func TestErrorsGiveFileLineAndKey(t *testing.T) {
 		head + `pace = 10mbit`:       "test.toml:3: not valid TOML",
 		head + `RATE = "1mbit"`:      `test.toml:3: "rate" is set twice, first on line 2`,
 		head + "pace =\u00a01":       "no-break space",
+		head + "pace = “1mbit”":      "curly quotes",
+		head + "pace: 1":             "key = value",
+		class + "[egress.class]":     "test.toml:5: class: start each with double brackets",
 		head + "# a\rb":              "LF or CRLF",
 		head + "[egress]":            "test.toml:3: not valid TOML",
 		head + `pace = 100`:          `test.toml:3: pace: "100" needs a unit`,
@@ -139,6 +142,10 @@ func TestErrorsGiveFileLineAndKey(t *testing.T) {
 
 func TestLiveChecks(t *testing.T) {
 	for keys, want := range map[string]string{
+		`rate = "10mbit", limit = 1000`:                      "1000 bytes is less than one full packet",
+		`rate = "10mbit", limit = "1 packet"`:                "",
+		`rate = "2mbit", pace = "1mbit"`:                     "2 Mbit/s cannot be reached under a pace of 1 Mbit/s",
+		`rate = "1mbit", pace = "2mbit"`:                     "",
 		`rate = "1mbit", burst = 1214`:                       "use 1500 bytes or more",
 		`rate = "1mbit", burst = 1500, overhead = 14`:        "use 1514 bytes or more",
 		`rate = "900mbit", burst = "5k"`:                     "needs a burst of 56250",

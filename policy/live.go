@@ -10,7 +10,7 @@ const (
 )
 
 // CheckLive refuses what works in a replay but not on a real link, and returns
-// warnings of bursts that real traffic is likely to find too small.
+// warnings of settings that are unlikely to do what was meant.
 func (p *Policy) CheckLive() (warnings []string, err error) {
 	for i := range p.Classes {
 		meter, settings := p.Classes[i].Meter, p.Classes[i].source.settings
@@ -35,6 +35,18 @@ func (p *Policy) CheckLive() (warnings []string, err error) {
 			warnings = append(warnings, given.errorf("%v is so small that TCP will stay well under %v when packets are dropped; use a burst near %d (100ms), or exceed queue",
 				burst, meter.Rate, meter.Rate.Over(policingBurstTime)).Error())
 		}
+		warnings = append(warnings, p.queueWarnings(&p.Classes[i])...)
 	}
 	return warnings, nil
+}
+
+func (p *Policy) queueWarnings(class *Class) (warnings []string) {
+	if given, ok := class.source.settings["limit"]; ok && !class.Drain.IsZero() && !class.Limit.Packets && class.Limit.Count < int64(p.Overhead.Cost(p.MTU)) {
+		warnings = append(warnings, given.errorf(`%v is less than one full packet, so TCP will lose much; for a number of packets write "100 packets"`, class.Limit).Error())
+	}
+	rate, pace := class.Meter.Rate, class.Pace
+	if class.Waits && !pace.IsZero() && rate.Packets == pace.Packets && rate.PerSecond() > pace.PerSecond() {
+		warnings = append(warnings, class.source.settings["rate"].errorf("%v cannot be reached under a pace of %v; raise the pace", rate, pace).Error())
+	}
+	return warnings
 }

@@ -24,7 +24,7 @@ const (
 func (r *resolver) readMeter(s *section, class *Class, ceiling Rate) {
 	meter := &class.Meter
 	if !read(r, s, "rate", &meter.Rate, shareOf(ceiling)) {
-		r.refuse(s, "needs a rate beside it", meterKeys...)
+		r.refuse(s, "needs a rate beside it; give one, or take this setting away", meterKeys...)
 	}
 	read(r, s, "meter", &meter.Kind, oneOf[MeterKind](meterNames...))
 	read(r, s, "start", &meter.StartEmpty, isFirst("empty", "full"))

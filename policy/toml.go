@@ -63,6 +63,9 @@ func parseTOML(file string, text []byte) (*value, error) {
 		switch expression := parser.Expression(); expression.Kind {
 		case unstable.Table:
 			table = builder.descend(root, expression.Key(), tableValue)
+			if key := expression.Key(); table.key == "class" && len(table.children) > 0 && key.Next() {
+				builder.err = builder.position(key.Node()).errorf("class: start each with double brackets, as in [[egress.class]]")
+			}
 		case unstable.ArrayTable:
 			list := builder.descend(root, expression.Key(), listValue)
 			key := expression.Key()
@@ -96,6 +99,10 @@ func syntaxError(file string, text []byte, err error) error {
 		hint = "save the file with LF or CRLF line ends"
 	case strings.Contains(faulty, "\u00a0"):
 		hint = "replace the no-break space with a plain one"
+	case strings.ContainsAny(faulty, "“”‘’"):
+		hint = "replace the curly quotes with plain ones"
+	case !strings.ContainsAny(faulty, "=["):
+		hint = "write each setting as key = value"
 	}
 	return position{file, line}.errorf("not valid TOML: %s in %.80q; %s", strings.TrimPrefix(err.Error(), "toml: "), faulty, hint)
 }

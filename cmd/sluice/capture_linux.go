@@ -38,7 +38,7 @@ or dropped, for Wireshark or for "sluice replay". Super-packets are written as
 their segments. It runs until interrupted, or to --count or --duration.`,
 		Example: `  sluice capture --dev eth0 --duration 30s -w now.pcap
   sluice capture --dev eth0 --class voice -w - | wireshark -k -i -`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: withDaemon(flags.record),
 	}
 	addDevFlag(cmd)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -23,7 +24,7 @@ func newCheckCommand() *cobra.Command {
 filled in. With --packet it also says which class that packet would fall into.`,
 		Example: `  sluice check /etc/sluice/eth0.toml
   sluice check home.toml --packet "proto=udp src=192.0.2.7 dport=5060"`,
-		Args: cobra.ExactArgs(1),
+		Args: oneArgument("configuration file"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := check(cmd, args[0], mtu, described); err != nil {
 				return usageError{err}
@@ -40,6 +41,9 @@ func check(cmd *cobra.Command, path string, mtu int, described string) error {
 	loaded, err := settings.Load(settings.Request{ConfigFile: path})
 	if err != nil {
 		return err
+	}
+	if !slices.ContainsFunc(settings.Both, loaded.Config.Has) {
+		return fmt.Errorf("%s has no policy; it needs an [egress] or an [ingress] table", path)
 	}
 	if _, err := settings.ReadStart(&loaded.Config, nil); err != nil {
 		return fmt.Errorf("%s: %w", path, err)

@@ -21,7 +21,7 @@ this machine's network and leaves nothing behind.
 
 It runs live as root, or without root where user namespaces are allowed.
 Elsewhere it says why and replays the same scenes in virtual time.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()

@@ -17,7 +17,7 @@ func newDoctorCommand() *cobra.Command {
 		Short: "Say what this host lacks, and how to get it",
 		Long: `Doctor tries each thing that shaping needs, on a device of its own that it then
 removes. It touches no existing interface. Run it as you would run the daemon.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return diagnose(cmd.OutOrStdout(), append(tun.Probe(), tun.Finding{Name: "socket", Err: control.Probe()}))
 		},

@@ -43,7 +43,7 @@ func newFitCommand() *cobra.Command {
 		Example: `  sluice fit traffic.pcap
   sluice fit traffic.pcap --rate 2mbit
   sluice fit traffic.pcap --max-delay 50ms`,
-		Args:    cobra.ExactArgs(1),
+		Args:    oneArgument("capture"),
 		PreRunE: refuseEmptyFlags,
 		RunE:    f.run,
 	}
@@ -55,12 +55,13 @@ func newFitCommand() *cobra.Command {
 	flags.StringVar(&f.overhead, "overhead", "0", "what the `LINK` adds to a packet: bytes, or a name such as ethernet")
 	f.add(cmd)
 	flags.StringVar(&f.direction, "direction", "egress", "with --local, which `WAY` to fit: egress or ingress")
-	cmd.MarkFlagsMutuallyExclusive("rate", "burst")
-	cmd.MarkFlagsMutuallyExclusive("rate", "max-delay")
 	return cmd
 }
 
 func (f *fitCommand) run(cmd *cobra.Command, args []string) error {
+	if f.rate != "" && f.burst+f.maxDelay != "" {
+		return usageError{errors.New("--burst and --max-delay each find a rate, so leave out --rate, or give it alone to find a burst")}
+	}
 	view, err := f.view(cmd)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -24,7 +25,7 @@ func main() {
 	// Whatever cobra refuses before a command starts is a wrong call.
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		err := cmd.ValidateRequiredFlags()
 		started = err == nil
 		return err
 	}
@@ -32,7 +33,7 @@ func main() {
 	switch {
 	case err == nil:
 	case !started:
-		fmt.Fprintf(os.Stderr, "sluice: %v; see \"%s --help\"\n", err, cmd.CommandPath())
+		fmt.Fprintf(os.Stderr, "sluice: %s; see \"%s --help\"\n", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 		os.Exit(exitUsage)
 	case errors.As(err, new(usageError)):
 		fmt.Fprintln(os.Stderr, "sluice:", err)
@@ -53,6 +54,7 @@ limit would do before it is switched on.`,
 		Example: `  sluice demo
   sudo sluice run --dev eth0 --rate 95mbit
   sluice replay traffic.pcap --rate 1mbit --html report.html`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

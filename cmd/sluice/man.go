@@ -34,7 +34,7 @@ func newManCommand() *cobra.Command {
 		Use:    "man",
 		Short:  "Print the manual page, for packages",
 		Hidden: true,
-		Args:   cobra.NoArgs,
+		Args:   noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := fmt.Fprint(cmd.OutOrStdout(), manPage(cmd.Root()))
 			return err

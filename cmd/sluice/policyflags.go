@@ -44,7 +44,7 @@ func addPolicyFlags(cmd *cobra.Command) {
 	flags.SortFlags = false
 	flags.String("config", "", "read the policy from a TOML `FILE`; flags override it")
 	flags.String("direction", "", "which `WAY`: egress, ingress or both (default egress, or those in the file)")
-	flags.String("ingress-rate", "", "shape both directions, and arriving traffic at this `RATE`")
+	flags.String("ingress-rate", "", "shape arriving traffic at this `RATE`; --rate and --pace are then for egress")
 	completeWith(cmd, "direction", "egress", "ingress", "both")
 	for _, key := range policyKeys {
 		if key.flag == "colour-aware" {

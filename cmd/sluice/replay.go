@@ -35,7 +35,9 @@ A replay does not model how TCP would slow down in response.`,
   sluice replay traffic.pcap --local 192.0.2.10 --config home.toml
   sluice replay traffic.pcap --compare a.toml b.toml
   tcpdump -c 1000 -w - | sluice replay - --pace 5mbit --out - | tcpdump -r -`,
-		Args:    cobra.MinimumNArgs(1),
+		Args: func(cmd *cobra.Command, args []string) error {
+			return oneArgument("capture")(cmd, args[:min(len(args), 1)])
+		},
 		PreRunE: refuseEmptyFlags,
 		RunE:    r.run,
 	}

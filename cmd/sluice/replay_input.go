@@ -24,11 +24,14 @@ const (
 	largestMTU       = 65535
 )
 
-// refuseEmptyFlags catches the likes of --out "$UNSET", which would otherwise pass for a flag left out.
+// refuseEmptyFlags catches the likes of --out "$UNSET", which would otherwise pass for a flag left out,
+// and of --out --json, which would name a file after the next flag.
 func refuseEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if value := flag.Value.String(); value == "" || value == "[]" {
 			err = usageError{fmt.Errorf("--%s is empty; give it a value or leave it out", flag.Name)}
+		} else if strings.HasPrefix(value, "--") {
+			err = usageError{fmt.Errorf("--%s needs a value before %q", flag.Name, value)}
 		}
 	})
 	return err

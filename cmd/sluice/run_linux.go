@@ -28,7 +28,7 @@ reads the file again. If the daemon is killed or hangs, traffic flows unshaped.`
 		Example: `  sluice run --dev eth0 --rate 20mbit --ingress-rate 95mbit
   sluice run --config /etc/sluice/eth0.toml
   sluice run --tun slow0 --addr 192.0.2.1 --peer 192.0.2.2 --netns far --pace 1mbit`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd) },
 	}
 	flags := cmd.Flags()

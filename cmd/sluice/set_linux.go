@@ -13,11 +13,15 @@ func newSetCommand() *cobra.Command {
 		Long: `Set changes only what it names, and defaults follow the new values. The value
 "default" takes a setting away. With --config the file replaces the whole policy.
 
+Without --direction, a flag acts as it would have on the daemon's command line:
+on every direction of a daemon started with flags, except that an --ingress-rate
+stays, and on egress under a file that has both.
+
 Queued packets are kept, buckets keep their level and counters continue. An
 invalid change is refused, and the old policy stays.`,
 		Example: `  sluice set --dev eth0 --rate 50mbit
   sluice set --dev eth0 --direction ingress --burst default`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: withDaemon(func(cmd *cobra.Command, daemon control.Address) error {
 			request, err := absoluteRequest(cmd.Flags())
 			if err != nil {
@@ -32,6 +36,6 @@ invalid change is refused, and the old policy stays.`,
 	}
 	addDevFlag(cmd)
 	addPolicyFlags(cmd)
-	cmd.Flag("direction").Usage = "which `WAY` to change: egress, ingress or both (default: as for the flags of run)"
+	cmd.Flag("direction").Usage = "which `WAY` to change: egress, ingress or both"
 	return cmd
 }

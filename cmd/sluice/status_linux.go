@@ -22,7 +22,7 @@ Without --dev it lists every daemon, in any network namespace. With --dev it
 fails if no daemon runs on that interface.`,
 		Example: `  sluice status
   sluice status --dev eth0 --json | jq .egress.packets`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			one := cmd.Flags().Changed("dev")
 			statuses, err := askDaemons(cmd)(false)

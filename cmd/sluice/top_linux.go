@@ -19,7 +19,7 @@ func newTopCommand() *cobra.Command {
 busiest hosts and flows. It waits for a daemon that stops to come back.
 
 Tab moves to the next daemon, space pauses, and q quits.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !term.IsTerminal(int(os.Stdout.Fd())) {
 				return usageError{errors.New(`top needs a terminal; for a pipe or a file, use "sluice status"`)}

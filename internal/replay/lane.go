@@ -120,7 +120,10 @@ func (l *Lane) warnings(view View) []string {
 		return nil
 	}
 	advice := "raise --burst or, if they are offloaded TCP super-packets, cut them with --mtu 1500"
-	if view.MTU > 0 {
+	switch {
+	case l.worstBytes <= int64(l.Policy.Overhead.Cost(l.Policy.MTU)):
+		advice = "raise --burst"
+	case view.MTU > 0:
 		advice = fmt.Sprintf("--mtu %d cuts only TCP packets whose headers were captured, so raise --burst", view.MTU)
 	}
 	return []string{fmt.Sprintf("%v: %s larger than the burst (up to %d bytes) and never in profile; %s",

@@ -65,11 +65,14 @@ func Load(r Request) (Settings, error) {
 		r.Direction = s.Config.Option("direction")
 	}
 	named, err := ParseDirections(r.Direction)
+	limitsEgress := s.Config.Has(policy.Egress) || r.Values["rate"]+r.Values["pace"]+r.Values["set_dscp"] != ""
 	switch {
 	case err != nil:
 		return s, err
+	case r.IngressRate != "" && !limitsEgress && !slices.Contains(named, policy.Egress):
+		s.Directions = Both[1:]
 	case r.IngressRate != "" && len(named) == 1:
-		return s, fmt.Errorf("--ingress-rate shapes both directions, but the direction is %v; leave out one of the two", named[0])
+		return s, fmt.Errorf("the direction is %v, so leave out --ingress-rate and give that direction a --rate", named[0])
 	case r.IngressRate != "":
 		s.Directions = Both
 	case named != nil:
@@ -98,7 +101,7 @@ func (s Settings) With(r Request) (Settings, error) {
 	for _, d := range Both {
 		asked := slices.Contains(named, d) || d == policy.Ingress && r.IngressRate != ""
 		if asked && !slices.Contains(s.Directions, d) {
-			return s, fmt.Errorf("%v is not being shaped; restart with --direction both to add it", d)
+			return s, fmt.Errorf("%v is not being shaped; to add it, restart the daemon with a policy for both directions", d)
 		}
 	}
 	s.ownIngressRate = s.ownIngressRate || r.IngressRate != ""

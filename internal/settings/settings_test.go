@@ -27,6 +27,8 @@ func TestWhichDirectionsAFlagAppliesTo(t *testing.T) {
 		"an ingress rate stays":       {Request{Values: one, IngressRate: "9mbit"}, Request{Values: two}, "egress 2 ingress 9"},
 		"unless both are named":       {Request{Values: one, IngressRate: "9mbit"}, Request{Direction: "both", Values: two}, "egress 2 ingress 2"},
 		"a pace is not for ingress":   {Request{Values: map[string]string{"pace": "1mbit"}, IngressRate: "9mbit"}, Request{}, "egress 1 ingress 9"},
+		"an ingress rate alone":       {Request{IngressRate: "9mbit", Values: map[string]string{"queue": "fifo"}}, Request{}, "ingress 9"},
+		"with its direction named":    {Request{IngressRate: "9mbit", Direction: "ingress"}, Request{Values: two}, "ingress 2"},
 		"a file's first direction":    {Request{ConfigFile: file}, Request{Values: two}, "egress 2 ingress 9"},
 		"part of a file":              {Request{ConfigFile: file, Direction: "ingress"}, Request{}, "ingress 9"},
 		"default takes a key away":    {Request{Values: map[string]string{"rate": "3mbit", "pace": "1mbit"}}, Request{Values: map[string]string{"pace": "default"}}, "egress 3"},
