@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -18,6 +19,7 @@ type Snapshot []string
 
 // Snapshot records the host's network settings.
 func (h *Host) Snapshot() (Snapshot, error) {
+	Eventually(2*time.Second, h.hasLocalRoutes)
 	for {
 		var s Snapshot
 		err := errors.Join(s.addLinks(h.Netlink), s.addRoutes(h.Netlink), h.Do(s.addSysctls))
@@ -26,6 +28,21 @@ func (h *Host) Snapshot() (Snapshot, error) {
 			return s, err
 		}
 	}
+}
+
+// hasLocalRoutes reports whether the kernel has finished with new IPv6 addresses,
+// whose routes it adds from a work queue even without duplicate detection.
+func (h *Host) hasLocalRoutes() bool {
+	addresses, addressErr := h.Netlink.AddrList(nil, netlink.FAMILY_V6)
+	routes, routeErr := h.Netlink.RouteListFiltered(netlink.FAMILY_V6, &netlink.Route{Table: unix.RT_TABLE_LOCAL}, netlink.RT_FILTER_TABLE)
+	for _, address := range addresses {
+		link, err := h.Netlink.LinkByIndex(address.LinkIndex)
+		routed := slices.ContainsFunc(routes, func(route netlink.Route) bool { return route.Dst != nil && route.Dst.IP.Equal(address.IP) })
+		if err != nil || link.Attrs().RawFlags&unix.IFF_LOWER_UP != 0 && !routed {
+			return false
+		}
+	}
+	return addressErr == nil && routeErr == nil
 }
 
 // Diff lists the lines that a later snapshot has lost (-) and gained (+). It is empty if nothing changed.
