@@ -44,10 +44,13 @@ func run(t testing.TB, file []byte, view View, keys string, options Options) *La
 }
 
 func TestRealCapturesGiveTheirKnownTotals(t *testing.T) {
-	const folder = "../../../shared/captures"
+	folder := os.Getenv("SLUICE_TEST_CAPTURES")
+	if folder == "" {
+		t.Skip("SLUICE_TEST_CAPTURES names no collection of real captures")
+	}
 	index, err := os.ReadFile(filepath.Join(folder, "index.tsv"))
 	if err != nil {
-		t.Skip("no collection of real captures:", err)
+		t.Fatal(err)
 	}
 	for _, line := range strings.Split(strings.TrimSpace(string(index)), "\n")[1:] {
 		fields := strings.Split(line, "\t")
