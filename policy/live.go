@@ -41,7 +41,7 @@ func (p *Policy) CheckLive() (warnings []string, err error) {
 }
 
 func (p *Policy) queueWarnings(class *Class) (warnings []string) {
-	if given, ok := class.source.settings["limit"]; ok && !class.Drain.IsZero() && !class.Limit.Packets && class.Limit.Count < int64(p.Overhead.Cost(p.MTU)) {
+	if given, ok := class.source.settings["limit"]; ok && !class.Drain.IsZero() && !class.Limit.Packets && class.Limit.Count < p.fullPacket() {
 		warnings = append(warnings, given.errorf(`%v is less than one full packet, so TCP will lose much; for a number of packets write "100 packets"`, class.Limit).Error())
 	}
 	rate, pace := class.Meter.Rate, class.Pace

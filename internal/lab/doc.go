@@ -9,7 +9,7 @@
 //	row, err := lab.NewRow(0)
 //	defer row.Close()
 //	daemon, err := row.Router.StartDaemon(sluice, "--dev", lab.ToServer, "--rate", "20mbit")
-//	result, err := row.TCP().For(ctx, time.Second)
+//	result, err := row.TCP().Send(ctx, 1<<20)
 //
 // Tests get the same with less ceremony from package labtest.
 package lab

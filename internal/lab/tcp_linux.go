@@ -55,17 +55,6 @@ func (t TCP) Send(ctx context.Context, size int64) (Transfer, error) {
 	return transfer, err
 }
 
-// For transfers as much as it can in the given time.
-func (t TCP) For(ctx context.Context, duration time.Duration) (Transfer, error) {
-	s, err := t.Start()
-	if err != nil {
-		return Transfer{}, err
-	}
-	interrupted := Sleep(ctx, duration)
-	transfer, err := s.Stop()
-	return transfer, errors.Join(err, interrupted)
-}
-
 // Sleep waits for the given time, unless the context ends first.
 func Sleep(ctx context.Context, duration time.Duration) error {
 	select {

@@ -5,7 +5,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
+
+	"sluice/policy"
 )
 
 // A bitRate is in bit/s.
@@ -18,25 +21,10 @@ const (
 	unlimited         = 100 * gbit // above what any contender reaches
 )
 
-func (r bitRate) split() (count int64, prefix string) {
-	switch {
-	case r >= gbit:
-		return int64(r / gbit), "G"
-	case r >= mbit:
-		return int64(r / mbit), "M"
-	}
-	return int64(r / kbit), "k"
-}
+func (r bitRate) String() string { return policy.BitsPerSecond(int64(r)).String() }
 
-func (r bitRate) String() string {
-	count, prefix := r.split()
-	return fmt.Sprintf("%d %sbit/s", count, prefix)
-}
-
-func (r bitRate) short() string {
-	count, prefix := r.split()
-	return fmt.Sprint(count, prefix)
-}
+// short is for a measure's name, as in 100M.
+func (r bitRate) short() string { return strings.NewReplacer(" ", "", "bit/s", "").Replace(r.String()) }
 
 // A measure is one kind of trial, and the figures that it yields.
 type measure struct {

@@ -87,13 +87,15 @@ const (
 func calmest(try func() (reading, error)) (best reading, err error) {
 	for range mostAttempts {
 		var got reading
-		if got, err = try(); err == nil && (best.figures == nil || got.stolenCPU < best.stolenCPU) {
-			best = got
-		}
-		if err != nil && !errors.Is(err, lab.ErrTapOverrun) {
+		got, err = try()
+		switch {
+		case errors.Is(err, lab.ErrTapOverrun):
+		case err != nil:
 			return reading{}, err
-		} else if err == nil && got.stolenCPU <= tolerableSteal {
-			break
+		case got.stolenCPU <= tolerableSteal:
+			return got, nil
+		case best.figures == nil || got.stolenCPU < best.stolenCPU:
+			best = got
 		}
 	}
 	if best.figures == nil {

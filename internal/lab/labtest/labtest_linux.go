@@ -5,7 +5,7 @@
 //	func TestShaping(t *testing.T) {
 //		row := labtest.Row(t)
 //		labtest.Daemon(t, row.Router, "--dev", lab.ToServer, "--rate", "20mbit")
-//		transfer := labtest.Must(row.TCP().For(t.Context(), time.Second))(t)
+//		transfer := labtest.Must(row.TCP().Send(t.Context(), 1<<20))(t)
 //	}
 package labtest
 
