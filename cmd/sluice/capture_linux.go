@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"sluice/internal/capture"
-	"sluice/internal/control"
-	"sluice/internal/recorder"
+	"sluice/internal/daemon/control"
+	"sluice/internal/offline/pcap"
+	"sluice/internal/ui/recorder"
 )
 
 // captureGrace lets the packets that arrived just before the end reach the file.
@@ -78,7 +78,7 @@ func (f *captureFlags) record(cmd *cobra.Command, daemon control.Address) (err e
 		}
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "recording on %s; press Ctrl-C to stop\n", daemon.Dev)
-	result, err := recorder.Copy(output, capture.FormatFor(f.path, capture.Pcap), stream, f.count)
+	result, err := recorder.Copy(output, pcap.FormatFor(f.path, pcap.Pcap), stream, f.count)
 	if errors.Is(err, context.Canceled) {
 		err = nil
 	}

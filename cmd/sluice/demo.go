@@ -8,7 +8,7 @@ import (
 	"github.com/fatih/color"
 	"github.com/spf13/cobra"
 
-	"sluice/internal/demo"
+	"sluice/internal/ui/demo"
 )
 
 func newDemoCommand() *cobra.Command {

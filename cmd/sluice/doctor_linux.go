@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/control"
+	"sluice/internal/daemon/control"
 	"sluice/tun"
 )
 

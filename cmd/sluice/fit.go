@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/fit"
-	"sluice/internal/replay"
-	"sluice/internal/report"
+	"sluice/internal/offline/fit"
+	"sluice/internal/offline/replay"
+	"sluice/internal/offline/report"
 	"sluice/internal/settings"
 	"sluice/policy"
 )

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"sluice/internal/control"
+	"sluice/internal/daemon/control"
 )
 
 func newReloadCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/control"
+	"sluice/internal/daemon/control"
 )
 
 // addInterfaceFlag adds --dev, which a shell completes with this host's interfaces.

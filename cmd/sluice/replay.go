@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/capture"
-	"sluice/internal/output"
-	"sluice/internal/replay"
-	"sluice/internal/report"
+	"sluice/internal/offline/output"
+	"sluice/internal/offline/pcap"
+	"sluice/internal/offline/replay"
+	"sluice/internal/offline/report"
 	"sluice/internal/settings"
 )
 
@@ -127,7 +127,7 @@ func (r *replayCommand) replay(in *captureInput, scenarios []replay.Scenario) (*
 	}
 	result, err := replay.New(in.Source, scenarios, replay.Options{
 		Detail: outputs.page.writer != nil, Rows: outputs.rows.writer,
-		Shaped: outputs.shaped.writer, ShapedFormat: capture.FormatFor(outputs.shaped.path, in.Format()),
+		Shaped: outputs.shaped.writer, ShapedFormat: pcap.FormatFor(outputs.shaped.path, in.Format()),
 	}).Run()
 	if errors.As(err, new(*output.WriteError)) {
 		return nil, err

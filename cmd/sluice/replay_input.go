@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"sluice/internal/output"
-	"sluice/internal/replay"
-	"sluice/internal/report"
+	"sluice/internal/offline/output"
+	"sluice/internal/offline/replay"
+	"sluice/internal/offline/report"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"syscall"
 
-	"sluice/internal/output"
+	"sluice/internal/offline/output"
 )
 
 // replayOutputs are the files that a replay writes.

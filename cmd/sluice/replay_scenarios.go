@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"sluice/internal/replay"
-	"sluice/internal/report"
+	"sluice/internal/offline/replay"
+	"sluice/internal/offline/report"
 	"sluice/internal/settings"
 	"sluice/policy"
 )

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/control"
-	"sluice/internal/statusview"
+	"sluice/internal/daemon/control"
+	"sluice/internal/ui/statusview"
 )
 
 func newStatusCommand() *cobra.Command {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"sluice/internal/control"
-	"sluice/internal/top"
+	"sluice/internal/daemon/control"
+	"sluice/internal/ui/top"
 )
 
 func newTopCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"sluice/internal/control"
+	"sluice/internal/daemon/control"
 	"sluice/internal/packet"
 	"sluice/policy"
 	"sluice/shaper"

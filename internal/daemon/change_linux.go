@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"sluice/internal/control"
+	"sluice/internal/daemon/control"
 	"sluice/internal/settings"
 	"sluice/policy"
 	"sluice/tun"

@@ -15,7 +15,7 @@ import (
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
-	"sluice/internal/control"
+	"sluice/internal/daemon/control"
 	"sluice/internal/settings"
 	"sluice/policy"
 	"sluice/tun"

@@ -3,7 +3,7 @@ package daemon
 import (
 	"time"
 
-	"sluice/internal/control"
+	"sluice/internal/daemon/control"
 	"sluice/internal/histogram"
 	"sluice/policy"
 	"sluice/queue"

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"sluice/internal/control"
-	"sluice/internal/metrics"
+	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/metrics"
 )
 
 // maxClients bounds the memory and descriptors that each server's clients can take.

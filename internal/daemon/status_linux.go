@@ -4,7 +4,7 @@ import (
 	"os"
 	"time"
 
-	"sluice/internal/control"
+	"sluice/internal/daemon/control"
 	"sluice/policy"
 	"sluice/queue"
 	"sluice/shaper"

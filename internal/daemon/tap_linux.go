@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"sluice/internal/control"
+	"sluice/internal/daemon/control"
 	"sluice/internal/packet"
 	"sluice/internal/settings"
 	"sluice/policy"

@@ -15,8 +15,8 @@ import (
 	"github.com/google/gopacket"
 	"github.com/google/gopacket/layers"
 
-	"sluice/internal/capture"
-	"sluice/internal/sample"
+	"sluice/internal/offline/pcap"
+	"sluice/internal/offline/sample"
 )
 
 const (
@@ -31,14 +31,14 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: generate FOLDER")
 	}
-	for name, packets := range map[string][]capture.Packet{
+	for name, packets := range map[string][]pcap.Packet{
 		"bulk.pcap": bulk(), "voice.pcap": voice(10 * time.Second), "bursts.pcap": bursts(), "mixed.pcapng": mixed(),
 	} {
-		slices.SortStableFunc(packets, func(a, b capture.Packet) int { return a.Time.Compare(b.Time) })
+		slices.SortStableFunc(packets, func(a, b pcap.Packet) int { return a.Time.Compare(b.Time) })
 		for i, p := range packets {
 			packets[i].Data = p.Data[:min(len(p.Data), snapLength)]
 		}
-		file := sample.File(capture.FormatFor(name, capture.Pcap), packets...)
+		file := sample.File(pcap.FormatFor(name, pcap.Pcap), packets...)
 		if err := os.WriteFile(filepath.Join(os.Args[1], name), file, 0o644); err != nil {
 			log.Fatal(err)
 		}
@@ -47,7 +47,7 @@ func main() {
 
 // bulk is a download of 1.5 MB by 192.0.2.10 with its acknowledgements: a
 // window that doubles every 60 ms until it fills an 8 Mbit/s path.
-func bulk() (packets []capture.Packet) {
+func bulk() (packets []pcap.Packet) {
 	const segments, roundTrip, gap = 1000, 60 * ms, 1500 * us
 	data := sample.TCP("198.51.100.7:443", "192.0.2.10:50000")
 	acks := sample.TCP("192.0.2.10:50000", "198.51.100.7:443")
@@ -66,7 +66,7 @@ func bulk() (packets []capture.Packet) {
 }
 
 // voice is one side of a call: 200 bytes marked EF every 20 ms, up to 2 ms late.
-func voice(length time.Duration) (packets []capture.Packet) {
+func voice(length time.Duration) (packets []pcap.Packet) {
 	call := sample.UDP("192.0.2.20:16384", "203.0.113.5:16384")
 	call.DSCP = 46
 	jitter := rand.NewPCG(1, 2)
@@ -79,7 +79,7 @@ func voice(length time.Duration) (packets []capture.Packet) {
 // bursts is a trickle with three bursts at 10 Mbit/s. Against 1 Mbit/s and
 // 62,500 bytes (a window of half a second) the first fits, the second is twice
 // too large but straddles a window's edge, and the third is as large and does not.
-func bursts() (packets []capture.Packet) {
+func bursts() (packets []pcap.Packet) {
 	trickle := sample.UDP("192.0.2.10:40000", "198.51.100.7:9000")
 	for at := time.Duration(0); at <= 4500*ms; at += 50 * ms {
 		packets = append(packets, trickle.Packet(at, 100))
@@ -98,7 +98,7 @@ func bursts() (packets []capture.Packet) {
 
 // mixed is six seconds at a small site, 192.0.2.0/24 and 2001:db8:1::/48: a
 // call, video in chunks over IPv6, a tagged upload in super-packets, and odds and ends.
-func mixed() []capture.Packet {
+func mixed() []pcap.Packet {
 	packets := voice(6 * time.Second)
 	video := sample.TCP("[2001:db8:2::7]:443", "[2001:db8:1::10]:50001")
 	acks := sample.TCP("[2001:db8:1::10]:50001", "[2001:db8:2::7]:443")
@@ -120,7 +120,7 @@ func mixed() []capture.Packet {
 }
 
 // oddsAndEnds is ARP, neighbour discovery, an extension header and two fragments.
-func oddsAndEnds() []capture.Packet {
+func oddsAndEnds() []pcap.Packet {
 	host4, peer4 := net.IP{192, 0, 2, 10}, net.IP{198, 51, 100, 7}
 	host6, peer6 := net.ParseIP("2001:db8:1::10"), net.ParseIP("2001:db8:2::7")
 	ipv6 := func(next layers.IPProtocol) *layers.IPv6 {
@@ -141,7 +141,7 @@ func oddsAndEnds() []capture.Packet {
 	// gopacket cannot serialise a UDP header apart from its whole payload.
 	udpOf108 := gopacket.Payload{0x9c, 0x40, 0x23, 0x28, 0, 108, 0xff, 0xff}
 	udpOf2000 := gopacket.Payload{0x23, 0x28, 0x9c, 0x40, 0x07, 0xd0, 0, 0}
-	return []capture.Packet{
+	return []pcap.Packet{
 		sample.Frame(100*ms, layers.EthernetTypeARP, arp),
 		sample.Frame(150*ms, layers.EthernetTypeIPv6, ipv6(layers.IPProtocolICMPv6), solicit, &layers.ICMPv6NeighborSolicitation{TargetAddress: peer6}),
 		sample.Frame(900*ms, layers.EthernetTypeIPv6, ipv6(layers.IPProtocolIPv6Destination), paddingOption, udpOf108, make(gopacket.Payload, 100)),

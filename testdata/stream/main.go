@@ -11,8 +11,8 @@ import (
 	"os"
 	"time"
 
-	"sluice/internal/capture"
-	"sluice/internal/sample"
+	"sluice/internal/offline/pcap"
+	"sluice/internal/offline/sample"
 )
 
 func main() {
@@ -20,13 +20,13 @@ func main() {
 	snapLength := flag.Int("snaplen", 84, "bytes kept of each frame")
 	flag.Parse()
 
-	flows := make([]capture.Packet, 1000)
+	flows := make([]pcap.Packet, 1000)
 	for i := range flows {
 		p := sample.UDP(fmt.Sprintf("192.0.2.%d:%d", 1+i%250, 10000+i), "198.51.100.7:9000").Packet(0, 1000)
 		p.Data = p.Data[:min(len(p.Data), *snapLength)]
 		flows[i] = p
 	}
-	w, err := capture.NewWriter(os.Stdout, capture.Pcap, capture.LinkEthernet)
+	w, err := pcap.NewWriter(os.Stdout, pcap.Pcap, pcap.LinkEthernet)
 	const recordHeaderBytes = 16
 	count := int(*gigabytes * 1e9 / float64(recordHeaderBytes+len(flows[0].Data)))
 	for i := 0; i < count && err == nil; i++ {

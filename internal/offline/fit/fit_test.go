@@ -1,0 +1,128 @@
+package fit
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"sluice/internal/offline/pcap"
+	"sluice/internal/offline/replay"
+	"sluice/internal/offline/sample"
+	"sluice/policy"
+)
+
+type traffic []byte
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func drawTraffic(t *rapid.T) (traffic, *Trace) {
+	flow, at := sample.UDP("192.0.2.1:1", "192.0.2.2:2"), time.Duration(0)
+	packets := make([]pcap.Packet, rapid.IntRange(1, 30).Draw(t, "count"))
+	for i := range packets {
+		at += time.Duration(rapid.Int64Range(0, 1e10).Draw(t, "gap"))
+		packets[i] = flow.Packet(at, rapid.IntRange(28, 3000).Draw(t, "length"))
+	}
+	file := traffic(sample.File(pcap.Pcap, packets...))
+	trace := must(Record(file.source(), policy.Egress, policy.Overhead{}))
+	t.Cleanup(trace.Close)
+	return file, trace
+}
+
+func (file traffic) source() *replay.Source {
+	return must(replay.NewSource(bytes.NewReader(file), replay.View{}))
+}
+
+func (file traffic) replay(rate policy.Rate, burst int64, keys string) *replay.Tally {
+	config := must(policy.Parse("test", fmt.Appendf(nil, "egress = {rate = %q, burst = %d, %s}", rate, burst, keys)))
+	scenario := replay.Scenario{Policies: []*policy.Policy{must(config.Resolve(policy.Egress, 1500))}}
+	return &must(replay.New(file.source(), []replay.Scenario{scenario}, replay.Options{}).Run()).Outcomes[0].Lanes[0].Total
+}
+
+func (file traffic) drops(rate policy.Rate, burst int64) bool {
+	return burst == 0 || file.replay(rate, burst, `exceed = "drop"`).Packets.Dropped > 0
+}
+
+func TestTheBurstIsExact(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		file, trace := drawTraffic(t)
+		rate := must(policy.ParseRate(fmt.Sprint(rapid.Int64Range(1, 1e9).Draw(t, "rate"), rapid.SampledFrom([]string{"bit", "pps"}).Draw(t, "unit"))))
+		if burst := trace.Burst(rate).Count; file.drops(rate, burst) || !file.drops(rate, burst-1) {
+			t.Fatalf("%d is not the least burst at %v", burst, rate)
+		}
+	})
+}
+
+func TestTheRateIsExact(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		file, trace := drawTraffic(t)
+		burst := rapid.Int64Range(1000, 20_000).Draw(t, "burst")
+		rate, err := trace.Rate(policy.Size{Count: burst})
+		if file.drops(rate, burst) != (err != nil) || err == nil && rate.Count > 1 && !file.drops(policy.BitsPerSecond(rate.Count-1), burst) {
+			t.Fatalf("%v, %v is not the least rate", rate, err)
+		}
+	})
+}
+
+func TestTheRateForADelayIsExact(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		file, trace := drawTraffic(t)
+		burst, maxDelay := rapid.Int64Range(1000, 6000).Draw(t, "burst"), time.Duration(rapid.Int64Range(1e4, 1e10).Draw(t, "delay"))
+		rate, backlog, err := trace.RateForDelay(policy.Size{Count: burst}, maxDelay)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := file.replay(rate, burst, fmt.Sprintf(`queue = "fifo", limit = %d`, max(backlog.Count, burst))); got.Delay.Max() > maxDelay || got.Packets.Dropped > 0 {
+			t.Fatalf("%v delays by %v and drops %d", rate, got.Delay.Max(), got.Packets.Dropped)
+		}
+		if rate.Count > 1 && file.replay(policy.BitsPerSecond(rate.Count-1), burst, `queue = "fifo", limit = "1m"`).Delay.Max() <= maxDelay {
+			t.Fatalf("less than %v would do", rate)
+		}
+	})
+}
+
+func TestPeaksAgreeWithCountingEveryWindow(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		file, trace := drawTraffic(t)
+		window := time.Duration(rapid.Int64Range(1, 2e10).Draw(t, "window"))
+		var arrivals []replay.Arrival
+		for source := file.source(); len(arrivals) < int(trace.Packets); {
+			arrivals = append(arrivals, *must(source.Next()))
+		}
+		var want int64
+		for _, first := range arrivals {
+			var within int64
+			for _, a := range arrivals {
+				if a.At >= first.At && a.At < first.At+window {
+					within += int64(a.Header.Length)
+				}
+			}
+			want = max(want, within)
+		}
+		if got := trace.Peak(window); got != want {
+			t.Fatalf("got %d, want %d", got, want)
+		}
+	})
+}
+
+func TestATraceLongerThanItsBufferIsReadWhole(t *testing.T) {
+	const count = 50_000
+	packets := slices.Repeat([]pcap.Packet{sample.UDP("192.0.2.1:1", "192.0.2.2:2").Packet(0, 200)}, count)
+	for i := range packets {
+		packets[i].Time = sample.Start.Add(time.Duration(i) * time.Millisecond)
+	}
+	trace := must(Record(traffic(sample.File(pcap.Pcap, packets...)).source(), policy.Egress, policy.Overhead{}))
+	defer trace.Close()
+	// 800 kbit/s earns half of each packet in the gap before it.
+	if got, want := trace.Burst(policy.BitsPerSecond(800_000)).Count, int64(200*count-100*(count-1)); got != want || trace.Err() != nil {
+		t.Errorf("got %d, %v; want %d", got, trace.Err(), want)
+	}
+}

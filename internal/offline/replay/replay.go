@@ -1,0 +1,233 @@
+// Package replay runs a capture through the engine in virtual time.
+//
+//	Source → a Lane for each policy and direction → tallies, rows, shaped capture
+//
+// Memory depends on the policies and on what is waiting in their queues, never
+// on the length of the capture.
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"sluice/internal/offline/pcap"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+// Scenario is one answer to "what if?".
+type Scenario struct {
+	Name string
+	// Policies has one policy for all packets or, if the source has local
+	// addresses, that of egress and then that of ingress.
+	Policies []*policy.Policy
+}
+
+// Unshaped returns a policy that lets everything through, for the direction that the user left alone.
+func Unshaped(d policy.Direction, mtu int) (*policy.Policy, error) {
+	// Resolve refuses a policy that limits nothing, so this is a policer with its meter taken out.
+	var config policy.Config
+	if err := errors.Join(config.Set(d, "rate", "1gbit"), config.Set(d, "exceed", "drop")); err != nil {
+		return nil, err
+	}
+	p, err := config.Resolve(d, mtu)
+	if err == nil {
+		p.Classes[0].Meter = policy.Meter{}
+	}
+	return p, err
+}
+
+// Options say what to keep besides the totals. Rows and Shaped need a single scenario.
+type Options struct {
+	Detail       bool      // time series and flows
+	Rows         io.Writer // for the fate of each packet, as CSV
+	Shaped       io.Writer // for the packets that left
+	ShapedFormat pcap.Format
+}
+
+// Result is what a replay found.
+type Result struct {
+	Packets  int64
+	Duration time.Duration // from the first arrival to the last
+	Outcomes []Outcome     // one for each scenario
+	Warnings []string
+}
+
+// Outcome is what one scenario did to the capture.
+type Outcome struct {
+	Name  string
+	Lanes []*Lane // one for each of its policies
+}
+
+// Replay is a replay under way.
+type Replay struct {
+	source *Source
+	result Result
+	rows   *ledger
+	shaped *shapedCapture
+}
+
+// New prepares a replay.
+func New(source *Source, scenarios []Scenario, options Options) *Replay {
+	r := &Replay{source: source}
+	for _, scenario := range scenarios {
+		outcome := Outcome{Name: scenario.Name}
+		for _, p := range scenario.Policies {
+			lane := newLane(p)
+			if options.Detail {
+				lane.keepDetail(totalBins / (len(scenarios) * len(scenario.Policies)))
+			}
+			outcome.Lanes = append(outcome.Lanes, lane)
+		}
+		r.result.Outcomes = append(r.result.Outcomes, outcome)
+	}
+	if options.Rows != nil {
+		r.rows = newLedger(options.Rows, scenarios[0].Policies, rowsInMemory)
+	}
+	if options.Shaped != nil {
+		r.shaped = &shapedCapture{output: options.Shaped, format: options.ShapedFormat}
+	}
+	return r
+}
+
+// Run replays the whole capture, and then lets the queues drain.
+func (r *Replay) Run() (*Result, error) {
+	if r.rows != nil {
+		defer r.rows.discard()
+	}
+	for arrivals, err := range r.source.batches() {
+		if err != nil {
+			return nil, err
+		}
+		for i := range arrivals {
+			if err := r.arrive(&arrivals[i]); err != nil {
+				return nil, err
+			}
+		}
+		if err := r.flush(); err != nil {
+			return nil, err
+		}
+	}
+	return r.finish()
+}
+
+func (r *Replay) arrive(arrival *Arrival) error {
+	id := newTicket(r.result.Packets, arrival)
+	r.result.Packets++
+	r.result.Duration = arrival.At
+	if r.shaped != nil {
+		r.shaped.origin = arrival.Origin
+	}
+	for _, outcome := range r.result.Outcomes {
+		if err := r.runUntil(arrival.At, outcome.Lanes); err != nil {
+			return err
+		}
+		lane := outcome.Lanes[arrival.Direction]
+		lane.offer(arrival, id)
+		if err := r.collect(arrival.At, lane); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runUntil wakes each lane exactly when it asked, the earlier first, so that departures come out in order.
+func (r *Replay) runUntil(end time.Duration, lanes []*Lane) error {
+	for {
+		next := lanes[0]
+		if last := lanes[len(lanes)-1]; last.wake < next.wake {
+			next = last
+		}
+		if next.wake > end {
+			return nil
+		}
+		next.watchUntil(next.wake)
+		if err := r.collect(next.wake, next); err != nil {
+			return err
+		}
+	}
+}
+
+// collect takes from a lane every packet whose fate is settled by now.
+func (r *Replay) collect(now time.Duration, lane *Lane) error {
+	for {
+		p := lane.next(now)
+		if p == nil {
+			return nil
+		}
+		if r.rows != nil {
+			if err := r.rows.record(lane.Policy, p); err != nil {
+				return err
+			}
+		}
+		if r.shaped != nil && p.Verdict != shaper.Dropped {
+			if err := r.shaped.write(p); err != nil {
+				return err
+			}
+		}
+		lane.engine.Release(p)
+	}
+}
+
+// flush hands on what has been written, so that the next program in a pipe need not wait for more input.
+func (r *Replay) flush() error {
+	if r.rows != nil {
+		if err := r.rows.out.Flush(); err != nil {
+			return err
+		}
+	}
+	if r.shaped != nil && r.shaped.writer != nil {
+		return r.shaped.writer.Flush()
+	}
+	return nil
+}
+
+func (r *Replay) finish() (*Result, error) {
+	r.result.Warnings = r.source.Warnings()
+	for _, outcome := range r.result.Outcomes {
+		if err := r.runUntil(shaper.Never-1, outcome.Lanes); err != nil {
+			return nil, err
+		}
+		for _, lane := range outcome.Lanes {
+			if lane.backlogBytes > 0 {
+				return nil, fmt.Errorf("the %v queue would take centuries to drain; raise the rate or lower the limit", lane.Policy.Direction)
+			}
+			lane.sumClasses()
+			for _, warning := range lane.warnings(r.source.view) {
+				if len(r.result.Outcomes) > 1 {
+					warning = outcome.Name + ": " + warning
+				}
+				r.result.Warnings = append(r.result.Warnings, warning)
+			}
+		}
+	}
+	if r.shaped != nil {
+		// Even a capture with no packets has a header.
+		if err := r.shaped.begin(r.source.reader.FirstLink()); err != nil {
+			return nil, err
+		}
+	}
+	return &r.result, r.flush()
+}
+
+// A ticket is what a replay must remember of a packet while the engine has it, packed into the packet's ID.
+type ticket uint64
+
+const (
+	ticketContinues  = 1 << 16 // above the link type
+	ticketIndexShift = 17
+)
+
+func newTicket(index int64, a *Arrival) ticket {
+	t := ticket(index)<<ticketIndexShift | ticket(a.Link)
+	if a.Continues {
+		t |= ticketContinues
+	}
+	return t
+}
+
+func (t ticket) index() int64        { return int64(t >> ticketIndexShift) }
+func (t ticket) continues() bool     { return t&ticketContinues != 0 }
+func (t ticket) link() pcap.LinkType { return pcap.LinkType(t) }

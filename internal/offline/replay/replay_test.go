@@ -1,0 +1,115 @@
+package replay
+
+import (
+	"bytes"
+	"encoding/csv"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"sluice/internal/offline/pcap"
+	"sluice/internal/offline/sample"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+func egress(t testing.TB, keys string) []*policy.Policy {
+	config, err := policy.Parse("test", []byte("egress = {"+keys+"}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := config.Resolve(policy.Egress, 1500)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return []*policy.Policy{p}
+}
+
+func run(t testing.TB, file []byte, view View, keys string, options Options) *Lane {
+	source, err := NewSource(bytes.NewReader(file), view)
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := New(source, []Scenario{{Policies: egress(t, keys)}}, options).Run()
+	if err != nil || source.Damage() != nil {
+		t.Fatal(err, source.Damage())
+	}
+	return result.Outcomes[0].Lanes[0]
+}
+
+func TestRealCapturesGiveTheirKnownTotals(t *testing.T) {
+	folder := os.Getenv("SLUICE_TEST_CAPTURES")
+	if folder == "" {
+		t.Skip("SLUICE_TEST_CAPTURES names no collection of real captures")
+	}
+	index, err := os.ReadFile(filepath.Join(folder, "index.tsv"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, line := range strings.Split(strings.TrimSpace(string(index)), "\n")[1:] {
+		fields := strings.Split(line, "\t")
+		file, err := os.ReadFile(filepath.Join(folder, fields[0]))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var shaped bytes.Buffer
+		total := run(t, file, View{}, `rate = "1mbit"`, Options{Detail: true, Shaped: &shaped, ShapedFormat: pcap.PcapNG}).Total
+		if got, want := fmt.Sprint(total.Packets.In, total.Packets.Bypassed, total.Bytes.In), strings.Join(fields[6:9], " "); got != want {
+			t.Errorf("%s: packets, bypassed and bytes are %s, want %s", fields[0], got, want)
+		}
+		if again := run(t, shaped.Bytes(), View{}, `rate = "1mbit"`, Options{}).Total; again.Bytes.In != total.Bytes.Sent {
+			t.Errorf("%s: the shaped capture has %d bytes, want %d", fields[0], again.Bytes.In, total.Bytes.Sent)
+		}
+	}
+}
+
+func TestACutSuperPacketEqualsItsSegments(t *testing.T) {
+	whole, apart := sample.TCP("[2001:db8::1]:1", "[2001:db8::2]:2"), sample.TCP("[2001:db8::1]:1", "[2001:db8::2]:2")
+	shape := func(view View, packets ...pcap.Packet) []byte {
+		var shaped bytes.Buffer
+		run(t, sample.File(pcap.Pcap, packets...), view, `rate = "1mbit", burst = 1500`, Options{Shaped: &shaped})
+		return shaped.Bytes()
+	}
+	if !bytes.Equal(shape(View{MTU: 1500}, whole.Packet(0, 60+2*1440+100)), shape(View{}, apart.Packet(0, 1500), apart.Packet(0, 1500), apart.Packet(0, 160))) {
+		t.Error("the shaped captures differ")
+	}
+}
+
+func TestRowsComeInInputOrderWhateverTheOrderOfFates(t *testing.T) {
+	policies := egress(t, `rate = "1mbit"`)
+	rapid.Check(t, func(t *rapid.T) {
+		indexes := make([]int64, rapid.IntRange(1, 60).Draw(t, "count"))
+		for i := range indexes {
+			indexes[i] = int64(i)
+		}
+		var text bytes.Buffer
+		l := newLedger(&text, policies, 4)
+		defer l.discard()
+		for batch := range slices.Chunk(indexes, rapid.IntRange(1, 60).Draw(t, "batch")) {
+			for _, i := range rapid.Permutation(batch).Draw(t, "order") {
+				if err := l.record(policies[0], &shaper.Packet{ID: uint64(newTicket(i, &Arrival{})), Arrival: time.Duration(i + 1)}); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+		if err := l.out.Flush(); err != nil {
+			t.Fatal(err)
+		}
+		rows, err := csv.NewReader(&text).ReadAll()
+		if err != nil || len(rows) != len(indexes)+1 || slices.ContainsFunc(rows[1:], func(row []string) bool { return row[0] != row[1] }) {
+			t.Fatal(rows, err)
+		}
+	})
+}
+
+func TestClassNamesStayTextInCSV(t *testing.T) {
+	if got, want := csvText(`=SUM(1,"2")`), `"'=SUM(1,""2"")"`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

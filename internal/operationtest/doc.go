@@ -1,3 +1,0 @@
-// Package operationtest holds live tests of what an operator does with a running
-// daemon: looking at it, changing it, recording from it and monitoring it.
-package operationtest

@@ -1,0 +1,77 @@
+// Package statusview writes a daemon's status for people: the page of
+// "sluice status", and the tables that "sluice top" shares with it.
+package statusview
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"sluice/internal/daemon/control"
+)
+
+const (
+	pageWidth   = 80
+	mostClasses = 40 // for each direction
+)
+
+// NoDaemon is what there is to say when no daemon runs.
+const NoDaemon = "shaping is off: no daemon is running"
+
+// Page describes each daemon in 80 columns.
+func Page(statuses []control.Status) string {
+	if len(statuses) == 0 {
+		return NoDaemon + "\n"
+	}
+	var sections []string
+	for i := range statuses {
+		s := &statuses[i]
+		sections = append(sections, heading(s))
+		for _, d := range Directions(s) {
+			sections = append(sections, tables(d))
+		}
+	}
+	return strings.Join(sections, "\n\n") + "\n"
+}
+
+// State says whether a daemon is shaping, and if not, why not.
+func State(s *control.Status) string {
+	if s.Shaping {
+		return "shaping"
+	}
+	return "shaping is off: " + Plain(s.Reason)
+}
+
+// Process describes a daemon that has answered.
+func Process(s *control.Status) string {
+	offloads := "off"
+	if s.Offload {
+		offloads = "on"
+	}
+	return fmt.Sprintf("up %s, pid %d, MTU %d, offloads %s", uptime(s.UptimeSeconds), s.PID, s.MTU, offloads)
+}
+
+func heading(s *control.Status) string {
+	lines := []string{Plain(s.Dev) + ": " + State(s), fmt.Sprintf("netns %d", s.Netns)}
+	if s.PID != 0 {
+		lines[1] = Process(s) + ", " + lines[1]
+		lines = append(lines, fmt.Sprintf("policy from %s; changes: %d made, %d refused", Plain(cmp.Or(s.Config, "flags")), s.Changes, s.RefusedChanges))
+	}
+	const indent = "  "
+	return strings.ReplaceAll(ansi.Wrap(strings.Join(lines, "\n"), pageWidth-len(indent), ""), "\n", "\n"+indent)
+}
+
+func tables(d Direction) string {
+	rows := d.Tree(mostClasses)
+	lines := Align(Cells("NOW", rows, []Column{Set, Offered, Achieved, Tokens, Backlog, Median, P99}), pageWidth)
+	lines = append(lines, "")
+	lines = append(lines, Align(Cells("PACKETS", rows, append([]Column{sent, Marked, ECN, Dropped}, Reasons...)), pageWidth)...)
+	if hidden := len(d.Classes) + 1 - len(rows); hidden > 0 {
+		lines = append(lines, fmt.Sprintf("%d quieter classes are not shown; --json has them all", hidden))
+	}
+	lines = append(lines, fmt.Sprintf("bypassed: %s; dropped by the kernel: %s unread, %s on their way back",
+		count(d.Packets.Bypassed), count(int64(d.KernelDrops)), count(int64(d.WriteErrors))))
+	return strings.Join(lines, "\n")
+}

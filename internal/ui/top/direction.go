@@ -1,0 +1,120 @@
+package top
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"sluice/internal/ui/statusview"
+)
+
+const (
+	leastDirectionLines = 3 // its rule, the titles and its own row
+	leastSparkline      = 6
+	scaleWidth          = 9
+	twoChartsFrom       = 60 // columns of the terminal
+)
+
+// direction draws a rule, charts of the given height, and a table with at most so many classes.
+func (d *daemon) direction(direction statusview.Direction, width, chartHeight, classes int) []string {
+	rows, colour := direction.Tree(classes), directionColours[direction.Name]
+	var notes []string
+	if direction.KernelDrops > 0 {
+		notes = append(notes, bad(fmt.Sprintf("%d dropped by the kernel", direction.KernelDrops)))
+	}
+	if shown := len(rows) - 1; shown < len(direction.Classes) {
+		notes = append(notes, faint(fmt.Sprintf("%d of %d classes", shown, len(direction.Classes))))
+	}
+	title := bold(colour(directionArrows[direction.Name] + " " + direction.Name))
+	return slices.Concat([]string{rule(title, strings.Join(notes, ", "), width)}, d.charts(direction, width, chartHeight), d.table(direction, rows, width))
+}
+
+func rule(title, note string, width int) string {
+	if note != "" {
+		note = " " + note
+	}
+	return title + " " + faint(strings.Repeat("─", max(width-ansi.StringWidth(title+note)-1, 0))) + note
+}
+
+func (d *daemon) charts(direction statusview.Direction, width, height int) []string {
+	rateWidth := width
+	if width >= twoChartsFrom {
+		rateWidth = width * 3 / 5
+	}
+	rates := d.history[rateSeries(direction, &direction.Class)].last(max(rateWidth-scaleWidth, 0))
+	full := rates.peak()
+	if ceiling := statusview.Ceiling(&direction.Class); ceiling != nil {
+		full = max(full, ceiling.BitsPerSecond)
+	}
+	lines := chart(rates, full, statusview.Bits(full), "rate", rateWidth, height, directionColours[direction.Name])
+	if rateWidth < width {
+		delays := d.history[delaySeries(direction)].last(width - rateWidth - scaleWidth)
+		full := max(delays.peak(), float64(time.Millisecond))
+		for i, line := range chart(delays, full, statusview.Time(time.Duration(full)), "p99", width-rateWidth, height, amber) {
+			lines[i] += line
+		}
+	}
+	return lines
+}
+
+// chart draws bars beside an axis that has the scale at its top and the name at its foot.
+func chart(h history, full float64, scale, name string, width, height int, colour func(string) string) []string {
+	lines := h.bars(max(width-scaleWidth, 0), height, full)
+	for i := range lines {
+		label, axis := "", "│"
+		switch i {
+		case 0:
+			label, axis = scale, "┤"
+		case height - 1:
+			label = name
+		}
+		lines[i] = faint(fmt.Sprintf("%*s%s", scaleWidth-1, label, axis)) + colour(lines[i])
+	}
+	return lines
+}
+
+// columnsFor returns the columns that fit a terminal, in their order on the screen.
+func columnsFor(width int) (columns []statusview.Column) {
+	from := func(least int, more ...statusview.Column) {
+		if width >= least {
+			columns = append(columns, more...)
+		}
+	}
+	from(30, statusview.Set)
+	from(104, statusview.Offered)
+	from(0, statusview.Achieved)
+	from(80, statusview.Tokens)
+	from(58, statusview.Backlog)
+	from(94, statusview.Median)
+	from(38, statusview.P99)
+	from(80, statusview.Marked)
+	from(112, statusview.ECN)
+	from(48, statusview.Dropped)
+	from(140, statusview.Reasons...)
+	return columns
+}
+
+func (d *daemon) table(direction statusview.Direction, rows []statusview.Row, width int) []string {
+	cells := statusview.Cells("CLASS", rows, columnsFor(width))
+	// Figures get a least width, so that the table holds still as they change.
+	for i, title := range cells[0][1:] {
+		cells[0][1+i] = fmt.Sprintf("%6s", title)
+	}
+	tableWidth := width
+	if width >= twoChartsFrom {
+		tableWidth -= leastSparkline + 1
+	}
+	lines := statusview.Align(cells, tableWidth)
+	if room := min(width-ansi.StringWidth(lines[0])-1, sparklineSeconds); room >= leastSparkline {
+		for i, row := range rows {
+			rates := d.history[rateSeries(direction, row.Class)].last(room)
+			// A full block would touch the one above it.
+			lines[1+i] += " " + directionColours[direction.Name](rates.bars(room, 1, rates.peak()*8/7)[0])
+		}
+	}
+	lines[0], lines[1] = faint(lines[0]), bold(lines[1])
+	return lines
+}
