@@ -43,11 +43,11 @@ func attach(dev string, opts Options, place hookFunc) (*Link, error) {
 
 // attachment steers whichever interface bears a name.
 type attachment struct {
-	ns       *namespace
-	place    hookFunc
-	name     string
-	ethernet bool
-	detours  []*detour
+	ns        *namespace
+	place     hookFunc
+	name      string
+	ethernet  bool
+	redirects []*redirect
 }
 
 func (a *attachment) setUp(l *Link, dev string, opts Options) (err error) {
@@ -72,7 +72,7 @@ func (a *attachment) setUp(l *Link, dev string, opts Options) (err error) {
 	wanted := [...]bool{Egress: opts.Egress, Ingress: opts.Ingress}
 	for d := Egress; d <= Ingress; d++ {
 		if wanted[d] {
-			if l.ports[d], err = a.addDetour(l, d, opts.Offload); err != nil {
+			if l.ports[d], err = a.addRedirect(l, d, opts.Offload); err != nil {
 				return err
 			}
 		}
@@ -89,10 +89,10 @@ func (a *attachment) setUp(l *Link, dev string, opts Options) (err error) {
 	if err := sweepFilters(a.ns, link); err != nil {
 		return err
 	}
-	if err := a.mendDetours(link); err != nil {
+	if err := a.repairRedirects(link); err != nil {
 		return err
 	}
-	l.mend = a.mend
+	l.repair = a.repair
 	l.look()
 	return nil
 }
@@ -109,18 +109,18 @@ func (a *attachment) find(dev string) (netlink.Link, error) {
 	return link, nil
 }
 
-func (a *attachment) addDetour(l *Link, d Direction, offload bool) (*Port, error) {
+func (a *attachment) addRedirect(l *Link, d Direction, offload bool) (*Port, error) {
 	name := deviceName(a.name, d)
-	way, err := openDetour(a, d, name, framing{ethernet: a.ethernet, virtio: offload}, &l.undo)
+	r, err := openRedirect(a, d, name, framing{ethernet: a.ethernet, virtio: offload}, &l.undo)
 	if errors.Is(err, errNameTaken) {
 		return nil, cmp.Or(a.checkFree(name), err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	a.detours = append(a.detours, way)
-	fd := way.device.fd
-	return &Port{ReadFD: fd, WriteFD: fd, Ethernet: a.ethernet, Virtio: offload, link: l, source: way.device, board: way.board}, nil
+	a.redirects = append(a.redirects, r)
+	fd := r.device.fd
+	return &Port{ReadFD: fd, WriteFD: fd, Ethernet: a.ethernet, Virtio: offload, link: l, source: r.device, control: r.control}, nil
 }
 
 // deviceName names our device for one direction of dev: sle-eth0 or sli-eth0.
@@ -146,13 +146,13 @@ func (a *attachment) checkFree(name string) error {
 	return refuse(fs.ErrExist, "the name %s, which is needed to shape %s, is taken; rename or delete that interface", name, a.name)
 }
 
-func (a *attachment) mend() (mtu int, err error) {
+func (a *attachment) repair() (mtu int, err error) {
 	link, err := a.current()
 	if err != nil {
-		_ = a.mendDetours(nil) // the interface's trouble is the one to report
+		_ = a.repairRedirects(nil) // the interface's trouble is the one to report
 		return 0, err
 	}
-	if err = a.mendDetours(link); err == nil && !isUp(link) {
+	if err = a.repairRedirects(link); err == nil && !isUp(link) {
 		err = fmt.Errorf("%s is down", a.name)
 	}
 	return link.Attrs().MTU, err
@@ -174,9 +174,9 @@ func (a *attachment) current() (netlink.Link, error) {
 	return link, err
 }
 
-func (a *attachment) mendDetours(link netlink.Link) (first error) {
-	for _, way := range a.detours {
-		first = cmp.Or(first, way.mend(link))
+func (a *attachment) repairRedirects(link netlink.Link) (first error) {
+	for _, r := range a.redirects {
+		first = cmp.Or(first, r.repair(link))
 	}
 	return first
 }

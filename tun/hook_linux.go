@@ -63,26 +63,26 @@ func (h tcxHook) Close() error {
 	return h.Link.Close()
 }
 
-// post is a place where a program should be running.
-type post struct {
+// attachPoint is a place where a program should be running.
+type attachPoint struct {
 	direction Direction
 	program   *ebpf.Program
 	hook      hook // nil while it is not
 }
 
-func (p *post) filled(link netlink.Link) bool {
+func (p *attachPoint) attached(link netlink.Link) bool {
 	return p.hook != nil && p.hook.runsOn(link)
 }
 
-func (p *post) fill(place hookFunc, ns *namespace, link netlink.Link) (err error) {
-	if err := p.vacate(); err != nil {
+func (p *attachPoint) attach(place hookFunc, ns *namespace, link netlink.Link) (err error) {
+	if err := p.detach(); err != nil {
 		return err
 	}
 	p.hook, err = place(ns, link, p.direction, p.program)
 	return err
 }
 
-func (p *post) vacate() error {
+func (p *attachPoint) detach() error {
 	h := p.hook
 	if h == nil {
 		return nil

@@ -36,11 +36,11 @@ type Link struct {
 	ports   [2]*Port
 	changed chan struct{} // the kernel announced something about links or filters
 
-	// mend compares the kernel with what the link needs and repairs the
+	// repair compares the kernel with what the link needs and repairs the
 	// difference. Its error is the reason why packets cannot be shaped.
-	mend func() (mtu int, err error)
+	repair func() (mtu int, err error)
 
-	mu     sync.Mutex // guards the rest, and everything that mend touches
+	mu     sync.Mutex // guards the rest, and everything that repair touches
 	state  State
 	undo   undoList
 	closed bool
@@ -114,7 +114,7 @@ func (l *Link) look() (state State, open bool) {
 	if l.closed {
 		return l.state, false
 	}
-	mtu, err := l.mend()
+	mtu, err := l.repair()
 	if mtu != 0 {
 		l.state.MTU = mtu
 	}
@@ -131,8 +131,8 @@ func (l *Link) look() (state State, open bool) {
 // its packets, so Pause does nothing to it.
 func (l *Link) Pause() {
 	for _, port := range l.ports {
-		if port != nil && port.board != nil {
-			port.board.pause()
+		if port != nil && port.control != nil {
+			port.control.pause()
 		}
 	}
 }

@@ -70,9 +70,9 @@ func (l *Link) pair(opts PairOptions) error {
 	}
 	l.ports[Egress] = &Port{ReadFD: near.fd, WriteFD: far.fd, Virtio: opts.Offload, link: l, source: near}
 	l.ports[Ingress] = &Port{ReadFD: far.fd, WriteFD: near.fd, Virtio: opts.Offload, link: l, source: far}
-	l.mend = func() (int, error) {
-		nearMTU, nearErr := mendPairEnd(near, "here")
-		farMTU, farErr := mendPairEnd(far, "in "+opts.Netns)
+	l.repair = func() (int, error) {
+		nearMTU, nearErr := repairPairEnd(near, "here")
+		farMTU, farErr := repairPairEnd(far, "in "+opts.Netns)
 		if nearErr != nil {
 			return max(nearMTU, farMTU), nearErr
 		}
@@ -133,9 +133,9 @@ func ipNet(addr netip.Addr, bits int) *net.IPNet {
 	return &net.IPNet{IP: addr.AsSlice(), Mask: net.CIDRMask(bits, addr.BitLen())}
 }
 
-// mendPairEnd replaces an end that was deleted. One that was set down stays so:
+// repairPairEnd replaces an end that was deleted. One that was set down stays so:
 // it is the user's interface, and a test may want it down.
-func mendPairEnd(end *device, where string) (mtu int, err error) {
+func repairPairEnd(end *device, where string) (mtu int, err error) {
 	link, err := end.look()
 	switch {
 	case err != nil:

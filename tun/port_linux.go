@@ -7,7 +7,7 @@ const MaxFrame = 64<<10 + 128
 // Port is one direction of a link. Each read gives one packet and each write takes one.
 //
 // The descriptors belong to the link. They are non-blocking, close on exec and
-// are unknown to Go's poller, so wait for them with poll(2). While Watch mends a
+// are unknown to Go's poller, so wait for them with poll(2). While Watch repairs a
 // device that someone deleted or set down, poll reports an error and calls fail
 // with EBADFD, EFAULT, EIO or ENOTCONN: wait a few milliseconds and go on.
 type Port struct {
@@ -16,17 +16,17 @@ type Port struct {
 	Ethernet bool // packets have an Ethernet header; otherwise they are bare IP
 	Virtio   bool // a 10-byte virtio header comes first, and there may be super-packets
 
-	link   *Link
-	source *device
-	board  *switchboard // nil for a pair
+	link    *Link
+	source  *device
+	control *control // nil for a pair
 }
 
 // Beat tells the kernel that the reader is alive. Call it from the loop that
 // reads, at least every 200 ms. Nothing is steered before the first beat, or
 // later than 600 ms after the last. It makes no system call and takes no lock.
 func (p *Port) Beat() {
-	if p.board != nil {
-		p.board.beat()
+	if p.control != nil {
+		p.control.beat()
 	}
 }
 

@@ -63,7 +63,7 @@ func probeSteering(name string, undo *undoList) error {
 	if err != nil {
 		return err
 	}
-	stand := &device{ns: ns, name: name, prepare: func(link netlink.Link) error { return ns.LinkSetMTU(link, detourMTU) }}
+	stand := &device{ns: ns, name: name, prepare: func(link netlink.Link) error { return ns.LinkSetMTU(link, deviceMTU) }}
 	if err := stand.open(undo); err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 
 // A packet meets the programs in this order:
 //
-//	interface: steer ─▶ device: guard ─▶ reader ─▶ device: giveBack ─▶ interface: steer
+//	interface: steer ─▶ device: guard ─▶ reader ─▶ device: reinject ─▶ interface: steer
 //
 // They tell each other where it has been through its tc_index, which survives
 // a redirect and leaves the mark to firewalls and VPNs. steer clears the note,
@@ -42,21 +42,21 @@ const (
 )
 
 const (
-	skb   = asm.R6
-	board = asm.R7
+	skb      = asm.R6
+	sharedAt = asm.R7
 )
 
 // programs are the three of one direction.
 type programs struct {
-	steer, guard, giveBack *ebpf.Program
-	board                  *switchboard
+	steer, guard, reinject *ebpf.Program
+	control                *control
 }
 
 func loadPrograms(d Direction, ethernet bool, undo *undoList) (p programs, err error) {
 	// Before Linux 5.11 eBPF counts as locked memory. If the limit cannot be
 	// raised it may still be enough, and the refusal names it when it is not.
 	_ = rlimit.RemoveMemlock()
-	if p.board, err = newSwitchboard(undo); err != nil {
+	if p.control, err = newControl(undo); err != nil {
 		return p, err
 	}
 
@@ -76,13 +76,13 @@ func loadPrograms(d Direction, ethernet bool, undo *undoList) (p programs, err e
 		leaving, returning = append(leaving, learnOwnAddress(own)...), restoreOwnAddress(own)
 	}
 
-	if p.steer, err = load("sluice_steer", steer(p.board, leaving, returning), undo); err != nil {
+	if p.steer, err = load("sluice_steer", steer(p.control, leaving, returning), undo); err != nil {
 		return p, err
 	}
 	if p.guard, err = load("sluice_guard", guard(), undo); err != nil {
 		return p, err
 	}
-	p.giveBack, err = load("sluice_return", giveBack(p.board, d), undo)
+	p.reinject, err = load("sluice_return", reinject(p.control, d), undo)
 	return p, err
 }
 
@@ -98,25 +98,25 @@ func load(name string, code asm.Instructions, undo *undoList) (*ebpf.Program, er
 // steer sends new packets to our device while the reader is alive, and lets
 // returned ones go on. leaving may jump to "pass", or to "redirect" just after
 // it; returning may jump to "pass".
-func steer(b *switchboard, leaving, returning asm.Instructions) asm.Instructions {
+func steer(b *control, leaving, returning asm.Instructions) asm.Instructions {
 	return slices.Concat(
 		asm.Instructions{
 			asm.Mov.Reg(skb, asm.R1),
 			asm.LoadMem(asm.R0, skb, skbNote, asm.Word),
 			asm.JEq.Imm(asm.R0, noteReturned, "returned"),
 
-			asm.LoadMapValue(board, b.table.FD(), 0),
-			asm.LoadMem(asm.R0, board, int16(unsafe.Offsetof(b.switches.paused)), asm.Word),
+			asm.LoadMapValue(sharedAt, b.table.FD(), 0),
+			asm.LoadMem(asm.R0, sharedAt, int16(unsafe.Offsetof(b.shared.paused)), asm.Word),
 			asm.JNE.Imm(asm.R0, 0, "pass"),
 			asm.FnKtimeGetNs.Call(),
-			asm.LoadMem(asm.R1, board, int16(unsafe.Offsetof(b.switches.steerUntil)), asm.DWord),
+			asm.LoadMem(asm.R1, sharedAt, int16(unsafe.Offsetof(b.shared.steerUntil)), asm.DWord),
 			asm.JGT.Reg(asm.R0, asm.R1, "pass"),
 		},
 		leaving,
 		asm.Instructions{
 			asm.Mov.Reg(asm.R1, skb).WithSymbol("redirect"),
 			asm.LoadMapPtr(asm.R2, b.shortcuts.FD()),
-			asm.LoadMem(asm.R3, board, int16(unsafe.Offsetof(b.switches.shortcut)), asm.Word),
+			asm.LoadMem(asm.R3, sharedAt, int16(unsafe.Offsetof(b.shared.shortcut)), asm.Word),
 			asm.FnTailCall.Call(), // returns only if there is no shortcut
 		},
 		toDevice(),
@@ -131,7 +131,7 @@ func steer(b *switchboard, leaving, returning asm.Instructions) asm.Instructions
 
 func toDevice() asm.Instructions {
 	return asm.Instructions{
-		asm.LoadMem(asm.R1, board, int16(unsafe.Offsetof(switches{}.deviceIndex)), asm.Word),
+		asm.LoadMem(asm.R1, sharedAt, int16(unsafe.Offsetof(shared{}.deviceIndex)), asm.Word),
 		asm.JEq.Imm(asm.R1, 0, "pass"),
 		asm.Mov.Imm(asm.R0, noteSteered),
 		asm.StoreMem(skb, skbNote, asm.R0, asm.Word),
@@ -157,9 +157,9 @@ func guard() asm.Instructions {
 	}
 }
 
-// giveBack returns everything written to our device to the hook that it came
+// reinject returns everything written to our device to the hook that it came
 // from, so the host never receives anything on the device itself.
-func giveBack(b *switchboard, d Direction) asm.Instructions {
+func reinject(b *control, d Direction) asm.Instructions {
 	var flags int32
 	if d == Ingress {
 		flags = unix.BPF_F_INGRESS
@@ -168,7 +168,7 @@ func giveBack(b *switchboard, d Direction) asm.Instructions {
 		asm.Mov.Imm(asm.R0, noteReturned),
 		asm.StoreMem(asm.R1, skbNote, asm.R0, asm.Word),
 		asm.LoadMapValue(asm.R1, b.table.FD(), 0),
-		asm.LoadMem(asm.R1, asm.R1, int16(unsafe.Offsetof(b.switches.linkIndex)), asm.Word),
+		asm.LoadMem(asm.R1, asm.R1, int16(unsafe.Offsetof(b.shared.linkIndex)), asm.Word),
 		asm.Mov.Imm(asm.R2, flags),
 		asm.FnRedirect.Call(),
 		asm.Return(),

@@ -12,8 +12,8 @@ import (
 // Shortcut keeps the packets that a sieve picks out in the kernel, and counts them.
 // A nil Shortcut keeps none.
 type Shortcut struct {
-	board   *switchboard
-	slot    uint32 // in the board's shortcuts and counters
+	control *control
+	slot    uint32 // in the control's shortcuts and counters
 	classes int
 }
 
@@ -27,10 +27,10 @@ type keptCounts struct{ packets, bytes atomic.Int64 }
 // any earlier one. It returns nil if the sieve keeps nothing or is too large, or
 // if the port is a pair's.
 func (p *Port) NewShortcut(s *sieve.Sieve, present *Shortcut) (*Shortcut, error) {
-	if p.board == nil || len(s.Steps()) == 0 {
+	if p.control == nil || len(s.Steps()) == 0 {
 		return nil, nil
 	}
-	next := &Shortcut{board: p.board, slot: 1, classes: len(s.Classes)}
+	next := &Shortcut{control: p.control, slot: 1, classes: len(s.Classes)}
 	if present != nil && present.slot == next.slot {
 		next.slot++
 	}
@@ -38,7 +38,7 @@ func (p *Port) NewShortcut(s *sieve.Sieve, present *Shortcut) (*Shortcut, error)
 	defer func() { _ = undo.run() }() // the slot holds the program, and the program its costs
 	program, err := next.load(s, p.Ethernet, &undo)
 	if err == nil {
-		err = p.board.shortcuts.Put(next.slot, program)
+		err = p.control.shortcuts.Put(next.slot, program)
 	}
 	if err != nil {
 		return nil, err
@@ -59,20 +59,20 @@ func (c *Shortcut) load(s *sieve.Sieve, ethernet bool, undo *undoList) (*ebpf.Pr
 	if _, err := table.BatchUpdate(lengths, costs, nil); err != nil {
 		return nil, explainBPF(err)
 	}
-	return load("sluice_sift", c.sift(s, ethernet, table), undo)
+	return load("sluice_exempt", c.exempt(s, ethernet, table), undo)
 }
 
 // Use makes a shortcut the port's, from the next packet on. It makes no system call.
 func (p *Port) Use(c *Shortcut) {
-	if p.board == nil {
+	if p.control == nil {
 		return
 	}
 	var slot uint32
 	if c != nil {
 		slot = c.slot
 	}
-	p.board.switches.shortcut.Store(slot)
-	runtime.KeepAlive(p.board)
+	p.control.shared.shortcut.Store(slot)
+	runtime.KeepAlive(p.control)
 }
 
 // Collect reports what was kept since the last call, for each of the sieve's
@@ -82,8 +82,8 @@ func (c *Shortcut) Collect(report func(class int, packets, bytes int64)) {
 		return
 	}
 	for class := range c.classes {
-		kept := &c.board.switches.kept[c.slot][class]
+		kept := &c.control.shared.kept[c.slot][class]
 		report(class, kept.packets.Swap(0), kept.bytes.Swap(0))
 	}
-	runtime.KeepAlive(c.board)
+	runtime.KeepAlive(c.control)
 }

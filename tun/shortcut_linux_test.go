@@ -114,7 +114,7 @@ func TestAShortcutKeepsAndCountsWhatTheEngineWouldExempt(t *testing.T) {
 	labtest.NeedRoot(t)
 	var undo undoList
 	defer func() { labtest.Check(t, undo.run()) }()
-	port := &Port{Ethernet: true, board: labtest.Must(newSwitchboard(&undo))(t)}
+	port := &Port{Ethernet: true, control: labtest.Must(newControl(&undo))(t)}
 	keptFrames := 0
 	rapid.Check(t, func(r *rapid.T) {
 		overhead := rapid.SampledFrom([]string{"none", "ethernet", "pppoe-llcsnap", "pppoe-ptm"}).Draw(r, "overhead")
@@ -124,7 +124,7 @@ func TestAShortcutKeepsAndCountsWhatTheEngineWouldExempt(t *testing.T) {
 		shortcut := labtest.Must(port.NewShortcut(sieve, nil))(t)
 		var program *ebpf.Program
 		if shortcut != nil {
-			labtest.Check(t, port.board.shortcuts.Lookup(shortcut.slot, &program))
+			labtest.Check(t, port.control.shortcuts.Lookup(shortcut.slot, &program))
 			defer func() { _ = program.Close() }()
 		}
 
@@ -165,7 +165,7 @@ func TestTheLargestSieveLoadsAndALargerOneIsLeftOut(t *testing.T) {
 	labtest.NeedRoot(t)
 	var undo undoList
 	defer func() { labtest.Check(t, undo.run()) }()
-	port := &Port{board: labtest.Must(newSwitchboard(&undo))(t)}
+	port := &Port{control: labtest.Must(newControl(&undo))(t)}
 	for ports, want := range map[int]bool{255: true, 256: false} {
 		var list []string
 		for i := range ports {

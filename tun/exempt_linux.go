@@ -12,7 +12,7 @@ import (
 	"sluice/internal/sieve"
 )
 
-// The sifting program's stack. It copies headers there, for the reason that lookUpDestination gives.
+// The exempting program's stack. It copies headers there, for the reason that lookUpDestination gives.
 const (
 	stackIP        = -40
 	stackTransport = stackIP - 16
@@ -40,10 +40,10 @@ const (
 	tcpHeaderBytes  = 20
 )
 
-// sift is the program that steer hands a packet to before redirecting it. It
+// exempt is the program that steer hands a packet to before redirecting it. It
 // keeps and counts what the sieve picks out. At the least doubt it jumps to
 // "engine", and redirects the packet as steer would have.
-func (c *Shortcut) sift(s *sieve.Sieve, ethernet bool, costs *ebpf.Map) asm.Instructions {
+func (c *Shortcut) exempt(s *sieve.Sieve, ethernet bool, costs *ebpf.Map) asm.Instructions {
 	code := asm.Instructions{asm.Mov.Reg(skb, asm.R1), asm.Mov.Imm(asm.R0, 0)}
 	for at := int16(stackKey); at < 0; at += 8 {
 		code = append(code, asm.StoreMem(asm.RFP, at, asm.R0, asm.DWord))
@@ -54,7 +54,7 @@ func (c *Shortcut) sift(s *sieve.Sieve, ethernet bool, costs *ebpf.Map) asm.Inst
 	}
 	return slices.Concat(
 		code, readIP(linkBytes), readTransport(linkBytes), measure(costs), c.takeSteps(s.Steps()),
-		asm.Instructions{asm.LoadMapValue(board, c.board.table.FD(), 0).WithSymbol("engine")},
+		asm.Instructions{asm.LoadMapValue(sharedAt, c.control.table.FD(), 0).WithSymbol("engine")},
 		toDevice(),
 		passOn(),
 	)
@@ -247,9 +247,9 @@ func loadField(field sieve.Field) asm.Instructions {
 }
 
 func (c *Shortcut) keep(class int) asm.Instructions {
-	kept := &c.board.switches.kept[c.slot][class]
+	kept := &c.control.shared.kept[c.slot][class]
 	return asm.Instructions{
-		asm.LoadMapValue(asm.R1, c.board.table.FD(), uint32(uintptr(unsafe.Pointer(kept))-uintptr(unsafe.Pointer(c.board.switches)))),
+		asm.LoadMapValue(asm.R1, c.control.table.FD(), uint32(uintptr(unsafe.Pointer(kept))-uintptr(unsafe.Pointer(c.control.shared)))),
 		asm.StoreXAdd(asm.R1, segments, asm.DWord),
 		asm.Add.Imm(asm.R1, int32(unsafe.Offsetof(kept.bytes))),
 		asm.StoreXAdd(asm.R1, cost, asm.DWord),
