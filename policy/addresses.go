@@ -94,8 +94,13 @@ func parseAddressRange(item string) ([]netipx.IPRange, error) {
 	return []netipx.IPRange{r}, nil
 }
 
-// parseAddressList returns the addresses that a key asks for and those that it leaves after its negations.
-func parseAddressList(s setting) (wanted, allowed addressSet, err error) {
-	plain, negated, err := parseItems(s, parseAddressRange)
-	return newAddressSet(plain, false), newAddressSet(negated, true), err
+var addressSyntax = &syntax{
+	list: func(s setting) (wanted, allowed set, err error) {
+		plain, negated, err := parseItems(s, parseAddressRange)
+		return set{addresses: newAddressSet(plain, false)}, set{addresses: newAddressSet(negated, true)}, err
+	},
+	one: func(word string) (traitValue, error) {
+		address, err := netip.ParseAddr(word)
+		return traitValue{address: address}, err
+	},
 }

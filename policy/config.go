@@ -15,7 +15,7 @@ var (
 
 	directionKeys = slices.Concat(limitKeys, []string{"overhead"})
 	classKeys     = slices.Concat(limitKeys, []string{"name", "guarantee", "priority", "weight", "exempt"})
-	matchKeys     = []string{"src", "dst", "host", "proto", "sport", "dport", "port", "dscp", "vlan", "length"}
+	matchKeys     = fieldKeys(fields)
 )
 
 // Config holds settings as they were written. The zero value is empty, and a

@@ -153,6 +153,9 @@ func TestLiveChecks(t *testing.T) {
 		`rate = "100mbit", burst = "32k", exceed = "mark"`:   "",
 		`rate = "100mbit", burst = "100ms", exceed = "drop"`: "",
 		`rate = "64kbit"`:                                    "",
+		`rate = "100mbit", exceed = "drop"`:                  "exceed: with the default burst, dropping holds one TCP flow on a LAN to about half of 100 Mbit/s; there, use a burst of 250ms",
+		`rate = "100mbit", exceed = "mark"`:                  "",
+		`rate = "64kbit", exceed = "drop"`:                   "",
 	} {
 		warnings, err := mustResolve(t, "egress = {"+keys+"}").CheckLive()
 		if err != nil {
@@ -233,9 +236,10 @@ func TestAnInheritedLimitKeepsItsUnit(t *testing.T) {
 func TestUnusualButSoundSettingsDrawNoWarning(t *testing.T) {
 	for _, keys := range []string{
 		`pace = "100mbit", class = [{ name = "a", rate = "10mbit", exceed = "mark", guarantee = "20mbit" }]`,
-		`pace = "100mbit", rate = "5mbit", each = "src", exceed = "drop", class = [{ name = "a", guarantee = "20mbit" }]`,
+		`pace = "100mbit", rate = "5mbit", each = "src", exceed = "drop", burst = "250ms", class = [{ name = "a", guarantee = "20mbit" }]`,
 		`rate = "1mbit", meter = "srtcm", excess_burst = 0`,
 		`rate = "1mbit", colour_aware = false`,
+		`class = [{ name = "a", match = { proto = "udp" }, rate = "10mbit", exceed = "drop" }]`,
 	} {
 		p := mustResolve(t, "egress = {"+keys+"}")
 		if live, err := p.CheckLive(); err != nil || len(live)+len(p.Warnings) > 0 {

@@ -11,7 +11,7 @@ func (p *Policy) String() string {
 	var text strings.Builder
 	for i := range p.Classes {
 		class := &p.Classes[i]
-		indent := strings.Repeat("  ", class.depth)
+		indent := strings.Repeat("  ", max(class.depth, min(i, 1))) // a class built by hand has no depth
 		switch {
 		case i == 0:
 			fmt.Fprintf(&text, "%v (MTU %d, overhead %v)\n", p.Direction, p.MTU, p.Overhead)
@@ -79,7 +79,7 @@ func (c *Class) describeMeter(line lineWriter) {
 	if meter.StartEmpty {
 		start = "empty"
 	}
-	each := []string{"", " for each source address", " for each destination address"}[c.Each]
+	each := nameOf(c.Each, " for each Side", "", " for each source address", " for each destination address")
 	line("rate", "%v%s, %v", meter.Rate, each, meter.Kind)
 	line("burst", "%s, starts %s", withTime(Size{meter.Burst, meter.Rate.Packets}, meter.Rate), start)
 	excess := Size{meter.ExcessBurst, meter.Rate.Packets}
@@ -112,7 +112,7 @@ func (c *Class) describeQueue(line lineWriter) {
 	}
 	kind := "fifo"
 	if c.Fair {
-		kind = "fair between " + []string{"flows", "senders, then flows", "receivers, then flows"}[c.Fairness]
+		kind = "fair between " + nameOf(c.Fairness, "Side", "flows", "senders, then flows", "receivers, then flows")
 	}
 	line("queue", "%s", kind)
 	each := ""

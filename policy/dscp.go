@@ -30,7 +30,7 @@ func (d DSCP) String() string {
 		return "EF"
 	case d == dscpByName["VOICE-ADMIT"]:
 		return "VOICE-ADMIT"
-	case precedence == 0:
+	case precedence == 0 && d <= maxDSCP:
 		return fmt.Sprintf("CS%d", class)
 	case d.assured():
 		return fmt.Sprintf("AF%d%d", class, precedence/2)

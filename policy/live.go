@@ -1,52 +1,86 @@
 package policy
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// Under this, super-packets must be cut so small that one core may not keep up.
 	leastWaitingBurstTime = 500 * time.Microsecond
 	// Under this, a policer takes so much of each TCP window that the sender times out.
 	leastPolicingBurstTime = policingBurstTime / 10
+	// With no delay on the path, TCP loses a whole window and waits out a timeout of
+	// 200 ms. The bucket must hold the tokens of all that time.
+	lanPolicingBurstTime = 250 * time.Millisecond
 )
 
 // CheckLive refuses what works in a replay but not on a real link, and returns
 // warnings of settings that are unlikely to do what was meant.
 func (p *Policy) CheckLive() (warnings []string, err error) {
+	if err := p.Validate(); err != nil {
+		return nil, err
+	}
 	for i := range p.Classes {
-		meter, settings := p.Classes[i].Meter, p.Classes[i].source.settings
-		least := Size{p.packets(1, meter.Rate), meter.Rate.Packets}
-		for _, bucket := range []struct {
-			key   string
-			burst int64
-		}{{"burst", meter.Burst}, {"excess_burst", meter.ExcessBurst}} {
-			if given, ok := settings[bucket.key]; ok && bucket.burst > 0 && bucket.burst < least.Count {
-				return nil, given.errorf("%v cannot hold one full packet at an MTU of %d; use %v or more", Size{Count: bucket.burst}, p.MTU, least)
-			}
+		class := &p.Classes[i]
+		if err := p.checkBurstsHoldAPacket(class); err != nil {
+			return nil, err
 		}
-
-		given, ok := settings["burst"]
-		burst := Size{meter.Burst, meter.Rate.Packets}
-		switch waits := p.Classes[i].Waits; {
-		case !ok:
-		case waits && meter.Burst < meter.Rate.Over(leastWaitingBurstTime):
-			warnings = append(warnings, given.errorf("%v may be too small to reach %v; it needs a burst of %d or more",
-				burst, meter.Rate, meter.Rate.Over(leastWaitingBurstTime)).Error())
-		case !waits && p.Classes[i].Actions[Red].Drop && meter.Burst+meter.ExcessBurst < meter.Rate.Over(leastPolicingBurstTime):
-			warnings = append(warnings, given.errorf("%v is so small that TCP will stay well under %v when packets are dropped; use a burst near %d (100ms), or exceed queue",
-				burst, meter.Rate, meter.Rate.Over(policingBurstTime)).Error())
-		}
-		warnings = append(warnings, p.queueWarnings(&p.Classes[i])...)
+		warnings = append(warnings, class.burstWarnings()...)
+		warnings = append(warnings, p.queueWarnings(class)...)
+	}
+	// Once is enough, since nothing that the user wrote is wrong.
+	if i := slices.IndexFunc(p.Classes, dropsWithDefaultBurst); i >= 0 {
+		given, _ := p.Classes[i].given("exceed")
+		warnings = append(warnings, given.errorf("with the default burst, dropping holds one TCP flow on a LAN to about half of %v; there, use a burst of %v, or exceed queue",
+			p.Classes[i].Meter.Rate, lanPolicingBurstTime).Error())
 	}
 	return warnings, nil
 }
 
+func (p *Policy) checkBurstsHoldAPacket(class *Class) error {
+	meter := class.Meter
+	least := Size{p.packets(1, meter.Rate), meter.Rate.Packets}
+	for _, bucket := range []struct {
+		key   string
+		burst int64
+	}{{"burst", meter.Burst}, {"excess_burst", meter.ExcessBurst}} {
+		if given, ok := class.given(bucket.key); ok && bucket.burst > 0 && bucket.burst < least.Count {
+			return given.errorf("%v cannot hold one full packet at an MTU of %d; use %v or more", Size{Count: bucket.burst}, p.MTU, least)
+		}
+	}
+	return nil
+}
+
+func (c *Class) burstWarnings() []string {
+	meter := c.Meter
+	burst := Size{meter.Burst, meter.Rate.Packets}
+	switch given, ok := c.given("burst"); {
+	case !ok:
+	case c.Waits && meter.Burst < meter.Rate.Over(leastWaitingBurstTime):
+		return []string{given.errorf("%v may be too small to reach %v; it needs a burst of %d or more",
+			burst, meter.Rate, meter.Rate.Over(leastWaitingBurstTime)).Error()}
+	case !c.Waits && c.Actions[Red].Drop && meter.Burst+meter.ExcessBurst < meter.Rate.Over(leastPolicingBurstTime):
+		return []string{given.errorf("%v is so small that TCP will stay well under %v when packets are dropped; use a burst near %d (100ms), or %v on a LAN, or exceed queue",
+			burst, meter.Rate, meter.Rate.Over(policingBurstTime), lanPolicingBurstTime).Error()}
+	}
+	return nil
+}
+
+func dropsWithDefaultBurst(c Class) bool {
+	_, given := c.given("burst")
+	return !given && !c.Meter.Kind.ThreeColour() && c.Actions[Red].Drop && c.Meter.Burst < c.Meter.Rate.Over(lanPolicingBurstTime) &&
+		slices.ContainsFunc(c.effectiveRules(), func(r *rule) bool { return r.conditions.on(protoField).numbers.contains(protoTCP) })
+}
+
 func (p *Policy) queueWarnings(class *Class) (warnings []string) {
-	if given, ok := class.source.settings["limit"]; ok && !class.Drain.IsZero() && !class.Limit.Packets && class.Limit.Count < p.fullPacket() {
+	if given, ok := class.given("limit"); ok && !class.Drain.IsZero() && !class.Limit.Packets && class.Limit.Count < p.fullPacket() {
 		warnings = append(warnings, given.errorf(`%v is less than one full packet, so TCP will lose much; for a number of packets write "100 packets"`, class.Limit).Error())
 	}
 	rate, pace := class.Meter.Rate, class.Pace
 	if class.Waits && !pace.IsZero() && rate.Packets == pace.Packets && rate.PerSecond() > pace.PerSecond() {
-		warnings = append(warnings, class.source.settings["rate"].errorf("%v cannot be reached under a pace of %v; raise the pace", rate, pace).Error())
+		given, _ := class.given("rate")
+		warnings = append(warnings, given.errorf("%v cannot be reached under a pace of %v; raise the pace", rate, pace).Error())
 	}
 	return warnings
 }

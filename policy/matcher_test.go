@@ -71,7 +71,7 @@ func TestPrefixTablesAgreeWithTryingEachRuleInTurn(t *testing.T) {
 				Src: netip.AddrFrom4([4]byte{192, 0, 2, byte(i % 9)}), Dst: netip.AddrFrom4([4]byte{192, 0, 2, byte(i / 9 % 9)}),
 				SrcPort: 5 + i/81%3, DstPort: 5 + i/243, Proto: 6,
 			}
-			want := 1 + slices.IndexFunc(p.Classes[1:], func(c Class) bool { return len(c.rules) == 0 || c.rules[0].matches(&traits) })
+			want := 1 + slices.IndexFunc(p.Classes[1:], func(c Class) bool { return len(c.rules) == 0 || c.rules[0].conditions.match(&traits) })
 			if got := p.Classify(&traits); got != want {
 				r.Fatalf("%+v falls into class %d, want %d", traits, got, want)
 			}

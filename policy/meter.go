@@ -21,7 +21,7 @@ const (
 
 var meterNames = []string{"token-bucket", "leaky-bucket", "fixed-window", "sliding-window", "srtcm", "trtcm", "rfc4115"}
 
-func (k MeterKind) String() string { return meterNames[k] }
+func (k MeterKind) String() string { return nameOf(k, "MeterKind", meterNames...) }
 
 // ThreeColour reports whether the meter has a second bucket.
 func (k MeterKind) ThreeColour() bool { return k >= SrTCM }
@@ -51,7 +51,7 @@ const (
 
 var colourNames = []string{"green", "yellow", "red"}
 
-func (c Colour) String() string { return colourNames[c] }
+func (c Colour) String() string { return nameOf(c, "Colour", colourNames...) }
 
 // Action is what happens to packets of one colour. The zero value sends them.
 type Action struct {

@@ -3,12 +3,13 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 )
 
 // span is the numbers from low to high, both included.
-type span struct{ low, high int }
+type span struct{ low, high int64 }
 
 // numberSet is sorted spans that do not touch. A nil set holds every number.
 type numberSet []span
@@ -26,9 +27,9 @@ func newNumberSet(spans []span) numberSet {
 	return set
 }
 
-var everyNumber = numberSet{{NoPort, 1<<31 - 2}}
+var everyNumber = numberSet{{absent, 1 << 62}}
 
-func (set numberSet) contains(n int) bool {
+func (set numberSet) contains(n int64) bool {
 	if set == nil {
 		return true
 	}
@@ -77,7 +78,7 @@ func (set numberSet) covers(other numberSet) bool {
 
 // numberKind is how the items of one match key are written.
 type numberKind struct {
-	most  int
+	most  int64
 	named func(word string) []span // nil if the word is no name
 	hint  string
 }
@@ -91,10 +92,16 @@ var (
 	dscpKind = numberKind{most: maxDSCP, hint: "a DSCP such as EF or AF11, or a number from 0 to 63",
 		named: func(word string) []span {
 			if dscp, err := parseDSCP(word); err == nil {
-				return []span{{int(dscp), int(dscp)}}
+				return []span{{int64(dscp), int64(dscp)}}
 			}
 			return nil
 		}}
+)
+
+const (
+	protoICMP   = 1
+	protoTCP    = 6
+	protoICMPv6 = 58
 )
 
 var protoByName = map[string][]span{
@@ -131,14 +138,25 @@ func (kind numberKind) parseOne(word string) []span {
 	return kind.named(strings.TrimSpace(word))
 }
 
-// parseList returns the numbers that a key asks for and those that it leaves after its negations.
-func (kind numberKind) parseList(s setting) (wanted, allowed numberSet, err error) {
+func (kind numberKind) syntax() *syntax {
+	return &syntax{list: kind.parseList, one: kind.parseValue, bits: bits.Len64(uint64(kind.most))}
+}
+
+func (kind numberKind) parseList(s setting) (wanted, allowed set, err error) {
 	plain, negated, err := parseItems(s, kind.parse)
 	if len(plain) > 0 {
-		wanted = newNumberSet(plain)
+		wanted.numbers = newNumberSet(plain)
 	}
 	if len(negated) > 0 {
-		allowed = newNumberSet(negated).complement()
+		allowed.numbers = newNumberSet(negated).complement()
 	}
 	return wanted, allowed, err
+}
+
+func (kind numberKind) parseValue(word string) (traitValue, error) {
+	spans := kind.parseOne(word)
+	if spans == nil {
+		return traitValue{}, fmt.Errorf("%q is not one value from 0 to %d, or its name", word, kind.most)
+	}
+	return traitValue{number: spans[0].low}, nil
 }

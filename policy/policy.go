@@ -17,10 +17,11 @@ const (
 
 var directionNames = []string{"egress", "ingress"}
 
-func (d Direction) String() string { return directionNames[d] }
+func (d Direction) String() string { return nameOf(d, "Direction", directionNames...) }
 
 // Policy is the checked and complete policy of one direction. It comes from
 // [Config.Resolve], must not be changed, and may be shared between goroutines.
+// Check one that was built by hand with [Policy.Validate].
 type Policy struct {
 	Direction Direction
 	MTU       int // the longest IP packet, in bytes
@@ -68,8 +69,17 @@ type Class struct {
 
 	rules   []*rule // any one of them; none means every packet
 	depth   int
-	implied bool // takes what its siblings left, and was not written by the user
-	source  *section
+	implied bool     // takes what its siblings left, and was not written by the user
+	source  *section // nil in a class built by hand
+}
+
+// given returns a key as the user wrote it. In a class built by hand every key counts as given.
+func (c *Class) given(key string) (setting, bool) {
+	if c.source == nil {
+		return setting{key: key}, true
+	}
+	given, ok := c.source.settings[key]
+	return given, ok
 }
 
 // Side names one of a packet's addresses.

@@ -59,6 +59,9 @@ func (r Rate) String() string {
 	if r.IsZero() {
 		return "none"
 	}
+	if r.Per <= 0 {
+		return fmt.Sprintf("%v in %v", Size{r.Count, r.Packets}, r.Per)
+	}
 	perSecond := new(big.Rat).Mul(big.NewRat(r.Count, int64(r.Per)), big.NewRat(int64(time.Second), 1))
 	if r.Packets {
 		return decimal(perSecond) + " pps"

@@ -55,7 +55,8 @@ type resolver struct {
 	children [][]int // of each class, in the order that they are tried
 	err      error
 
-	comparedItems int // by the search for classes that can never match
+	writtenClasses int
+	comparedItems  int // by the search for classes that can never match
 }
 
 // inheritance is what a class takes from those above it.
@@ -133,7 +134,10 @@ func shareOf(whole Rate) func(string) (Rate, error) {
 
 // addClass resolves a section, and all below it, into the class that the caller has named.
 func (r *resolver) addClass(s *section, class Class, from inheritance) {
-	if len(r.Classes) > maxClasses {
+	if from.parent >= 0 && !class.implied {
+		r.writtenClasses++
+	}
+	if r.writtenClasses > maxClasses {
 		r.fail(s.at.errorf("more than %d classes; a class with `each` serves any number of addresses", maxClasses))
 	}
 	if r.err != nil {

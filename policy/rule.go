@@ -1,116 +1,99 @@
 package policy
 
-import (
-	"net/netip"
-	"strings"
-)
+import "strings"
 
-// NoPort stands for the ports of a packet that has none, such as ICMP or a fragment after the first.
-const NoPort = -1
-
-// Traits is what a rule can ask about a packet.
-type Traits struct {
-	Src, Dst         netip.Addr
-	SrcPort, DstPort int
-	VLAN             int // 0 if untagged
-	Length           int // the IP length
-	Proto            uint8
-	DSCP             DSCP
-}
-
-// rule is one table of a class's match. A packet must meet all of it.
+// rule is one table of a class's match.
 type rule struct {
-	src, dst     addressSet
-	host         addressSet // either address; its negations are folded into src and dst
-	sport, dport numberSet
-	port         numberSet // either port, likewise
-	proto        numberSet
-	dscp         numberSet
-	vlan         numberSet
-	length       numberSet
-	items        int // in all of its lists
+	conditions conditions
+	items      int // in all of its lists
 }
 
-func (r *rule) matches(t *Traits) bool {
-	return r.proto.contains(int(t.Proto)) &&
-		r.dport.contains(t.DstPort) && r.sport.contains(t.SrcPort) &&
-		(r.port.contains(t.DstPort) || r.port.contains(t.SrcPort)) &&
-		r.dscp.contains(int(t.DSCP)) && r.vlan.contains(t.VLAN) && r.length.contains(t.Length) &&
-		r.src.contains(t.Src) && r.dst.contains(t.Dst) &&
-		(r.host.contains(t.Src) || r.host.contains(t.Dst))
+// conditions must all be met. No two have the same field.
+type conditions []condition
+
+// condition asks that a field's value be in a set. For a key such as host, one
+// side's value is enough, and its negations are conditions on both sides.
+type condition struct {
+	field *field
+	set
+}
+
+func (all conditions) match(t *Traits) bool {
+	for i := range all {
+		c := &all[i]
+		switch f := c.field; {
+		case f.isEither():
+			if !c.holds(f.either[0].trait, t) && !c.holds(f.either[1].trait, t) {
+				return false
+			}
+		case c.numbers != nil: // the commonest case, spared a call
+			if !c.numbers.contains(f.trait.number(t)) {
+				return false
+			}
+		case !c.holds(f.trait, t):
+			return false
+		}
+	}
+	return true
+}
+
+func (c *condition) holds(at trait, t *Traits) bool {
+	switch {
+	case c.numbers != nil:
+		return c.numbers.contains(at.number(t))
+	case at.storage == inAddress:
+		return c.addresses.contains(at.address(t))
+	case at.storage == inString:
+		return c.patterns.contains(absent, at.text(t))
+	}
+	return c.patterns.contains(at.number(t), "")
+}
+
+// on returns the values of the field that the conditions accept.
+func (all conditions) on(f *field) set {
+	for i := range all {
+		if all[i].field == f {
+			return all[i].set
+		}
+	}
+	return set{}
+}
+
+// narrow adds a condition.
+func (all *conditions) narrow(f *field, to set) {
+	for i := range *all {
+		if c := &(*all)[i]; c.field == f {
+			c.set = c.intersect(to)
+			return
+		}
+	}
+	switch {
+	case to.isAll():
+	case to.numbers != nil: // the quickest to try
+		*all = append(conditions{{f, to}}, *all...)
+	default:
+		*all = append(*all, condition{f, to})
+	}
 }
 
 func (r *resolver) readMatch(s *section, class *Class) {
-	for _, conditions := range s.match {
+	for _, written := range s.match {
 		parsed := new(rule)
-		for _, key := range matchKeys {
-			if condition, ok := conditions[key]; ok {
-				r.fail(parsed.add(condition))
-				parsed.items += strings.Count(condition.text(), ",") + 1
+		for _, f := range fields {
+			if items, ok := written[f.key]; ok {
+				r.fail(parsed.add(f, items))
 			}
 		}
 		class.rules = append(class.rules, parsed)
 	}
 }
 
-func (r *rule) add(condition setting) error {
-	switch condition.key {
-	case "src":
-		return narrowAddresses(condition, &r.src, &r.src)
-	case "dst":
-		return narrowAddresses(condition, &r.dst, &r.dst)
-	case "host":
-		return narrowAddresses(condition, &r.host, &r.src, &r.dst)
-	case "sport":
-		return narrowNumbers(condition, portKind, &r.sport, &r.sport)
-	case "dport":
-		return narrowNumbers(condition, portKind, &r.dport, &r.dport)
-	case "port":
-		return narrowNumbers(condition, portKind, &r.port, &r.sport, &r.dport)
-	case "proto":
-		return narrowNumbers(condition, protoKind, &r.proto, &r.proto)
-	case "dscp":
-		return narrowNumbers(condition, dscpKind, &r.dscp, &r.dscp)
-	case "vlan":
-		return narrowNumbers(condition, vlanKind, &r.vlan, &r.vlan)
-	default:
-		return narrowNumbers(condition, lengthKind, &r.length, &r.length)
+func (r *rule) add(f *field, items setting) error {
+	wanted, allowed, err := f.syntax.list(items)
+	r.conditions.narrow(f, wanted)
+	for _, side := range f.sides() {
+		r.conditions.narrow(side, allowed)
 	}
-}
-
-// narrowAddresses applies a condition's plain items to one set, and its negated items to the others.
-func narrowAddresses(condition setting, plain *addressSet, negated ...*addressSet) error {
-	wanted, allowed, err := parseAddressList(condition)
-	*plain = plain.intersect(wanted)
-	for _, set := range negated {
-		*set = set.intersect(allowed)
-	}
+	r.items += strings.Count(items.text(), ",") + 1
 	return err
-}
-
-// narrowNumbers is narrowAddresses for numbers.
-func narrowNumbers(condition setting, kind numberKind, plain *numberSet, negated ...*numberSet) error {
-	wanted, allowed, err := kind.parseList(condition)
-	*plain = plain.intersect(wanted)
-	for _, set := range negated {
-		*set = set.intersect(allowed)
-	}
-	return err
-}
-
-// parseItems parses a condition's list, and sorts its items by whether they begin with "!".
-func parseItems[T any](condition setting, parse func(string) ([]T, error)) (plain, negated []T, err error) {
-	for item := range strings.SplitSeq(condition.text(), ",") {
-		item, isNegated := strings.CutPrefix(strings.TrimSpace(item), "!")
-		parsed, err := parse(strings.TrimSpace(item))
-		switch {
-		case err != nil:
-			return nil, nil, condition.errorf("%w", err)
-		case isNegated:
-			negated = append(negated, parsed...)
-		default:
-			plain = append(plain, parsed...)
-		}
-	}
-	return plain, negated, nil
 }

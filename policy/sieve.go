@@ -32,15 +32,19 @@ func (p *Policy) Sieve() *sieve.Sieve {
 
 // ask is matches, as steps.
 func (r *rule) ask(yes, no *sieve.Step) *sieve.Step {
-	if r.length != nil {
+	on := map[string]set{}
+	for _, c := range r.conditions {
+		on[c.field.key] = c.set
+	}
+	if on["length"].numbers != nil {
 		yes = nil // the kernel cannot tell the length of a tunnel's segments
 	}
-	yes = askAddress(r.host, Source, yes, askAddress(r.host, Destination, yes, no))
-	yes = askAddress(r.src, Source, askAddress(r.dst, Destination, yes, no), no)
-	yes = r.port.ask(sieve.DstPort, yes, r.port.ask(sieve.SrcPort, yes, no))
-	yes = r.sport.ask(sieve.SrcPort, r.dport.ask(sieve.DstPort, yes, no), no)
-	yes = r.dscp.ask(sieve.DSCP, r.vlan.ask(sieve.VLAN, yes, no), no)
-	return r.proto.ask(sieve.Proto, yes, no)
+	yes = askAddress(on["host"].addresses, Source, yes, askAddress(on["host"].addresses, Destination, yes, no))
+	yes = askAddress(on["src"].addresses, Source, askAddress(on["dst"].addresses, Destination, yes, no), no)
+	yes = on["port"].numbers.ask(sieve.DstPort, yes, on["port"].numbers.ask(sieve.SrcPort, yes, no))
+	yes = on["sport"].numbers.ask(sieve.SrcPort, on["dport"].numbers.ask(sieve.DstPort, yes, no), no)
+	yes = on["dscp"].numbers.ask(sieve.DSCP, on["vlan"].numbers.ask(sieve.VLAN, yes, no), no)
+	return on["proto"].numbers.ask(sieve.Proto, yes, no)
 }
 
 func (set numberSet) ask(field sieve.Field, yes, no *sieve.Step) *sieve.Step {
@@ -49,7 +53,7 @@ func (set numberSet) ask(field sieve.Field, yes, no *sieve.Step) *sieve.Step {
 	}
 	for _, s := range set {
 		if s.high != NoPort {
-			no = sieve.Ask(field, uint32(max(s.low, 0)), uint32(s.high), yes, no)
+			no = sieve.Ask(field, uint32(max(s.low, 0)), uint32(min(s.high, math.MaxInt32-1)), yes, no)
 		}
 	}
 	return no

@@ -40,7 +40,7 @@ func (c *Class) effectiveRules() []*rule {
 
 // whyUnreachable returns "" unless it can prove that the rule gets no packet.
 func (r *resolver) whyUnreachable(index int, own *rule, m *matcher) string {
-	if own.isImpossible() {
+	if own.conditions.areImpossible() {
 		return "no packet can meet all of its conditions"
 	}
 	if r.comparedItems > maxComparedItems {
@@ -58,10 +58,13 @@ func (r *resolver) whyUnreachable(index int, own *rule, m *matcher) string {
 			return fmt.Sprintf("its conditions contradict those of %q above it", r.Classes[above].Name)
 		}
 	}
-	for _, list := range m.listsThatMayCover(own) {
-		for ; list != nil; list = list.wider {
+	for _, filed := range m.listsThatMayCover(own) {
+		for ; filed != nil; filed = filed.wider {
 			previous := int32(0)
-			for c, compared := list, 0; c != nil && int(c.class) < index && compared < maxCompared; c, compared = c.next, compared+1 {
+			for _, c := range filed.list[:min(len(filed.list), maxCompared)] {
+				if int(c.class) >= index {
+					break
+				}
 				if c.class == previous {
 					continue
 				}
@@ -77,47 +80,53 @@ func (r *resolver) whyUnreachable(index int, own *rule, m *matcher) string {
 	return ""
 }
 
-// listsThatMayCover uses that a rule which covers own matches every address of it, such as the first.
-func (m *matcher) listsThatMayCover(own *rule) []*candidate {
-	lists := []*candidate{m.general}
-	for _, set := range []addressSet{own.src, own.dst, own.host} {
-		if !set.isAll() {
-			first := set.only.Ranges()[0].From()
-			bySrc, _ := m.bySrc.Lookup(first)
-			byDst, _ := m.byDst.Lookup(first)
-			lists = append(lists, bySrc, byDst)
+// listsThatMayCover uses that a rule which covers own matches every value of it, such as the first.
+func (m *matcher) listsThatMayCover(own *rule) []*candidates {
+	lists := []*candidates{&m.general}
+	for _, c := range own.conditions {
+		first, ok := c.firstKey()
+		if index := m.indexOf(c.field.sides()[0]); ok && index != nil {
+			filed, _ := index.table.Lookup(first)
+			lists = append(lists, filed)
 		}
 	}
 	return lists
 }
 
-func (r *rule) isImpossible() bool {
-	needsPorts := !r.sport.contains(NoPort) || !r.dport.contains(NoPort) || !r.port.contains(NoPort)
-	oneVersion := r.src.reaches(everyIPv4) && r.dst.reaches(everyIPv4) || r.src.reaches(everyIPv6) && r.dst.reaches(everyIPv6)
-	return !oneVersion ||
-		r.host.intersect(r.src).isEmpty() && r.host.intersect(r.dst).isEmpty() ||
-		r.port.intersect(r.sport).isEmpty() && r.port.intersect(r.dport).isEmpty() ||
-		needsPorts && r.proto.intersect(protosWithPorts).isEmpty() ||
-		slices.ContainsFunc([]numberSet{r.sport, r.dport, r.proto, r.dscp, r.vlan, r.length}, numberSet.isEmpty)
+// areImpossible may say no wrongly, but never yes.
+func (all conditions) areImpossible() bool {
+	src, dst := all.on(srcField).addresses, all.on(dstField).addresses
+	oneVersion := src.reaches(everyIPv4) && dst.reaches(everyIPv4) || src.reaches(everyIPv6) && dst.reaches(everyIPv6)
+	return !oneVersion || slices.ContainsFunc(all, func(c condition) bool {
+		f := c.field
+		return c.isEmpty() ||
+			f.isEither() && c.intersect(all.on(f.either[0])).isEmpty() && c.intersect(all.on(f.either[1])).isEmpty() ||
+			f.protos != nil && !c.holdsAbsent() && all.on(protoField).numbers.intersect(f.protos).isEmpty()
+	})
 }
 
 // overlaps may say yes wrongly, but never no.
 func (r *rule) overlaps(other *rule) bool {
-	both := rule{
-		src: r.src, dst: r.dst, host: r.host,
-		sport: r.sport.intersect(other.sport), dport: r.dport.intersect(other.dport), port: r.port,
-		proto: r.proto.intersect(other.proto), dscp: r.dscp.intersect(other.dscp),
-		vlan: r.vlan.intersect(other.vlan), length: r.length.intersect(other.length),
+	both := slices.Clone(r.conditions)
+	for _, c := range other.conditions {
+		switch {
+		case c.field.isEither(): // each rule may be met by another side
+		case c.addresses.isAll():
+			both.narrow(c.field, c.set)
+		case !c.addresses.overlaps(both.on(c.field).addresses): // much quicker than intersecting them
+			return false
+		}
 	}
-	return r.src.overlaps(other.src) && r.dst.overlaps(other.dst) && !both.isImpossible()
+	return !both.areImpossible()
 }
 
 // isCoveredBy may say no wrongly, but never yes.
 func (r *rule) isCoveredBy(wide *rule) bool {
-	return wide.src.covers(r.src) && wide.dst.covers(r.dst) &&
-		(wide.host.covers(r.host) || wide.host.covers(r.src) || wide.host.covers(r.dst)) &&
-		wide.sport.covers(r.sport) && wide.dport.covers(r.dport) &&
-		(wide.port.covers(r.port) || wide.port.covers(r.sport) || wide.port.covers(r.dport)) &&
-		wide.proto.covers(r.proto) && wide.dscp.covers(r.dscp) &&
-		wide.vlan.covers(r.vlan) && wide.length.covers(r.length)
+	for _, c := range wide.conditions {
+		covers := func(f *field) bool { return c.covers(r.conditions.on(f)) }
+		if f := c.field; !covers(f) && (!f.isEither() || !slices.ContainsFunc(f.either[:], covers)) {
+			return false
+		}
+	}
+	return true
 }

@@ -13,6 +13,14 @@ import (
 
 func withoutSpaces(text string) string { return strings.Join(strings.Fields(text), "") }
 
+// nameOf returns the name of a constant, or for any other value its type and number.
+func nameOf[T ~uint8](value T, typeName string, names ...string) string {
+	if int(value) < len(names) {
+		return names[value]
+	}
+	return fmt.Sprintf("%s(%d)", typeName, uint8(value))
+}
+
 // The digits are bounded so that no input makes the arithmetic slow.
 var quantityPattern = regexp.MustCompile(`^([-+]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,2})?)([^\d.,]*)$`)
 
@@ -34,16 +42,16 @@ func scale(number *big.Rat, factor int64) (rounded int64, exact bool) {
 }
 
 // parseInteger reads a decimal or 0x number. A leading zero does not mean octal.
-func parseInteger(text string, least, most int) (int, error) {
+func parseInteger[T int | int64](text string, least, most T) (T, error) {
 	digits, base := strings.ToLower(strings.TrimSpace(text)), 10
 	if hex, isHex := strings.CutPrefix(digits, "0x"); isHex {
 		digits, base = hex, 16
 	}
-	number, err := strconv.ParseInt(digits, base, 32)
-	if err != nil || int(number) < least || int(number) > most {
+	number, err := strconv.ParseInt(digits, base, 64)
+	if err != nil || number < int64(least) || number > int64(most) {
 		return 0, fmt.Errorf("%q is not a whole number from %d to %d", text, least, most)
 	}
-	return int(number), nil
+	return T(number), nil
 }
 
 // parseChoice returns the index of text among the choices.

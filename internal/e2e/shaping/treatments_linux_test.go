@@ -157,7 +157,7 @@ func TestABurstThatWillDisappointDrawsAWarning(t *testing.T) {
 		"--rate 900mbit --burst 5k":                "needs a burst of",
 		"--rate 20mbit --exceed drop --burst 3000": "TCP will stay well under",
 		"--rate 900mbit":                           "",
-		"--rate 20mbit --exceed drop":              "",
+		"--rate 20mbit --exceed drop":              "use a burst of 250ms",
 	} {
 		d := onRouter(t, row, strings.Fields(flags)...)
 		if said := d.Log(); !strings.Contains(said, warning) || (warning == "" && strings.Contains(strings.ToLower(said), "warn")) {

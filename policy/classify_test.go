@@ -1,0 +1,54 @@
+package policy
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"testing"
+)
+
+// crowds gives the rule of the class with each number, and a packet that only it matches.
+var crowds = []struct {
+	name   string
+	count  int
+	match  func(i int) string
+	packet func(i int) Traits
+}{
+	{"addresses", 10_000, func(i int) string { return fmt.Sprintf(`{ src = "%v" }`, nthAddress(i)) }, func(i int) Traits { return Traits{Src: nthAddress(i)} }},
+	{"IPv6 ranges", 10_000, func(i int) string {
+		return fmt.Sprintf(`{ dst = "2001:db8:%x::1-2001:db8:%[1]x:ffff:ffff:ffff:ffff:fffe" }`, i)
+	}, func(i int) Traits { return Traits{Dst: netip.MustParseAddr(fmt.Sprintf("2001:db8:%x:%[1]x::7", i))} }},
+	{"dport", 10_000, func(i int) string { return fmt.Sprintf(`{ dport = %d }`, i) }, func(i int) Traits { return Traits{DstPort: i} }},
+	{"sport and proto", 10_000, func(i int) string { return fmt.Sprintf(`{ proto = "tcp", sport = %d }`, i) }, func(i int) Traits { return Traits{Proto: 6, SrcPort: i} }},
+	{"port ranges", 10_000, func(i int) string { return fmt.Sprintf(`{ proto = "tcp", port = "%d-%d" }`, 5*i, 5*i+4) }, func(i int) Traits { return Traits{Proto: 6, SrcPort: 60_000, DstPort: 5*i + 2} }},
+	{"overlapping ports", 10_000, func(i int) string { return fmt.Sprintf(`{ proto = "tcp", dport = "%d-%d" }`, i, i+5000) }, func(i int) Traits { return Traits{Proto: 6, DstPort: i + 5000} }},
+	{"ports of one server", 10_000, func(i int) string { return fmt.Sprintf(`{ dst = "%v", dport = %d }`, nthAddress(1), i) }, func(i int) Traits { return Traits{Dst: nthAddress(1), DstPort: i} }},
+	{"a few ports", 4, func(i int) string { return fmt.Sprintf(`{ proto = "tcp", port = %d }`, i) }, func(i int) Traits { return Traits{Proto: 6, SrcPort: 9, DstPort: i} }},
+	{"a few protocols", 4, func(i int) string { return fmt.Sprintf(`{ proto = %d, length = "0-128" }`, i) }, func(i int) Traits { return Traits{Proto: uint8(i)} }},
+	{"a few addresses", 4, func(i int) string { return fmt.Sprintf(`{ src = "%v" }`, nthAddress(i)) }, func(i int) Traits { return Traits{Src: nthAddress(i)} }},
+}
+
+func nthAddress(i int) netip.Addr { return netip.AddrFrom4([4]byte{198, 18, byte(i >> 8), byte(i)}) }
+
+func crowd(count int, match func(int) string) string {
+	matches := make([]string, count)
+	for i := range matches {
+		matches[i] = match(i)
+	}
+	return classes(matches...)
+}
+
+func BenchmarkClassify(b *testing.B) {
+	for _, c := range crowds {
+		b.Run(c.name, func(b *testing.B) {
+			p := mustResolve(b, crowd(c.count, c.match))
+			packets, random := make([]Traits, 1<<12), rand.New(rand.NewPCG(1, 2))
+			for i := range packets {
+				packets[i] = c.packet(random.IntN(c.count))
+			}
+			for i := 0; b.Loop(); i++ {
+				p.Classify(&packets[i&(1<<12-1)])
+			}
+		})
+	}
+}

@@ -1,0 +1,53 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ParseTraits reads the description of a packet, such as "proto=udp dport=5060
+// src=192.0.2.7". Addresses and ports that it leaves out are absent, the length
+// is 1500, and the protocol is TCP. [Traits.Normalise] makes it a packet that can occur.
+func ParseTraits(text string) (Traits, error) {
+	const fullLength = 1500
+	t := Traits{SrcPort: NoPort, DstPort: NoPort, Proto: protoTCP, Length: fullLength}
+	words := strings.Fields(strings.NewReplacer("=", " ", ",", " ").Replace(text))
+	if len(words) == 0 || len(words)%2 != 0 {
+		return Traits{}, fmt.Errorf(`%q does not describe a packet; write keys and values, as in "proto=udp dport=5060 src=192.0.2.7"`, text)
+	}
+	known := packetFields()
+	keys := fieldKeys(known)
+	for ; len(words) > 0; words = words[2:] {
+		key := canonicalKey(words[0])
+		i := slices.Index(keys, key)
+		if i < 0 {
+			return Traits{}, fmt.Errorf("%q: unknown key; %s", words[0], suggest(key, keys))
+		}
+		parsed, err := known[i].syntax.one(words[1])
+		if err != nil {
+			return Traits{}, fmt.Errorf("%q: %w", words[0], err)
+		}
+		known[i].trait.store(&t, parsed)
+	}
+	return t, nil
+}
+
+// Normalise makes a described packet what a shaper would see on a link, where
+// for example ICMP has no ports. It returns a warning of each surprise.
+func (t *Traits) Normalise() (warnings []string) {
+	if t.Src.IsValid() && t.Dst.IsValid() && t.Src.Is4() != t.Dst.Is4() {
+		warnings = append(warnings, "no packet has both an IPv4 and an IPv6 address")
+	}
+	t.Src, t.Dst = t.Src.WithZone(""), t.Dst.WithZone("")
+	if t.Proto == protoICMP && (t.Src.Is6() || t.Dst.Is6()) {
+		t.Proto = protoICMPv6
+	}
+	for _, f := range packetFields() {
+		if !f.protos.contains(int64(t.Proto)) && f.trait.number(t) != absent {
+			f.trait.store(t, traitValue{number: absent})
+			warnings = append(warnings, fmt.Sprintf("%s is left out, because a packet of this protocol has none", f.key))
+		}
+	}
+	return warnings
+}
