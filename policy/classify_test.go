@@ -38,6 +38,36 @@ func crowd(count int, match func(int) string) string {
 	return classes(matches...)
 }
 
+// tried counts the rules that Classify can have to try for a packet.
+func tried(m *matcher, t *Traits) int {
+	count := len(m.general.list)
+	for _, index := range m.indexes {
+		for filed, _ := index.table.Lookup(index.field.keyOf(t)); filed != nil; filed = filed.wider {
+			count += len(filed.list)
+		}
+	}
+	return count
+}
+
+func TestManyClassesLeaveAPacketFewRulesToTry(t *testing.T) {
+	for _, c := range crowds {
+		p := mustResolve(t, crowd(c.count, c.match))
+		for i := 0; i < c.count; i += 7 {
+			packet := c.packet(i)
+			if got, rules := p.Classify(&packet), tried(p.matcher, &packet); got != i+1 || rules > 16*fewRules {
+				t.Fatalf("%s: packet %d falls into class %d, out of %d rules", c.name, i, got, rules)
+			}
+		}
+		if filed := p.matcher.indexes; len(filed) > 0 && filed[0].table.Size() > 10*c.count {
+			t.Errorf("%s take %d prefixes", c.name, filed[0].table.Size())
+		}
+		packet := c.packet(1)
+		if allocations := testing.AllocsPerRun(10, func() { onStack := packet; p.Classify(&onStack) }); allocations != 0 {
+			t.Errorf("%s: %v allocations", c.name, allocations)
+		}
+	}
+}
+
 func BenchmarkClassify(b *testing.B) {
 	for _, c := range crowds {
 		b.Run(c.name, func(b *testing.B) {

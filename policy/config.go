@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -54,7 +55,13 @@ func (p position) prefix() string {
 }
 
 func (p position) errorf(format string, args ...any) error {
-	return fmt.Errorf("%s%w", p.prefix(), fmt.Errorf(format, args...))
+	err := fmt.Errorf(format, args...)
+	// A message quotes what was written, which can be megabytes. Its ends say what is wrong.
+	const keptBytes = 300
+	if text := err.Error(); len(text) > 2*keptBytes {
+		err = errors.New(strings.ToValidUTF8(text[:keptBytes]+" ... "+text[len(text)-keptBytes:], ""))
+	}
+	return fmt.Errorf("%s%w", p.prefix(), err)
 }
 
 func (s setting) text() string { return strings.Join(s.items, ", ") }

@@ -131,11 +131,37 @@ func TestErrorsGiveFileLineAndKey(t *testing.T) {
 		head + "[[egress.class]]\nname = \"\\u001b[2J\"":                                     `test.toml:4: name: "\x1b[2J" is not a name`,
 		head + "[[egress" + strings.Repeat(".class", 9) + "]]":                               "nested at most 8 deep",
 		head + "limit = " + strings.Repeat("[", 1<<20):                                       "test.toml:3: not valid TOML",
+		strings.Repeat("a.", 1<<20) + "a = 1":                                                "test.toml:1: not valid TOML: more than 32 dots",
+		head + "[" + strings.Repeat(`"=" . '#'.`, 1<<16) + "a]":                              "test.toml:3: not valid TOML: more than 32 dots",
+		head + strings.Repeat("[[egress.class]]\nmach.a.b = 1\n", 1000):                      `unknown table "mach"; did you mean "match"?`,
+		head + "pace = '" + strings.Repeat("x", 1<<20) + "'":                                 "xxx ... xxx",
 		strings.Repeat("#", maxFileBytes+1):                                                  "over 16 MiB",
 		class + "guarantee = \"60%\"\n[[egress.class]]\nname = \"b\"\nguarantee = \"5mbit\"": "test.toml:8: guarantee: the guarantees up to here add up to 11 Mbit/s",
 	} {
 		if _, err := resolve(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.200s\ngives %v\nwant  %s", text, err, want)
+		}
+	}
+}
+
+func TestDotsInTextsAndCommentsAreNoKey(t *testing.T) {
+	for _, text := range []string{`# "DOTS`, `dev = "\"DOTS"`, `dev = '\' # DOTS`, "dev = '''\n'DOTS'''' # DOTS", `dev = """""DOTS"""" # "DOTS`, `dev = "" # DOTS`} {
+		if _, err := Parse("", []byte(strings.ReplaceAll(text, "DOTS", strings.Repeat("a.", 100)))); err != nil {
+			t.Errorf("%s: %v", text, err)
+		}
+	}
+}
+
+func TestTheMostClassesAreAccepted(t *testing.T) {
+	for _, c := range []struct{ parents, children, want int }{{maxClasses, 0, maxClasses + 2}, {maxClasses / 2, 1, 3*maxClasses/2 + 2}, {maxClasses + 1, 0, 0}} {
+		var text strings.Builder
+		text.WriteString("[egress]\nrate = '1mbit'\n")
+		for i := range c.parents {
+			fmt.Fprintf(&text, "[[egress.class]]\nname = 'c%d'\nmatch.port = %d\n", i, i%65536)
+			text.WriteString(strings.Repeat("class = { name = 'udp', match.proto = 17 }\n", c.children))
+		}
+		if p, err := resolve(text.String()); c.want == 0 && !strings.Contains(fmt.Sprint(err), "more than 65536 classes") || c.want > 0 && (err != nil || len(p.Classes) != c.want) {
+			t.Errorf("%+v: %v", c, err)
 		}
 	}
 }

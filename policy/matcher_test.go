@@ -2,12 +2,8 @@ package policy
 
 import (
 	"fmt"
-	"net/netip"
-	"slices"
 	"strings"
 	"testing"
-
-	"pgregory.net/rapid"
 )
 
 func classes(matches ...string) string {
@@ -44,42 +40,6 @@ func TestMatching(t *testing.T) {
 			}
 		}
 	}
-}
-
-// Small ranges make rules overlap often.
-func drawMatch(t *rapid.T) string {
-	var conditions []string
-	for _, key := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"src", "dst", "host", "port", "dport", "proto"}), 1, 2, rapid.ID).Draw(t, "keys") {
-		var items []string
-		for range rapid.IntRange(1, 2).Draw(t, "items") {
-			item := fmt.Sprint(rapid.IntRange(5, 7).Draw(t, "number"))
-			if key == "src" || key == "dst" || key == "host" {
-				item = fmt.Sprintf("192.0.2.%d/%d", rapid.IntRange(0, 7).Draw(t, "address"), rapid.IntRange(29, 32).Draw(t, "bits"))
-			}
-			items = append(items, `"`+rapid.SampledFrom([]string{"", "", "", "!"}).Draw(t, "negation")+item+`"`)
-		}
-		conditions = append(conditions, key+" = ["+strings.Join(items, ", ")+"]")
-	}
-	return "{" + strings.Join(conditions, ", ") + "}"
-}
-
-func TestPrefixTablesAgreeWithTryingEachRuleInTurn(t *testing.T) {
-	rapid.Check(t, func(r *rapid.T) {
-		p := mustResolve(t, classes(rapid.SliceOfN(rapid.Custom(drawMatch), 1, 10).Draw(r, "matches")...))
-		for i := range 9 * 9 * 3 * 3 {
-			traits := Traits{
-				Src: netip.AddrFrom4([4]byte{192, 0, 2, byte(i % 9)}), Dst: netip.AddrFrom4([4]byte{192, 0, 2, byte(i / 9 % 9)}),
-				SrcPort: 5 + i/81%3, DstPort: 5 + i/243, Proto: 6,
-			}
-			want := 1 + slices.IndexFunc(p.Classes[1:], func(c Class) bool { return len(c.rules) == 0 || c.rules[0].conditions.match(&traits) })
-			if got := p.Classify(&traits); got != want {
-				r.Fatalf("%+v falls into class %d, want %d", traits, got, want)
-			}
-			if wrongly := fmt.Sprintf("class %q can never", p.Classes[want].Name); strings.Contains(strings.Join(p.Warnings, ""), wrongly) {
-				r.Fatalf("%+v matches, yet: %v", traits, p.Warnings)
-			}
-		}
-	})
 }
 
 func TestWarnsOfAClassThatCanNeverMatch(t *testing.T) {

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -31,6 +32,12 @@ const (
 // No table of ours has this many keys. The bound keeps finding one by name cheap.
 const maxTableKeys = 64
 
+// Keys in tables that are not ours are refused anyway. The bound does it before they fill the memory.
+const maxStrayKeys = 1000
+
+// tableKeys name our tables; the file itself has no name.
+var tableKeys = slices.Concat([]string{"", "class", "match"}, directionNames)
+
 func (v *value) errorf(format string, args ...any) error {
 	return setting{key: v.key, at: v.at}.errorf(format, args...)
 }
@@ -44,9 +51,10 @@ func (v *value) elements() []*value {
 }
 
 type documentBuilder struct {
-	file     string
-	lineEnds []int
-	err      error
+	file      string
+	lineEnds  []int
+	strayKeys int
+	err       error
 }
 
 func parseTOML(file string, text []byte) (*value, error) {
@@ -55,6 +63,9 @@ func parseTOML(file string, text []byte) (*value, error) {
 		if character == '\n' {
 			builder.lineEnds = append(builder.lineEnds, offset)
 		}
+	}
+	if offset, found := findLongKey(text); found {
+		return nil, builder.positionAt(offset).errorf("not valid TOML: more than %d dots in one key or unquoted value", maxKeyDots)
 	}
 	root := &value{kind: tableValue}
 	var parser unstable.Parser
@@ -108,7 +119,11 @@ func syntaxError(file string, text []byte, err error) error {
 }
 
 func (b *documentBuilder) position(node *unstable.Node) position {
-	return position{b.file, sort.SearchInts(b.lineEnds, int(node.Raw.Offset)) + 1}
+	return b.positionAt(int(node.Raw.Offset))
+}
+
+func (b *documentBuilder) positionAt(offset int) position {
+	return position{b.file, sort.SearchInts(b.lineEnds, offset) + 1}
 }
 
 // descend follows a dotted key from table, making what is missing, and returns the value at its end.
@@ -139,6 +154,11 @@ func (b *documentBuilder) findOrAdd(table, field *value) *value {
 	if len(table.children) == maxTableKeys {
 		b.err = field.at.errorf("more than %d keys in one table", maxTableKeys)
 		return field
+	}
+	if !slices.Contains(tableKeys, table.key) {
+		if b.strayKeys++; b.strayKeys > maxStrayKeys && b.err == nil {
+			b.err = table.at.errorf("unknown table %q; %s", table.key, suggest(table.key, tableKeys[1:]))
+		}
 	}
 	table.children = append(table.children, field)
 	return field

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
 	"sluice/internal/settings"
@@ -14,6 +15,14 @@ import (
 // usualMTU stands in where there is no interface to ask.
 const usualMTU = 1500
 
+// The answer to --packet is kept to about a screenful.
+const (
+	screenLines       = 40
+	screenColumns     = 120
+	maxPacketRules    = 4
+	maxPacketWarnings = 5
+)
+
 func newCheckCommand() *cobra.Command {
 	var described string
 	var mtu int
@@ -21,60 +30,110 @@ func newCheckCommand() *cobra.Command {
 		Use:   "check FILE",
 		Short: "Validate a configuration and print it in plain units",
 		Long: `Check validates a configuration and prints its class tree with every default
-filled in. With --packet it also says which class that packet would fall into.`,
+filled in. With --packet it also says which class that packet would fall into,
+and of a long tree prints only that class and those above it.`,
 		Example: `  sluice check /etc/sluice/eth0.toml
   sluice check home.toml --packet "proto=udp src=192.0.2.7 dport=5060"`,
 		Args: oneArgument("configuration file"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := check(cmd, args[0], mtu, described); err != nil {
+			report, err := check(cmd, args[0], mtu, described)
+			if err != nil {
 				return usageError{err}
 			}
-			return nil
+			_, err = fmt.Fprint(cmd.OutOrStdout(), report)
+			return err
 		},
 	}
-	cmd.Flags().StringVar(&described, "packet", "", "classify a packet, described by `KEY=VALUE` pairs: src, dst, proto, sport, dport, dscp, vlan, length")
+	cmd.Flags().StringVar(&described, "packet", "", "classify a packet, described by `KEY=VALUE` pairs with the keys of a rule, such as src, dst, proto, sport and dport")
 	cmd.Flags().IntVar(&mtu, "mtu", usualMTU, "the interface's MTU, in `BYTES`")
 	return cmd
 }
 
-func check(cmd *cobra.Command, path string, mtu int, described string) error {
+func check(cmd *cobra.Command, path string, mtu int, described string) (string, error) {
 	loaded, err := settings.Load(settings.Request{ConfigFile: path})
 	if err != nil {
-		return err
+		return "", err
 	}
 	if !slices.ContainsFunc(settings.Both, loaded.Config.Has) {
-		return fmt.Errorf("%s has no policy; it needs an [egress] or an [ingress] table", path)
+		return "", fmt.Errorf("%s has no policy; it needs an [egress] or an [ingress] table", path)
 	}
 	if _, err := settings.ReadStart(&loaded.Config, nil); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return "", fmt.Errorf("%s: %w", path, err)
 	}
 	policies, warnings, err := loaded.ResolveLive(mtu)
 	if err != nil {
-		return err
+		return "", err
 	}
-	report := settings.Describe(policies)
+	report := ""
 	if cmd.Flags().Changed("packet") {
+		if len(warnings) > maxPacketWarnings {
+			warnings = append(warnings[:maxPacketWarnings], fmt.Sprintf("and %d more; check without --packet prints all", len(warnings)-maxPacketWarnings))
+		}
 		traits, err := policy.ParseTraits(described)
 		if err != nil {
-			return fmt.Errorf("--packet: %w", err)
+			return "", fmt.Errorf("--packet: %w", err)
 		}
-		report += "\n"
+		for _, warning := range traits.Normalise() {
+			warnings = append(warnings, "--packet: "+warning)
+		}
+		report = describePacket(policies, &traits)
+	} else {
 		for _, p := range policies {
-			report += fmt.Sprintf("On %v the packet falls into class %s\n", p.Direction, lineage(p, p.Classify(&traits)))
+			report += p.String()
 		}
 	}
 	printWarnings(cmd, warnings)
-	_, err = fmt.Fprint(cmd.OutOrStdout(), report)
-	return err
+	return report, nil
 }
 
-// lineage names a class and those that it lies within.
-func lineage(p *policy.Policy, class int) string {
-	names := []string{p.Classes[class].Name}
-	for above := p.Classes[class].Parent; above > 0; above = p.Classes[above].Parent {
-		if name := p.Classes[above].Name; name != names[len(names)-1] {
-			names = append(names, name)
+// describePacket prints each policy, or of a long one the part that the packet passes, and then its class.
+func describePacket(policies []*policy.Policy, traits *policy.Traits) string {
+	trees, answers := "", "\n"
+	for _, p := range policies {
+		path := pathTo(p, p.Classify(traits))
+		tree := p.String()
+		if strings.Count(tree, "\n") > screenLines {
+			part := policy.Policy{Direction: p.Direction, MTU: p.MTU, Overhead: p.Overhead, Classes: path}
+			tree = abridge(part.String()) + fmt.Sprintf("  (%d other classes; check without --packet prints all)\n", len(p.Classes)-len(path))
+		}
+		trees += tree
+		answers += fmt.Sprintf("On %v the packet falls into class %s\n", p.Direction, lineage(path))
+	}
+	return trees + answers
+}
+
+// pathTo returns the direction itself, and each class from there down to this one.
+func pathTo(p *policy.Policy, class int) (path []policy.Class) {
+	for ; class >= 0; class = p.Classes[class].Parent {
+		path = slices.Insert(path, 0, p.Classes[class])
+	}
+	return path
+}
+
+// abridge shortens the classes that have thousands of rules or addresses.
+func abridge(tree string) string {
+	var text strings.Builder
+	rules := 0
+	for line := range strings.Lines(tree) {
+		if rules++; !strings.HasPrefix(strings.TrimSpace(line), "or ") {
+			rules = 1
+		}
+		switch {
+		case rules <= maxPacketRules:
+			text.WriteString(ansi.Truncate(strings.TrimSuffix(line, "\n"), screenColumns, "...") + "\n")
+		case rules == maxPacketRules+1:
+			indent, _, _ := strings.Cut(line, "or ")
+			text.WriteString(indent + "or      ...\n")
 		}
 	}
-	return strings.Join(names, ", within ")
+	return text.String()
+}
+
+// lineage names the last class of a path and those that it lies within.
+func lineage(path []policy.Class) string {
+	var names []string
+	for _, class := range slices.Backward(path[min(1, len(path)-1):]) {
+		names = append(names, class.Name)
+	}
+	return strings.Join(slices.Compact(names), ", within ")
 }

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -20,6 +21,23 @@ type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
 
+// checkedOutput remembers a failed write, so that no command ends as if its result had arrived.
+type checkedOutput struct {
+	file *os.File
+	err  error
+}
+
+func (o *checkedOutput) Write(text []byte) (int, error) {
+	n, err := o.file.Write(text)
+	if err != nil {
+		o.err = err
+	}
+	return n, err
+}
+
+// Fd lets a command ask whether it writes to a terminal.
+func (o *checkedOutput) Fd() uintptr { return o.file.Fd() }
+
 func main() {
 	root := newRootCommand()
 	// Whatever cobra refuses before a command starts is a wrong call.
@@ -29,8 +47,13 @@ func main() {
 		started = err == nil
 		return err
 	}
+	stdout := &checkedOutput{file: os.Stdout}
+	root.SetOut(stdout)
 	cmd, err := root.ExecuteC()
 	switch {
+	case stdout.err != nil:
+		fmt.Fprintln(os.Stderr, "sluice:", cmp.Or(err, stdout.err))
+		os.Exit(exitFailure)
 	case err == nil:
 	case !started:
 		fmt.Fprintf(os.Stderr, "sluice: %s; see \"%s --help\"\n", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
