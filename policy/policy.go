@@ -69,7 +69,8 @@ type Class struct {
 
 	rules   []*rule // any one of them; none means every packet
 	depth   int
-	implied bool     // takes what its siblings left, and was not written by the user
+	implied bool // takes what its siblings left, and was not written by the user
+	derived derivation
 	source  *section // nil in a class built by hand
 }
 

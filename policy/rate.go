@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"math/bits"
 	"regexp"
 	"strconv"
 	"strings"
@@ -47,11 +48,20 @@ func (r Rate) Over(d time.Duration) int64 {
 	if r.IsZero() {
 		return 0
 	}
-	amount := new(big.Int).Mul(big.NewInt(r.Count), big.NewInt(int64(d)))
-	if !amount.Quo(amount, big.NewInt(int64(r.Per))).IsInt64() {
+	if d < 0 {
+		return -mulDiv(r.Count, -int64(d), int64(r.Per))
+	}
+	return mulDiv(r.Count, int64(d), int64(r.Per))
+}
+
+// mulDiv returns a × b ÷ c, none of which is negative, or the largest integer if that is too much.
+func mulDiv(a, b, c int64) int64 {
+	high, low := bits.Mul64(uint64(a), uint64(b))
+	if high >= uint64(c) {
 		return math.MaxInt64
 	}
-	return amount.Int64()
+	quotient, _ := bits.Div64(high, low, uint64(c))
+	return int64(min(quotient, math.MaxInt64))
 }
 
 // String returns the rate in a form that [ParseRate] reads back.

@@ -164,7 +164,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 	down := r.inherit(s, &class, from)
 	class.Fair, class.Fairness, class.Drain = down.fair, down.fairness, down.drain
 	class.Rewrite, class.DSCP = down.rewrite, down.dscp
-	class.Limit = r.limit(down)
+	class.Limit, class.derived = r.limit(down), derive(s, &class, from, down)
 
 	if class.Parent >= 0 {
 		r.children[class.Parent] = append(r.children[class.Parent], down.parent)

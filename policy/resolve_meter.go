@@ -37,11 +37,7 @@ func (r *resolver) readMeter(s *section, class *Class, ceiling Rate) {
 		r.refuse(s, `a class that queues for each address cannot have classes of its own; move "each" and "rate" into them, or set exceed to drop or mark`, "each")
 	}
 
-	burstTime := policingBurstTime
-	if class.Waits {
-		burstTime = waitingBurstTime
-	}
-	meter.Burst = r.burst(s, "burst", meter.Rate, burstTime)
+	meter.Burst = r.burst(s, "burst", meter.Rate, class.defaultBurstTime())
 	onlyThreeColour := []string{"excess_rate", "excess_burst", "yellow", "red"}
 	if read(r, s, "colour_aware", &meter.ColourAware, parseSwitch); meter.ColourAware {
 		onlyThreeColour = append(onlyThreeColour, "colour_aware")
@@ -81,6 +77,13 @@ func (r *resolver) readActions(s *section, class *Class) {
 	if hasDSCP && !slices.Contains(class.Actions[:], mark) {
 		r.warn(s.settings["dscp"].errorf("has no effect, because nothing is marked with it; set exceed to mark, or use set_dscp for every packet"))
 	}
+}
+
+func (c *Class) defaultBurstTime() time.Duration {
+	if c.Waits {
+		return waitingBurstTime
+	}
+	return policingBurstTime
 }
 
 func (r *resolver) burst(s *section, key string, rate Rate, usual time.Duration) int64 {

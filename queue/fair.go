@@ -22,7 +22,7 @@ type Fair struct {
 // NewFair returns an empty queue that keeps its flows in the table.
 func NewFair(table *Flows, tuning Tuning) *Fair { return &Fair{table: table, tuning: tuning} }
 
-// Retune changes the tuning of an empty queue, which keeps the memory that it has.
+// Retune follows a change of rate. The MTU, and whether the rate counts packets, may change only while the queue is empty.
 func (q *Fair) Retune(tuning Tuning) { q.tuning = tuning }
 
 // Push adds an item, which is the queue's until all of it has been removed.
@@ -97,6 +97,19 @@ func (q *Fair) Head() *Item {
 		}
 	}
 	return nil
+}
+
+// All yields the waiting items in no useful order. They must stay as they are meanwhile.
+func (q *Fair) All(yield func(*Item) bool) {
+	for h := range q.round.All {
+		for f := range h.ranked.All {
+			for item := range f.items.All {
+				if !yield(item) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Judge returns the signal for the head. Call it once for each packet, when it could leave.

@@ -8,7 +8,8 @@ import (
 
 const (
 	// maxAddresses bounds the buckets that all of a direction's "each" classes
-	// hold together. Beyond it, the one that was used longest ago is forgotten.
+	// hold together. Beyond it, the one that was used longest ago is forgotten,
+	// or if all have packets waiting, a new address's packet is dropped.
 	maxAddresses = 131_072
 
 	// A full bucket is as good as a new one, unless new ones start empty. Then it is kept this long.
@@ -21,11 +22,20 @@ const (
 // address is one address's copy of a class's meter.
 type address struct {
 	level  level
+	terms  terms // that the level was last kept under
 	usedAt time.Duration
-	class  *class
+	group  *addressGroup
 	node   *node // while its packets wait
 	age    container.Link[address]
 	entry  container.Entry[address]
+}
+
+// addressGroup is the addresses of one class. It outlives a change of policy
+// that keeps the class's kind of meter, and they need not be told of that.
+type addressGroup struct {
+	class *class // nil once there is none
+	key   uint64
+	count int
 }
 
 type addressTable struct {
@@ -37,11 +47,12 @@ type addressTable struct {
 	spareNodes [2][]*node // with a FIFO, and with a fair queue
 }
 
-// findAddress returns the copy of the class's meter that the packet must pass.
+// findAddress returns the copy of the class's meter that the packet must pass, or nil if there is no room for it.
 func (s *Shaper) findAddress(c *class, p *Packet) *address {
 	src, dst := p.addressKeys()
-	key, table := mix(pickSide(c.each, src, dst), c.key), &s.addresses
+	key, table := mix(pickSide(c.each, src, dst), c.addresses.key), &s.addresses
 	if a := table.byKey.Find(key); a != nil {
+		s.followMeter(a)
 		// When it was forgotten must not decide whether it starts afresh.
 		if c.meter.startEmpty && a.node == nil && s.isExpired(a) {
 			c.meter.start(&a.level, s.now, &s.admissions)
@@ -53,7 +64,10 @@ func (s *Shaper) findAddress(c *class, p *Packet) *address {
 	}
 
 	s.expireAddresses(expiriesPerArrival)
-	if table.byKey.Len() >= maxAddresses && !table.idle.Empty() {
+	if table.byKey.Len() >= maxAddresses {
+		if table.idle.Empty() {
+			return nil
+		}
 		s.forget(table.idle.Front())
 	}
 	a := table.spare.Back()
@@ -63,12 +77,23 @@ func (s *Shaper) findAddress(c *class, p *Packet) *address {
 		a = new(address)
 		a.age.Owner, a.entry.Owner = a, a
 	}
-	a.class, a.usedAt = c, s.now
-	c.addresses++
+	a.group, a.terms, a.usedAt = c.addresses, c.meter.terms(), s.now
+	a.group.count++
 	c.meter.start(&a.level, s.now, &s.admissions)
 	table.byKey.Add(&a.entry, key)
 	table.idle.PushBack(&a.age)
 	return a
+}
+
+// followMeter has an address follow what has changed since it was last used,
+// so that a change costs nothing for each address.
+func (s *Shaper) followMeter(a *address) {
+	c := a.group.class
+	if terms := c.meter.terms(); terms != a.terms {
+		before := c.meter.under(a.terms)
+		c.meter.adopt(&a.level, &before, c.changedAt, &s.admissions)
+		a.terms = terms
+	}
 }
 
 // expireAddresses forgets up to most of the addresses whose buckets no longer matter.
@@ -79,7 +104,13 @@ func (s *Shaper) expireAddresses(most int) {
 }
 
 func (s *Shaper) isExpired(a *address) bool {
-	m, idleFor := &a.class.meter, s.now-a.usedAt
+	c := a.group.class
+	if c == nil {
+		return true
+	}
+	s.keepUp(&c.node)
+	s.followMeter(a)
+	m, idleFor := &c.meter, s.now-a.usedAt
 	// One that was used just now may be about to pay for the packet in hand.
 	if idleFor == 0 || m.startEmpty && idleFor < emptyStartRetention {
 		return false
@@ -93,11 +124,11 @@ func (s *Shaper) forget(a *address) {
 	s.addresses.byKey.Remove(&a.entry)
 	s.addresses.idle.Remove(&a.age)
 	s.addresses.spare.PushBack(&a.age)
-	a.class.addresses--
-	a.class = nil
+	a.group.count--
+	a.group = nil
 }
 
-// leafFor returns the node whose queue the packet belongs in.
+// leafFor returns the node whose queue the packet belongs in, or nil if there can be none.
 func (s *Shaper) leafFor(c *class, p *Packet) *node {
 	if c.node.children == nil {
 		return &c.node
@@ -107,6 +138,9 @@ func (s *Shaper) leafFor(c *class, p *Packet) *node {
 
 func (s *Shaper) addressLeaf(c *class, p *Packet) *node {
 	a := s.findAddress(c, p)
+	if a == nil {
+		return nil
+	}
 	if a.node != nil {
 		return a.node
 	}
@@ -116,12 +150,12 @@ func (s *Shaper) addressLeaf(c *class, p *Packet) *node {
 	} else {
 		a.node = new(node)
 	}
-	if a.node.class != c {
-		a.node.parent = &c.node
-		a.node.init(c, 0, 1)
+	if a.node.class != c || a.node.epoch != s.epoch {
+		a.node.parent, a.node.epoch = &c.node, s.epoch
+		a.node.init(c, 0)
 		s.giveQueue(a.node)
 	}
-	a.node.address, a.node.level, a.node.key, a.node.step = a, &a.level, a.entry.Key(), 0
+	a.node.address, a.node.level, a.node.key, a.node.turn.step = a, &a.level, a.entry.Key(), 0
 	s.addresses.idle.Remove(&a.age)
 	s.addresses.busy.PushBack(&a.age)
 	return a.node

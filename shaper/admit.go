@@ -11,6 +11,9 @@ func (s *Shaper) admit(c *class, p *Packet) {
 	for p != nil {
 		leaf := s.leafFor(c, p)
 		switch {
+		case leaf == nil:
+			s.drop(p, QueueFull)
+			return
 		case leaf.isUncontended() && (p.item.Load.Packets == 1 || fits(p.item.Load, c.piece)) && s.mayLeave(leaf, p.item.Load):
 			s.depart(leaf, p)
 			p = nil
@@ -108,7 +111,8 @@ func (s *Shaper) push(leaf *node, p *Packet) {
 	leaf.class.waiting = leaf.class.waiting.Plus(p.item.Load)
 	s.hold(leaf, p.footprint())
 	if mayBeHead {
-		s.rouse(leaf)
+		leaf.forfeitIdleTime(s.now)
+		s.activate(leaf)
 	}
 }
 
@@ -133,5 +137,5 @@ func (s *Shaper) pull(leaf *node, from, piece *Packet, sent bool) {
 func (s *Shaper) discard(leaf *node, from, piece *Packet, why Reason) {
 	s.pull(leaf, from, piece, false)
 	s.drop(piece, why)
-	s.rouse(leaf)
+	s.activate(leaf)
 }

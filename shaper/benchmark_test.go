@@ -24,7 +24,7 @@ func benchmarkEngine(b *testing.B, keys string, backlog int, specs []spec) {
 		cycle(s, 0, frames[i%len(frames)])
 	}
 	p := s.NewPacket(0)
-	p.Framing = virtioIP
+	p.Framing = VirtioIP
 	b.ReportAllocs()
 	now, next := time.Duration(0), 0
 	for b.Loop() {

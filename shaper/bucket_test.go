@@ -159,7 +159,7 @@ func TestSuperPacketOverTheBurstIsCutAndNothingSticks(t *testing.T) {
 func TestSuperPacketPassesWholeWhereTheRateAllows(t *testing.T) {
 	for rate, want := range map[string]int{"10mbit": 1, "100mbit": 4, "1gbit": 44} {
 		s := New(egress(t, `rate = %q`, rate), Options{})
-		s.Offer(0, &Packet{Data: spec{length: 1500, segments: 44}.frame(), Framing: virtioIP})
+		s.Offer(0, &Packet{Data: spec{length: 1500, segments: 44}.frame(), Framing: VirtioIP})
 		if p, _ := s.Next(0); p.Segments != want {
 			t.Errorf("at %s a piece has %d segments, want %d", rate, p.Segments, want)
 		}

@@ -3,132 +3,120 @@ package shaper
 import (
 	"hash/maphash"
 	"math"
+	"math/rand/v2"
 	"time"
 
 	"sluice/policy"
 	"sluice/queue"
 )
 
-const (
-	// pieceTime is the longest that one piece of a super-packet may hold the link.
-	// It is about half a millisecond, and lets 64 KiB through whole at 1 Gbit/s.
-	pieceTime     = 550 * time.Microsecond
-	maxPieceBytes = 96 << 10 // more than any super-packet costs with its headers
+// ClassID identifies a class of one shaper for as long as its policies have a class
+// of that Path. IDs are small, so they can index a slice. After a policy without the
+// class has been applied, its ID may be given to another.
+type ClassID int32
 
-	guaranteeSlack = 10 * time.Millisecond
-)
+// Root is the ID of the direction itself.
+const Root ClassID = 0
 
 var unlimited = queue.Load{Bytes: math.MaxInt64 / 2, Packets: math.MaxInt64 / 2}
 
-// class is a policy's class, made ready to run.
+// class is a policy's class, made ready to run. It lasts as long as its shape does.
 type class struct {
-	// For leaves.
-	policers []*class // itself and those above it that meter on arrival, from the leaf up
-	queues   bool     // something can make its packets wait
+	id       ClassID
+	queues   bool // something can make its packets wait
 	rewrites bool
 	fairness policy.Side
-	limit    queue.Load
+	each     policy.Side
+	policers []*class   // itself and those above it that meter on arrival, from the leaf up
 	piece    queue.Load // the most that leaves at once
+	limit    queue.Load
 	waiting  queue.Load
 
-	key   uint64 // salts the keys of its flows and addresses, and outlives a reload
-	each  policy.Side
-	node  node
-	meter meter
-	level level // unless each address has its own
+	node   node
+	meter  meter
+	level  level // unless each address has its own
+	counts counts
 
-	counts    counts
-	asked     *policy.Class
+	key       uint64 // salts the keys of its flows, and outlives a reload
+	addresses *addressGroup
 	tuning    queue.Tuning
-	addresses int
+
+	parent    *class
+	asked     *policy.Class
+	index     int         // of asked, in the policy's Classes
+	moved     policy.Rate // by SetRate
+	rates     policy.Rates
+	changedAt time.Duration // when its rates, or those above it, last may have
+	retired   bool
 }
 
-// install builds the classes of a policy, with empty queues.
-func (s *Shaper) install(p *policy.Policy) {
-	s.policy, s.overhead, s.classes = p, p.Overhead, make([]class, len(p.Classes))
-	s.addresses.spareNodes = [2][]*node{} // they would keep the old classes alive
-	fullPacket := int64(p.Overhead.Cost(p.MTU))
-	largestLimit := int64(0)
-	for i := range s.classes {
-		c, asked := &s.classes[i], &p.Classes[i]
-		c.asked, c.key, c.each = asked, maphash.String(pathSeed, asked.Path), asked.Each
-		c.rewrites, c.fairness = asked.Rewrite, asked.Fairness
-		c.queues = !asked.Drain.IsZero() && !asked.Exempt
-		c.limit, c.piece = atMost(unlimited, asked.Limit), queue.Load{Bytes: maxPieceBytes, Packets: unlimited.Packets}
+// shape is what a class cannot change in place, since queues and lists depend on it.
+type shape struct {
+	meter                                    meterShape
+	overhead                                 policy.Overhead
+	mtu, priority                            int
+	fairness                                 policy.Side
+	leaf, exempt, waits, fair                bool
+	paced, guaranteed, drains, drainsPackets bool
+}
 
-		var parent *class
-		if asked.Parent >= 0 && !asked.Exempt {
-			parent = &s.classes[asked.Parent]
-			c.policers, c.piece = parent.policers, parent.piece
+// meterShape is what gives a level its meaning.
+type meterShape struct {
+	kind           policy.MeterKind
+	each           policy.Side
+	per, excessPer time.Duration // zero without such a rate
+	packets        bool
+}
+
+func shapeOf(p *policy.Policy, index int) shape {
+	c := &p.Classes[index]
+	return shape{
+		meter:    meterShape{c.Meter.Kind, c.Each, c.Meter.Rate.Per, c.Meter.ExcessRate.Per, c.Meter.Rate.Packets},
+		overhead: p.Overhead, mtu: p.MTU, priority: c.Priority, fairness: c.Fairness,
+		leaf: c.Leaf, exempt: c.Exempt, waits: c.Waits, fair: c.Fair,
+		paced: !c.Pace.IsZero(), guaranteed: !c.Guarantee.IsZero(), drains: !c.Drain.IsZero(), drainsPackets: c.Drain.Packets,
+	}
+}
+
+// newClass builds a class with empty queues. It reads only what never changes of the shaper and the parent.
+func (s *Shaper) newClass(p *policy.Policy, index int, id ClassID, parent *class) *class {
+	asked := &p.Classes[index]
+	c := &class{
+		id: id, asked: asked, index: index, parent: parent, key: maphash.String(pathSeed, asked.Path),
+		each: asked.Each, fairness: asked.Fairness, queues: !asked.Drain.IsZero() && !asked.Exempt,
+	}
+	n := &c.node
+	n.init(c, asked.Priority)
+	if parent != nil && !asked.Exempt {
+		n.parent, c.policers = &parent.node, parent.policers
+		if !asked.Guarantee.IsZero() {
+			n.guarantee = newGuarantee(n, asked.Guarantee)
 		}
-		s.installMeter(c)
-		s.installNode(c, parent, fullPacket)
-		if c.queues {
-			largestLimit = max(largestLimit, min(c.limit.Bytes, min(c.limit.Packets, math.MaxInt32)*fullPacket))
-		}
 	}
-	s.memoryBudget = unlimited.Bytes
-	if s.options.BoundMemory {
-		s.memoryBudget = max(2*largestLimit, leastMemoryBudget)
-	}
-}
-
-func (s *Shaper) installMeter(c *class) {
-	asked := c.asked.Meter
-	if asked.Rate.IsZero() {
-		return
-	}
-	c.meter = newMeter(asked)
-	c.meter.start(&c.level, s.now, &s.admissions)
-	switch {
-	case !c.asked.Waits:
-		c.policers = append([]*class{c}, c.policers...)
-	case asked.Kind == policy.FixedWindow || asked.Kind == policy.SlidingWindow:
-		c.piece.Packets = 1 // a longer piece could leave part of each window unused
-	default:
-		c.piece = atMost(c.piece, policy.Size{Count: min(asked.Rate.Over(pieceTime), asked.Burst), Packets: asked.Rate.Packets})
-	}
-}
-
-func (s *Shaper) installNode(c, parent *class, fullPacket int64) {
-	asked, n := c.asked, &c.node
-	n.init(c, asked.Priority, asked.Weight)
 	if !asked.Pace.IsZero() {
-		n.pace = newClock(asked.Pace)
-		c.piece = atMost(c.piece, policy.Size{Count: asked.Pace.Over(pieceTime), Packets: asked.Pace.Packets})
+		n.pace = new(newClock(asked.Pace))
 	}
-	if parent != nil {
-		n.parent = &parent.node
+	if !asked.Meter.Rate.IsZero() {
+		c.meter = newMeter(asked.Meter)
+		if !asked.Waits {
+			c.policers = append([]*class{c}, c.policers...)
+		}
 	}
-	if parent != nil && !asked.Guarantee.IsZero() {
-		n.guarantee = newClock(asked.Guarantee)
-	}
-	if asked.Waits && c.each == policy.Neither {
+	if c.each != policy.Neither {
+		c.addresses = &addressGroup{class: c, key: rand.Uint64()}
+	} else if asked.Waits {
 		n.level = &c.level
 	}
 
-	bytesPerSecond := asked.Drain.PerSecond()
-	if asked.Drain.Packets {
-		bytesPerSecond *= float64(fullPacket)
-	}
-	if c.queues {
-		c.tuning = queue.Tune(bytesPerSecond, fullPacket, min(c.piece.Bytes, int64(bytesPerSecond*pieceTime.Seconds())))
-	}
-	if asked.Drain.Packets {
-		c.tuning = c.tuning.ByPackets()
-	}
 	if asked.Leaf && !c.queuesByAddress() {
 		s.giveQueue(n)
-		return
+		return c
 	}
-	n.children = &rota{slack: guaranteeSlack}
+	n.children = new(activeList)
 	if asked.Drain.Packets {
-		n.children.packetBytes = fullPacket
+		n.children.packetBytes = fullPacket(p)
 	}
-	if c.queues {
-		twoPackets := min(2*float64(fullPacket)/bytesPerSecond, time.Hour.Seconds())
-		n.children.slack = max(guaranteeSlack, time.Duration(twoPackets*float64(time.Second)))
-	}
+	return c
 }
 
 func (s *Shaper) giveQueue(n *node) {
@@ -143,11 +131,8 @@ func (s *Shaper) giveQueue(n *node) {
 // queuesByAddress reports whether each address has a queue, so that none waits behind another's empty bucket.
 func (c *class) queuesByAddress() bool { return c.each != policy.Neither && c.asked.Waits }
 
-func atMost(load queue.Load, size policy.Size) queue.Load {
-	if size.Packets {
-		load.Packets = min(load.Packets, size.Count)
-	} else {
-		load.Bytes = min(load.Bytes, size.Count)
-	}
-	return load
+func (c *class) hasOneLevel() bool {
+	return c.meter.committed.perNanosecond != 0 && c.each == policy.Neither
 }
+
+func fullPacket(p *policy.Policy) int64 { return int64(p.Overhead.Cost(p.MTU)) }

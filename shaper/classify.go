@@ -11,8 +11,8 @@ import (
 
 func (s *Shaper) classify(p *Packet) *class {
 	if len(s.classes) == 1 {
-		p.Class = 0
-		return &s.classes[0]
+		p.Class, p.ClassID = 0, Root
+		return s.classes[0]
 	}
 	h := &p.header
 	_, segmentLength, _ := h.Segments()
@@ -24,7 +24,9 @@ func (s *Shaper) classify(p *Packet) *class {
 		traits.SrcPort, traits.DstPort = int(h.SrcPort), int(h.DstPort)
 	}
 	p.Class = s.policy.Classify(&traits)
-	return &s.classes[p.Class]
+	c := s.classes[p.Class]
+	p.ClassID = c.id
+	return c
 }
 
 // Flows and addresses are known by 64-bit hashes. The salts keep a sender from

@@ -122,7 +122,7 @@ func TestNoAllocationPerPacket(t *testing.T) {
 func cycle(s *Shaper, now time.Duration, frame []byte) {
 	p := s.NewPacket(len(frame))
 	copy(p.Data, frame)
-	p.Framing = virtioIP
+	p.Framing = VirtioIP
 	s.Offer(now, p)
 	for p, _ = s.Next(now); p != nil; p, _ = s.Next(now) {
 		s.Release(p)

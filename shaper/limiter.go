@@ -24,6 +24,7 @@ type Limiter struct {
 	level   level
 	spare   admissions
 	waiters int
+	wanted  int64 // by the waiters together
 }
 
 // NewLimiter returns a limiter whose time starts now. The meter's Rate counts
@@ -34,6 +35,7 @@ func NewLimiter(m policy.Meter) (*Limiter, error) {
 		return nil, errors.New("limiter: no such kind of meter")
 	case m.Rate.Count < 1 || m.Rate.Per < 1 || m.Burst < 1:
 		return nil, errors.New("limiter: Rate.Count, Rate.Per and Burst must be above zero")
+	case m.Kind == policy.SrTCM && m.ExcessBurst == 0: // RFC 2697 allows it, for no yellow
 	case m.Kind.ThreeColour() && m.ExcessBurst < 1:
 		return nil, fmt.Errorf("limiter: %v needs an ExcessBurst above zero", m.Kind)
 	case m.Kind.ThreeColour() && m.Kind != policy.SrTCM && (m.ExcessRate.Count < 1 || m.ExcessRate.Per < 1):
@@ -70,8 +72,9 @@ func (l *Limiter) JudgeAt(elapsed time.Duration, n int) policy.Colour {
 func (l *Limiter) Wait(ctx context.Context) error { return l.WaitN(ctx, 1) }
 
 // WaitN blocks until it has taken n tokens. If ctx ends first, it takes none
-// and returns ctx's error. It fails at once if n is more than the burst, or if
-// the meter has three colours, since those judge on arrival.
+// and returns ctx's error. If the tokens, after those of earlier waiters, cannot come
+// before ctx's deadline, it returns [context.DeadlineExceeded] at once. It also fails at
+// once if n is more than the burst, or if the meter has three colours, which judge on arrival.
 func (l *Limiter) WaitN(ctx context.Context, n int) error {
 	arrival := time.Since(l.started)
 	switch burst := l.meter.committed.tokens; {
@@ -85,15 +88,30 @@ func (l *Limiter) WaitN(ctx context.Context, n int) error {
 		return nil
 	}
 
-	l.countWaiters(+1)
-	defer l.countWaiters(-1)
+	deadline := Never
+	if at, ok := ctx.Deadline(); ok {
+		deadline = at.Sub(l.started)
+	}
+	if !l.join(arrival, deadline, n) {
+		return context.DeadlineExceeded
+	}
+	taken := false
+	defer func() {
+		if !taken {
+			l.leave(n)
+		}
+	}()
 	select {
 	case l.turn <- struct{}{}:
 		defer func() { <-l.turn }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	for due, taken := l.take(arrival, n); !taken; due, taken = l.take(due, n) {
+	var due time.Duration
+	for due, taken = l.take(arrival, n); !taken; due, taken = l.take(due, n) {
+		if due > deadline {
+			return context.DeadlineExceeded
+		}
 		select {
 		case <-time.After(due - time.Since(l.started)):
 		case <-ctx.Done():
@@ -103,10 +121,25 @@ func (l *Limiter) WaitN(ctx context.Context, n int) error {
 	return nil
 }
 
-func (l *Limiter) countWaiters(change int) {
+// join adds a waiter, unless it would only hold up the others until its deadline.
+func (l *Limiter) join(now, deadline time.Duration, n int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.waiters += change
+	if deadline != Never {
+		// The head of the line may yet take its tokens as of a moment ago.
+		l.meter.refill(&l.level, now-maxCatchUp, &l.spare)
+		if l.meter.earliest(&l.level, l.wanted+int64(n)) > deadline {
+			return false
+		}
+	}
+	l.waiters, l.wanted = l.waiters+1, l.wanted+int64(n)
+	return true
+}
+
+func (l *Limiter) leave(n int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.waiters, l.wanted = l.waiters-1, l.wanted-int64(n)
 }
 
 // take pays for a waiter as of the time it was due, so that a late timer loses no rate, or says when to try again.
@@ -118,5 +151,6 @@ func (l *Limiter) take(due time.Duration, n int) (retry time.Duration, taken boo
 		return retry, false
 	}
 	l.meter.pay(&l.level, int64(n), policy.Green, &l.spare)
+	l.waiters, l.wanted = l.waiters-1, l.wanted-int64(n)
 	return 0, true
 }

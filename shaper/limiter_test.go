@@ -79,10 +79,10 @@ func TestWaitersGoInTurnAndACancelledOneTakesNothing(t *testing.T) {
 			tokens   int
 			patience time.Duration
 			want     error
-		}{{10, 4 * time.Millisecond, context.DeadlineExceeded}, {7, time.Hour, nil}, {1, time.Hour, nil}} {
+		}{{10, 4 * time.Millisecond, context.Canceled}, {7, time.Hour, nil}, {1, time.Hour, nil}} {
 			waiters.Go(func() {
-				ctx, cancel := context.WithTimeout(t.Context(), waiter.patience)
-				defer cancel()
+				ctx, cancel := context.WithCancel(t.Context())
+				defer time.AfterFunc(waiter.patience, cancel).Stop()
 				if err := limiter.WaitN(ctx, waiter.tokens); !errors.Is(err, waiter.want) {
 					t.Errorf("waiter %d: %v", i, err)
 				}
@@ -108,6 +108,45 @@ func TestLimiterRefusesWhatCanNeverWork(t *testing.T) {
 	limiter := newLimiter(t, policy.Meter{Rate: everyMillisecond, Burst: 5})
 	if limiter.WaitN(t.Context(), 6) == nil || limiter.AllowN(6) || limiter.AllowN(-1) || !limiter.AllowN(5) {
 		t.Error("a request over the burst or under zero was served, or cost tokens")
+	}
+}
+
+func TestAWaitThatCannotMeetItsDeadlineFailsAtOnce(t *testing.T) {
+	for _, kind := range []policy.MeterKind{policy.TokenBucket, policy.FixedWindow, policy.SlidingWindow} {
+		synctest.Test(t, func(t *testing.T) {
+			limiter := newLimiter(t, policy.Meter{Kind: kind, Rate: everyMillisecond, Burst: 10, StartEmpty: true})
+			start, ended := time.Now(), make([]time.Duration, 4)
+			var waiters sync.WaitGroup
+			// Each wants a whole burst. The third could have it only if it were first in line.
+			for i, patience := range []time.Duration{9, 11, 19, 21} {
+				waiters.Go(func() {
+					ctx, cancel := context.WithTimeout(t.Context(), patience*time.Millisecond)
+					defer cancel()
+					if err := limiter.WaitN(ctx, 10); errors.Is(err, context.DeadlineExceeded) != (i%2 == 0) {
+						t.Errorf("%v: waiter %d: %v", kind, i, err)
+					}
+					ended[i] = time.Since(start) / time.Millisecond
+				})
+				synctest.Wait()
+			}
+			if waiters.Wait(); !slices.Equal(ended, []time.Duration{0, 10, 0, 20}) {
+				t.Errorf("%v: they ended after %d ms", kind, ended)
+			}
+		})
+	}
+}
+
+func TestFreeRequestsAreNotKept(t *testing.T) {
+	limiter, now := newLimiter(t, policy.Meter{Kind: policy.SlidingWindow, Rate: everyMillisecond, Burst: 1e6}), time.Duration(0)
+	if allocations := testing.AllocsPerRun(1000, func() { now++; limiter.JudgeAt(now, 0) }); allocations != 0 {
+		t.Errorf("each is kept in %v allocations", allocations)
+	}
+}
+
+func TestSrTCMNeedsNoExcessBurst(t *testing.T) {
+	limiter := newLimiter(t, policy.Meter{Kind: policy.SrTCM, Rate: everyMillisecond, Burst: 1})
+	if first, second := limiter.JudgeAt(0, 1), limiter.JudgeAt(0, 1); first != policy.Green || second != policy.Red {
+		t.Errorf("got %v and %v", first, second)
 	}
 }
 

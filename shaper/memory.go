@@ -1,6 +1,11 @@
 package shaper
 
-import "sluice/internal/container"
+import (
+	"math"
+
+	"sluice/internal/container"
+	"sluice/policy"
+)
 
 // A limit bounds one queue's cost. The memory budget bounds all queues together,
 // which thousands of classes or addresses, or a flood of tiny packets, can exceed.
@@ -9,6 +14,24 @@ const (
 	leastMemoryBudget = 24 << 20
 	addressQueueBytes = 512 // an address's node and its fair queue
 )
+
+func memoryBudgetOf(p *policy.Policy) int64 {
+	budget, fullBytes := int64(leastMemoryBudget), fullPacket(p)
+	for i := range p.Classes {
+		if c := &p.Classes[i]; !c.Drain.IsZero() && !c.Exempt {
+			budget = max(budget, budgetFor(c.Limit, fullBytes))
+		}
+	}
+	return budget
+}
+
+// budgetFor returns the memory that a queue of that limit is allowed.
+func budgetFor(limit policy.Size, fullBytes int64) int64 {
+	if limit.Packets {
+		return 2 * min(limit.Count, math.MaxInt32) * fullBytes
+	}
+	return 2 * min(limit.Count, math.MaxInt32*fullBytes)
+}
 
 // holding is the memory that waiting packets take, and who among several holds it.
 type holding struct {
@@ -75,7 +98,7 @@ func (s *Shaper) shed(toBytes int64) {
 		}
 		s.discard(leaf, packetOf(item), packetOf(item), why)
 		if leaf.held.bytes == 0 {
-			s.standDown(leaf)
+			s.deactivate(leaf)
 			s.releaseIfIdle(leaf)
 		}
 	}

@@ -118,3 +118,13 @@ func TestATightBudgetLosesTrackOfNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestAddressesStayWithinTheirLimitWhenAllHavePacketsWaiting(t *testing.T) {
+	s := New(egress(t, `rate = "1bit", each = "src", start = "empty", queue = "fifo"`), Options{})
+	for host := range uint32(maxAddresses + 10) {
+		cycle(s, 0, spec{length: 48, host: 256 + host}.frame())
+	}
+	if total := s.Stats(0)[0]; total.Addresses != maxAddresses || total.Drops(QueueFull) != 10 {
+		t.Errorf("%+v", total)
+	}
+}

@@ -1,6 +1,7 @@
 package shaper
 
 import (
+	"cmp"
 	"time"
 
 	"sluice/policy"
@@ -14,10 +15,11 @@ import (
 //
 // except that a fixed window may pass up to 2b across an edge.
 //
-// A meter does not change; each copy of it has a level.
+// Each copy of a meter has a level.
 type meter struct {
 	kind              policy.MeterKind
 	committed, excess bucket
+	window            time.Duration // of a sliding window
 	perPacket         bool
 	startEmpty        bool
 }
@@ -58,13 +60,15 @@ func newMeter(asked policy.Meter) meter {
 	if asked.Kind == policy.SrTCM {
 		asked.ExcessRate = asked.Rate
 	}
-	return meter{
+	m := meter{
 		kind:       asked.Kind,
 		committed:  newBucket(asked.Rate, asked.Burst),
 		excess:     newBucket(asked.ExcessRate, asked.ExcessBurst),
 		perPacket:  asked.Rate.Packets,
 		startEmpty: asked.StartEmpty,
 	}
+	m.measureWindow()
+	return m
 }
 
 // costOf returns what a load counts for under a rate in packets, or in bytes.
@@ -89,7 +93,7 @@ func (m *meter) set(l *level, now time.Duration, spent, excessSpent ticks, spare
 	l.at, l.spent, l.second = now, spent, excessSpent
 	switch {
 	case m.kind == policy.FixedWindow:
-		l.second = m.windowStart(now)
+		l.second = m.wholeWindows(m.committed.accrual(now))
 	case m.kind == policy.SlidingWindow && spent != ticks{}:
 		l.spent = ticks{}
 		m.admit(l, int64(min(spent.float()/float64(m.committed.perToken), float64(m.committed.tokens))), spare)
@@ -158,9 +162,24 @@ func (m *meter) readyAt(l *level, cost int64) time.Duration {
 	case m.kind == policy.FixedWindow:
 		return l.second.plus(b.capacity).accruedAt(0, b.perNanosecond)
 	case m.kind == policy.SlidingWindow:
-		return l.log.oldest.expiry
+		return m.expiry(l.log.oldest)
 	}
 	return lacking.accruedAt(l.at, b.perNanosecond)
+}
+
+// earliest returns a time before which the first bucket cannot have paid a total, in however many parts.
+func (m *meter) earliest(l *level, total int64) time.Duration {
+	b := &m.committed
+	lacking := l.spent.plus(b.price(total)).minus(b.capacity)
+	if !m.isWindow() || lacking == (ticks{}) {
+		return lacking.accruedAt(l.at, b.perNanosecond)
+	}
+	// Something must expire first, and each further burst takes a window more.
+	first := l.second.plus(b.capacity).accruedAt(0, b.perNanosecond)
+	if m.kind == policy.SlidingWindow {
+		first = m.expiry(cmp.Or(l.log.oldest, &admission{at: l.at}))
+	}
+	return m.wholeWindows(lacking.minus(ticks{low: 1})).accruedAt(first, b.perNanosecond)
 }
 
 // tokens returns the whole tokens in the first bucket, which are negative in debt.
@@ -172,31 +191,4 @@ func (m *meter) tokens(l *level) int64 {
 
 func (m *meter) isFull(l *level) bool {
 	return l.spent == ticks{} && (l.second == ticks{} || !m.kind.ThreeColour())
-}
-
-// adopt takes over a level from another meter, keeping the tokens that it had left.
-func (m *meter) adopt(l *level, from *meter, now time.Duration, spare *admissions) {
-	from.refill(l, now, spare)
-	if *m == *from {
-		return
-	}
-	spent := m.committed.convert(l.spent, &from.committed)
-	if m.kind == policy.SlidingWindow && from.kind == m.kind && from.perPacket == m.perPacket {
-		m.adoptWindow(l, spent, spare)
-		return
-	}
-	excessSpent := m.excess.convert(l.spent, &from.committed)
-	if from.kind.ThreeColour() {
-		excessSpent = m.excess.convert(l.second, &from.excess)
-	}
-	m.set(l, now, spent, excessSpent, spare)
-}
-
-// convert returns what must count as spent of b for it to hold as much as the other bucket does.
-func (b *bucket) convert(spent ticks, from *bucket) ticks {
-	if b.perToken == from.perToken {
-		return spent.plus(b.capacity).minus(from.capacity)
-	}
-	// Bytes and packets cannot be compared, so keep the proportion.
-	return b.price(int64(min(spent.float()/max(from.capacity.float(), 1), 1) * float64(b.tokens)))
 }

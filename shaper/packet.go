@@ -15,6 +15,10 @@ type Framing = packet.Framing
 const (
 	BareIP   = packet.IP
 	Ethernet = packet.Ethernet
+
+	// A device with offloads puts a 10-byte virtio header before each frame, which may then be a super-packet.
+	VirtioIP       = packet.VirtioIP
+	VirtioEthernet = packet.VirtioEthernet
 )
 
 // Packet is a frame on its way through a [Shaper]. Get one from [Shaper.NewPacket],
@@ -29,13 +33,18 @@ type Packet struct {
 	// The shaper has set these when Next returns the packet.
 	Colour    policy.Colour
 	Verdict   Verdict
-	Reason    Reason // why it was dropped
-	Congested bool   // it left with ECN's "congestion experienced" set, instead of being dropped
-	Class     int    // index in the policy's Classes; 0 if bypassed
-	Cost      int    // in bytes, with overhead
-	Segments  int    // how many packets it is on the wire: 1, but for a super-packet
+	Reason    Reason  // why it was dropped
+	Congested bool    // it left with ECN's "congestion experienced" set, instead of being dropped
+	ClassID   ClassID // Root if bypassed
+	Cost      int     // in bytes, with overhead
+	Segments  int     // how many packets it is on the wire: 1, but for a super-packet
 	Arrival   time.Duration
 	Departure time.Duration // or when it was dropped
+
+	// Class is an index in the policy's Classes; 0 if bypassed.
+	//
+	// Deprecated: a change of policy changes what it means. Use ClassID.
+	Class int
 
 	item        queue.Item
 	header      packet.Header
@@ -43,6 +52,7 @@ type Packet struct {
 	next        *Packet // among the finished, or the spare
 	buffer      []byte  // all of the pooled memory that Data lies in
 	sizeClass   uint8
+	owner       owner
 }
 
 // Verdict is what became of a packet.

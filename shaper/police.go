@@ -21,7 +21,12 @@ func (s *Shaper) police(c *class, p *Packet) {
 	for i, policer := range c.policers {
 		levels[i] = &policer.level
 		if policer.each != policy.Neither {
-			levels[i] = &s.findAddress(policer, p).level
+			a := s.findAddress(policer, p)
+			if a == nil {
+				s.drop(p, QueueFull)
+				return
+			}
+			levels[i] = &a.level
 		}
 		policer.meter.refill(levels[i], s.now, &s.admissions)
 	}

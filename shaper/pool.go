@@ -17,6 +17,22 @@ type pool struct {
 	totalBytes int64 // of the pooled packets, spare or in use
 }
 
+// owner is who has a packet. Knowing it keeps a caller's mistake from giving one buffer to two packets.
+type owner uint8
+
+const (
+	ownedByCaller owner = iota
+	ownedByShaper
+	ownedByPool
+)
+
+func (p *Packet) handOver() {
+	if p.owner == ownedByPool {
+		panic("shaper: a packet was offered after its Release")
+	}
+	p.owner = ownedByShaper
+}
+
 func (p *Packet) footprint() int64 { return int64(len(p.buffer)) + bookkeepingBytes }
 
 // NewPacket returns a packet whose Data has the given length and any content.
@@ -36,15 +52,20 @@ func (s *Shaper) NewPacket(length int) *Packet {
 	} else {
 		s.pool.spare[class] = p.next
 	}
-	p.Data, p.WireLength, p.ID, p.Framing = p.buffer[:length], 0, 0, BareIP
+	p.Data, p.WireLength, p.ID, p.Framing, p.owner = p.buffer[:length], 0, 0, BareIP, ownedByCaller
 	return p
 }
 
 // Release hands back a packet that is no longer needed, and its Data with it.
-// It ignores packets that the caller made.
+// It ignores packets that the caller made, and those already released.
+// It panics if the packet was offered and Next has not returned it.
 func (s *Shaper) Release(p *Packet) {
-	if p.buffer != nil {
-		p.next, s.pool.spare[p.sizeClass] = s.pool.spare[p.sizeClass], p
+	switch {
+	case p.buffer == nil || p.owner == ownedByPool:
+	case p.owner == ownedByShaper:
+		panic("shaper: a packet was released before Next returned it")
+	default:
+		p.next, p.owner, s.pool.spare[p.sizeClass] = s.pool.spare[p.sizeClass], ownedByPool, p
 	}
 }
 

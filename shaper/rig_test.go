@@ -11,8 +11,6 @@ import (
 	"sluice/policy"
 )
 
-const virtioIP = packet.VirtioIP
-
 // fataler is a test, a benchmark or a property check.
 type fataler interface {
 	Helper()
@@ -119,7 +117,7 @@ func (r *rig) offer(at time.Duration, s spec) {
 	frame := s.frame()
 	p := r.NewPacket(len(frame))
 	copy(p.Data, frame)
-	p.Framing, p.ID = virtioIP, r.offered
+	p.Framing, p.ID = VirtioIP, r.offered
 	r.offered++
 	r.Offer(at, p)
 }

@@ -9,18 +9,9 @@ import (
 
 // schedule sends all that may leave at s.now, and sets the time to look again.
 func (s *Shaper) schedule() {
-	for s.sleepers.Len() > 0 {
-		n, until := s.sleepers.Top()
-		if time.Duration(until) > s.now {
-			break
-		}
-		s.rouse(n)
-	}
+	s.wakeSleepers()
 	s.wake = s.serveReady()
-	if s.sleepers.Len() > 0 {
-		_, until := s.sleepers.Top()
-		s.wake = min(s.wake, time.Duration(until))
-	}
+	s.wake = min(s.wake, s.sleepers.nextWake(s.now))
 }
 
 // serveReady serves leaves until none is ready, or the root holds one back. Then it returns until when.
@@ -32,10 +23,11 @@ func (s *Shaper) serveReady() time.Duration {
 		}
 		item := leaf.head()
 		if item == nil {
-			s.standDown(leaf)
+			s.deactivate(leaf)
 			s.releaseIfIdle(leaf)
 			continue
 		}
+		s.keepUp(leaf)
 		head := packetOf(item)
 		count := max(head.segmentsWithin(leaf.class.piece), 1)
 		switch blocked, until := s.firstBlocked(leaf, head.front(count)); blocked {
@@ -44,8 +36,8 @@ func (s *Shaper) serveReady() time.Duration {
 		case root:
 			return until
 		default:
-			s.standDown(blocked)
-			s.sleepers.Set(&blocked.sleep, int64(until))
+			s.deactivate(blocked)
+			s.sleepers.add(blocked, until)
 		}
 	}
 	return Never
@@ -80,7 +72,7 @@ func (s *Shaper) serve(leaf *node, head *Packet, count int64) {
 	}
 	s.depart(leaf, piece)
 	if waiting, _ := leaf.backlog(); waiting.Packets == 0 {
-		s.standDown(leaf)
+		s.deactivate(leaf)
 		s.releaseIfIdle(leaf)
 	}
 }
@@ -122,21 +114,21 @@ func (s *Shaper) depart(leaf *node, p *Packet) {
 			}
 		}
 		if n.pace != nil {
-			n.pace.charge(s.now, load)
+			n.pace.charge(n.pacedFrom(s.now), load)
 		}
 	}
 	s.finish(p)
 }
 
-// rouse makes a node and those above it ready. Even a sleeping one must look
+// activate makes a node and those above it ready. Even a sleeping one must look
 // again, since its next packet may now be one that costs less.
-func (s *Shaper) rouse(n *node) {
+func (s *Shaper) activate(n *node) {
 	s.wake = s.now
 	for ; n != nil; n = n.parent {
 		if n.ready {
 			continue
 		}
-		s.sleepers.Remove(&n.sleep)
+		s.sleepers.remove(n)
 		if n.children != nil && n.children.busy == 0 {
 			return
 		}
@@ -147,11 +139,11 @@ func (s *Shaper) rouse(n *node) {
 	}
 }
 
-// standDown takes a ready node out of the running, and with it each ancestor that has no other ready child.
-func (s *Shaper) standDown(n *node) {
+// deactivate takes a ready node off its parent's list, and with it each ancestor that has no other ready child.
+func (s *Shaper) deactivate(n *node) {
 	for n.ready = false; n.parent != nil; n.ready = false {
-		rota := n.parent.children
-		if rota.remove(n); rota.busy != 0 {
+		siblings := n.parent.children
+		if siblings.remove(n); siblings.busy != 0 {
 			return
 		}
 		n = n.parent

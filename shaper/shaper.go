@@ -12,6 +12,7 @@
 package shaper
 
 import (
+	"sync/atomic"
 	"time"
 
 	"sluice/policy"
@@ -33,20 +34,22 @@ type Options struct {
 	BoundMemory bool
 }
 
-// Shaper runs the policy of one direction. It is not safe for concurrent use.
+// Shaper runs the policy of one direction. But for [Shaper.Prepare], it is not safe for concurrent use.
 type Shaper struct {
 	now  time.Duration // the latest time seen
 	wake time.Duration // when the scheduler next has work
 
 	policy   *policy.Policy
 	overhead policy.Overhead
-	classes  []class // as in policy.Classes
+	classes  []*class // as in policy.Classes
+	epoch    uint32   // counts changes; a node of an earlier one has yet to follow them
 	options  Options
+	plan     atomic.Pointer[Plan] // in force
 
 	finishedFirst, finishedLast *Packet
 	offered                     queue.Load
 
-	sleepers   nodeHeap
+	sleepers   sleepers
 	flows      queue.Flows
 	addresses  addressTable
 	admissions admissions // spare
@@ -56,21 +59,23 @@ type Shaper struct {
 	held         holding
 }
 
-// New returns a shaper whose time starts at zero.
+// New returns a shaper whose time starts at zero. It panics if [policy.Policy.Validate] refuses the policy.
 func New(p *policy.Policy, options Options) *Shaper {
 	s := &Shaper{wake: Never, options: options}
-	s.install(p)
+	s.plan.Store(&Plan{})
+	s.Update(0, p)
 	return s
 }
 
 // Offer hands over a packet that arrives now. Next gives it back exactly once,
 // whatever becomes of it; a super-packet may come back in pieces. Until
-// then only its Class and Verdict may be read.
+// then only its ClassID and Verdict may be read.
 //
 // Departures that are due by now happen first. Time that steps back stands still.
 func (s *Shaper) Offer(now time.Duration, p *Packet) {
 	s.advance(now)
-	p.Arrival, p.Class, p.item.Expendable = s.now, 0, false
+	p.handOver()
+	p.Arrival, p.Class, p.ClassID, p.item.Expendable = s.now, 0, Root, false
 	p.Colour, p.Verdict, p.Reason, p.Congested = policy.Green, Sent, NotDropped, false
 	p.header.Parse(p.Data, p.Framing, p.WireLength)
 	if p.header.Bypass {
@@ -83,6 +88,7 @@ func (s *Shaper) Offer(now time.Duration, p *Packet) {
 	s.offered = s.offered.Plus(p.item.Load)
 
 	c := s.classify(p)
+	s.keepUp(&c.node)
 	if c.rewrites {
 		p.header.SetDSCP(p.Data, uint8(c.asked.DSCP))
 	}
@@ -111,14 +117,14 @@ func (s *Shaper) Next(now time.Duration) (*Packet, time.Duration) {
 	if p == nil {
 		return nil, s.wake
 	}
-	s.finishedFirst = p.next
+	s.finishedFirst, p.owner = p.next, ownedByCaller
 	return p, s.now
 }
 
 // Flush gives up shaping for the packets that are waiting: Next returns them all at once, to be sent.
 func (s *Shaper) Flush(now time.Duration) {
 	s.advance(now)
-	for _, p := range s.takeAll() {
+	for _, p := range s.takeWaiting(func(*node) bool { return true }) {
 		s.finish(p)
 	}
 }
@@ -148,7 +154,7 @@ func (s *Shaper) drop(p *Packet, why Reason) {
 func (s *Shaper) finish(p *Packet) {
 	p.Departure, p.Cost, p.Segments = s.now, int(p.item.Load.Bytes), int(p.item.Load.Packets)
 	s.classes[p.Class].counts.add(p)
-	p.next = nil
+	p.next, p.owner = nil, ownedByShaper
 	if s.finishedFirst == nil {
 		s.finishedFirst = p
 	} else {

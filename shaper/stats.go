@@ -1,14 +1,19 @@
 package shaper
 
 import (
+	"slices"
 	"time"
 
+	"sluice/policy"
 	"sluice/queue"
 )
 
 // Stats describes a class, together with all below it. Packets count as the
 // segments that they are on the wire, and bytes are costs.
 type Stats struct {
+	ID    ClassID
+	Rates policy.Rates // in force
+
 	// In is always the sum of the other five.
 	In, Sent, Marked, Dropped, Bypassed, Queued queue.Load
 
@@ -48,7 +53,15 @@ func (c *counts) merge(other *counts) {
 	c.congested += other.congested
 }
 
-// CountSent adds to a class's counters packets that were sent without being offered, as exempt ones may be.
+// Count adds to a class's counters packets that were sent without being offered, as those
+// that stay in the kernel are. If the class is gone, they count for the direction.
+func (s *Shaper) Count(id ClassID, load queue.Load) {
+	s.CountSent(max(s.plan.Load().Index(id), 0), load)
+}
+
+// CountSent is Count for an index in the policy's Classes.
+//
+// Deprecated: a change of policy changes what the index means. Use [Shaper.Count].
 func (s *Shaper) CountSent(class int, load queue.Load) {
 	sent := &s.classes[class].counts.byVerdict[Sent]
 	*sent, s.offered = sent.Plus(load), s.offered.Plus(load)
@@ -59,6 +72,54 @@ func (s *Shaper) CountSent(class int, load queue.Load) {
 func (s *Shaper) Stats(now time.Duration) []Stats {
 	s.now = s.settledTime(now)
 	s.expireAddresses(maxAddresses)
+	var snapshot Snapshot
+	s.Snapshot(now, &snapshot)
+	return snapshot.Stats()
+}
+
+// Snapshot is a copy of a shaper's counters, which another goroutine can turn into
+// [Stats]. The zero value is ready, and one that is used again allocates nothing.
+type Snapshot struct {
+	plan    *Plan
+	offered queue.Load
+	classes []classSnapshot
+}
+
+type classSnapshot struct {
+	counts    counts
+	waiting   queue.Load
+	moved     policy.Rate
+	tokens    int64
+	addresses int
+}
+
+// expiriesPerSnapshot keeps a snapshot short after a flood of addresses has ended.
+const expiriesPerSnapshot = 4096
+
+// Snapshot is the part of [Shaper.Stats] that needs the shaper.
+func (s *Shaper) Snapshot(now time.Duration, into *Snapshot) {
+	s.now = s.settledTime(now)
+	s.expireAddresses(expiriesPerSnapshot)
+	into.plan, into.offered = s.plan.Load(), s.offered
+	into.classes = slices.Grow(into.classes[:0], len(s.classes))[:len(s.classes)]
+	for i, c := range s.classes {
+		own := &into.classes[i]
+		own.counts, own.waiting, own.moved, own.tokens, own.addresses = c.counts, c.waiting, c.moved, s.tokens(c), 0
+		if c.addresses != nil {
+			own.addresses = c.addresses.count
+		}
+	}
+}
+
+// Plan returns the plan that was in force.
+func (s *Snapshot) Plan() *Plan { return s.plan }
+
+// Stats is as [Shaper.Stats] was when the snapshot was taken.
+func (s *Snapshot) Stats() []Stats {
+	if s.plan == nil {
+		return nil
+	}
+	p := s.plan.policy
 	stats, totals := make([]Stats, len(s.classes)), make([]counts, len(s.classes))
 	for i := len(s.classes) - 1; i >= 0; i-- {
 		c, own, total := &s.classes[i], &stats[i], &totals[i]
@@ -67,24 +128,47 @@ func (s *Shaper) Stats(now time.Duration) []Stats {
 		own.Sent, own.Marked = total.byVerdict[Sent], total.byVerdict[Marked]
 		own.Dropped, own.Bypassed = total.byVerdict[Dropped], total.byVerdict[Bypassed]
 		own.In = own.Sent.Plus(own.Marked).Plus(own.Dropped).Plus(own.Bypassed).Plus(own.Queued)
-		own.drops, own.Congested, own.Tokens, own.Addresses = total.drops, total.congested, s.Tokens(now, i), c.addresses
-		if parent := c.asked.Parent; parent >= 0 {
+		own.ID, own.drops, own.Congested, own.Tokens, own.Addresses = s.plan.ID(i), total.drops, total.congested, c.tokens, c.addresses
+		if i > 0 {
+			parent := parentOf(p, i)
 			totals[parent].merge(total)
 			stats[parent].Queued = stats[parent].Queued.Plus(own.Queued)
 		}
+	}
+	for i := range stats {
+		var above *policy.Rates
+		if i > 0 {
+			above = &stats[parentOf(p, i)].Rates
+		}
+		stats[i].Rates = p.Rates(i, above, s.classes[i].moved)
 	}
 	stats[0].In = s.offered // counted on arrival, so that a lost packet would show
 	return stats
 }
 
-// Tokens returns what the first bucket of a class's meter holds, or zero if it
+// TokensOf returns what the first bucket of a class's meter holds, or zero if it
 // has no meter or one for each address. It is far cheaper than Stats.
-func (s *Shaper) Tokens(now time.Duration, class int) int64 {
-	c := &s.classes[class]
-	if !c.hasOneLevel() {
+func (s *Shaper) TokensOf(now time.Duration, id ClassID) int64 {
+	c := s.plan.Load().class(id)
+	if c == nil {
 		return 0
 	}
 	s.now = s.settledTime(now)
+	return s.tokens(c)
+}
+
+// Tokens is TokensOf for an index in the policy's Classes.
+//
+// Deprecated: a change of policy changes what the index means. Use [Shaper.TokensOf].
+func (s *Shaper) Tokens(now time.Duration, class int) int64 {
+	return s.TokensOf(now, s.classes[class].id)
+}
+
+func (s *Shaper) tokens(c *class) int64 {
+	if !c.hasOneLevel() {
+		return 0
+	}
+	s.keepUp(&c.node)
 	c.meter.refill(&c.level, s.now, &s.admissions)
 	return c.meter.tokens(&c.level)
 }

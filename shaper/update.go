@@ -8,32 +8,43 @@ import (
 	"sluice/policy"
 )
 
-// Update changes the policy. Waiting packets are kept, in order, even beyond a
-// smaller limit, and join the classes that they now match. A class with the same
-// path as before keeps its tokens, up to its new burst, and its counters.
+// Update is [Shaper.Prepare] and [Shaper.Apply] in one.
+func (s *Shaper) Update(now time.Duration, p *policy.Policy) { s.Apply(now, s.Prepare(p)) }
+
+// Apply changes the policy. Waiting packets are kept, in order, even beyond a smaller
+// limit, and join the classes that they now match; a queue whose packets all stay is
+// not touched. A class with the same path as before keeps its ID, its counters, and
+// its tokens up to its new burst. Rates that SetRate moved are as written again.
 //
-// Call it when Next has returned nil, since a packet's Class is an index in the policy it left under.
-func (s *Shaper) Update(now time.Duration, p *policy.Policy) {
-	s.now = s.settledTime(now)
-	waiting, before := s.takeAll(), s.classes
-	s.install(p)
-
-	byPath := make(map[string]*class, len(s.classes))
-	for i := range s.classes {
-		byPath[s.classes[i].asked.Path] = &s.classes[i]
+// Call it when Next has returned nil. It panics if another plan was applied after this one was prepared.
+func (s *Shaper) Apply(now time.Duration, plan *Plan) {
+	if plan.shaper != s || plan.version != s.plan.Load().version+1 {
+		panic("shaper: the plan was not prepared from the policy in force")
 	}
-	s.carryClasses(before, byPath)
-	s.carryAddresses(byPath)
+	s.now = s.settledTime(now)
+	for i, c := range plan.classes {
+		c.asked, c.index, c.moved = &plan.policy.Classes[i], i, policy.Rate{}
+	}
+	for _, next := range plan.retired {
+		next.from.retired = true
+	}
+	s.policy, s.overhead, s.classes, s.memoryBudget = plan.policy, plan.policy.Overhead, plan.classes, plan.memoryBudget
+	moving := s.takeWaiting(s.mustMove)
 
-	for _, packet := range waiting {
-		load := packet.item.Load
-		s.measure(packet)
-		s.offered = s.offered.Plus(packet.item.Load).Minus(load)
-		if c := s.classify(packet); c.queues {
-			s.push(s.leafFor(c, packet), packet)
-		} else {
-			s.finish(packet)
+	for _, c := range plan.added {
+		if c.hasOneLevel() {
+			c.meter.start(&c.level, s.now, &s.admissions)
 		}
+	}
+	for _, next := range plan.retired {
+		s.retire(next)
+	}
+	plan.added, plan.retired = nil, nil
+	s.classes[0].changedAt = s.now
+	s.plan.Store(plan)
+	s.beginEpoch()
+	for _, p := range moving {
+		s.requeue(p)
 	}
 }
 
@@ -42,87 +53,97 @@ func (s *Shaper) settledTime(now time.Duration) time.Duration {
 	return max(s.now, min(now, s.wake, Never-1))
 }
 
-// takeAll empties every queue, and returns the packets in order of arrival.
-func (s *Shaper) takeAll() []*Packet {
+// mustMove reports whether the leaf is gone, or holds a packet that now belongs elsewhere.
+func (s *Shaper) mustMove(leaf *node) bool {
+	if leaf.class.retired || len(s.classes) == 1 {
+		return leaf.class.retired
+	}
+	for item := range leaf.items {
+		if s.classify(packetOf(item)) != leaf.class {
+			return true
+		}
+	}
+	return false
+}
+
+// takeWaiting empties the queues of the chosen leaves, and returns the packets in order of arrival.
+func (s *Shaper) takeWaiting(chosen func(leaf *node) bool) []*Packet {
 	var packets []*Packet
-	empty := func(leaf *node) {
+	take := func(leaf *node) {
+		if leaf.children != nil || !chosen(leaf) {
+			return
+		}
 		for item := leaf.head(); item != nil; item = leaf.head() {
 			p := packetOf(item)
 			s.pull(leaf, p, p, false)
 			packets = append(packets, p)
-			// With nothing to send, the scheduler stands the leaf down and releases it.
-			s.rouse(leaf)
 		}
+		s.detach(leaf)
+		s.releaseIfIdle(leaf)
 	}
-	for i := range s.classes {
-		empty(&s.classes[i].node)
+	for holder := range s.held.holders.All {
+		take(holder.leaf)
 	}
 	for a := range s.addresses.busy.All {
-		empty(a.node)
+		take(a.node)
 	}
-	s.schedule()
 	slices.SortStableFunc(packets, func(a, b *Packet) int { return cmp.Compare(a.Arrival, b.Arrival) })
+	s.wake = s.now
 	return packets
 }
 
-func (s *Shaper) carryClasses(before []class, byPath map[string]*class) {
-	heirs := make([]*class, len(before))
-	for i := range before {
-		old := &before[i]
-		c := byPath[old.asked.Path]
-		if heirs[i] = c; c == nil {
-			// What a removed class counted stays in the totals above it.
-			heirs[i] = heirs[old.asked.Parent]
-			heirs[i].counts.merge(&old.counts)
-			continue
-		}
-		if rest := byPath[old.asked.Path+"/default"]; rest != nil && old.asked.Leaf {
-			rest.counts.merge(&old.counts)
-		} else {
-			c.counts.merge(&old.counts)
-		}
-		if c.hasOneLevel() && old.hasOneLevel() {
-			c.level = old.level
-			c.meter.adopt(&c.level, &old.meter, s.now, &s.admissions)
-		}
-		c.node.pace.adopt(old.node.pace, s.now)
-		c.node.guarantee.adopt(old.node.guarantee, s.now)
-		s.carryTurn(c, old)
+func (s *Shaper) detach(n *node) {
+	if s.sleepers.remove(n); n.ready {
+		s.deactivate(n)
 	}
 }
 
-// carryTurn keeps the classes' places in their rota, so that frequent updates favour none.
-func (s *Shaper) carryTurn(c, old *class) {
-	c.node.start, c.node.step = old.node.start, old.node.step
-	if c.node.children != nil && old.node.children != nil {
-		for priority := range c.node.children.tiers {
-			c.node.children.tiers[priority].now = old.node.children.tiers[priority].now
+// retire passes on the state of a class that has no packets left.
+func (s *Shaper) retire(next succession) {
+	old, c := next.from, next.heir
+	s.detach(&old.node)
+	next.counts.counts.merge(&old.counts)
+	if group := old.addresses; group != nil {
+		group.class = nil
+		s.addresses.spareNodes = [2][]*node{} // they would keep the old class alive
+		if next.sameMeter {
+			c.addresses, group.class = group, c
 		}
+	}
+	if c == nil {
+		return
+	}
+	if c.hasOneLevel() && old.hasOneLevel() {
+		c.level = old.level
+		c.meter.adopt(&c.level, &old.meter, s.now, &s.admissions)
+	}
+	c.node.adopt(&old.node, s.now)
+}
+
+func (n *node) adopt(old *node, now time.Duration) {
+	n.turn.start, n.turn.step = old.turn.start, old.turn.step
+	if n.pace != nil && old.pace != nil {
+		n.pace.adopt(*old.pace, now)
+	}
+	if g, before := n.guarantee, old.guarantee; g != nil && before != nil {
+		g.adopt(before.clock, now)
+		g.turn.start, g.turn.step = before.turn.start, before.turn.step
+	}
+	if n.children != nil && old.children != nil {
+		n.children.adoptTimes(old.children)
 	}
 }
 
-func (c *class) hasOneLevel() bool { return !c.asked.Meter.Rate.IsZero() && c.each == policy.Neither }
-
-// adopt makes the clock wait for what the other was still waiting for, at its own rate.
-func (c *clock) adopt(from *clock, now time.Duration) {
-	switch {
-	case c == nil || from == nil || c.rate.Packets != from.rate.Packets:
-	case c.rate == from.rate:
-		*c = *from
-	default:
-		c.Sent(now, from.Owed(now))
-	}
-}
-
-func (s *Shaper) carryAddresses(byPath map[string]*class) {
-	for a := range s.addresses.idle.All {
-		c := byPath[a.class.asked.Path]
-		if c == nil || c.each != a.class.each {
-			s.forget(a)
-			continue
-		}
-		c.meter.adopt(&a.level, &a.class.meter, s.now, &s.admissions)
-		a.class = c
-		c.addresses++
+func (s *Shaper) requeue(p *Packet) {
+	load := p.item.Load
+	s.measure(p)
+	s.offered = s.offered.Plus(p.item.Load).Minus(load)
+	c := s.classify(p)
+	if s.keepUp(&c.node); !c.queues {
+		s.finish(p)
+	} else if leaf := s.leafFor(c, p); leaf != nil {
+		s.push(leaf, p)
+	} else {
+		s.drop(p, QueueFull)
 	}
 }

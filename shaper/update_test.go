@@ -2,10 +2,14 @@ package shaper
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
+
+	"sluice/policy"
 )
 
 func (r *rig) update(keys string) {
@@ -75,8 +79,8 @@ func TestBucketKeepsItsTokensUpToTheNewBurst(t *testing.T) {
 		keys string
 		want int64
 	}{{`rate = "1gbit", burst = "1m"`, 9000}, {`rate = "8kbit", burst = 4000, meter = "srtcm"`, 4000}, {`rate = "9pps", burst = 7`, 7}} {
-		if r.update(step.keys); r.Tokens(0, 0) != step.want {
-			t.Errorf("%s: %d tokens, want %d", step.keys, r.Tokens(0, 0), step.want)
+		if r.update(step.keys); r.TokensOf(0, Root) != step.want {
+			t.Errorf("%s: %d tokens, want %d", step.keys, r.TokensOf(0, Root), step.want)
 		}
 	}
 }
@@ -105,4 +109,113 @@ func TestFrequentUpdatesStarveNoMeter(t *testing.T) {
 		}
 		within(t, meter, r.mbit(6*time.Second, anyPacket), 8, 0.02)
 	}
+}
+
+func TestALargerWindowHoldsNothingBack(t *testing.T) {
+	for _, meter := range []string{"fixed-window", "sliding-window"} {
+		r := newRig(t, `rate = "8mbit", burst = "100ms", meter = %q`, meter)
+		r.load(250*time.Millisecond, source{spec{length: 1000}, 4})
+		r.update(fmt.Sprintf(`rate = "8mbit", burst = "5s", meter = %q`, meter))
+		r.load(6*time.Second, source{spec{length: 1000}, 4})
+		for _, f := range r.finish() {
+			if f.verdict != Sent || f.departure != f.arrival {
+				t.Fatalf("%s: %+v", meter, f)
+			}
+		}
+	}
+}
+
+func TestTrafficThatConformsToBothPoliciesLosesNothing(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		meters := rapid.SampledFrom([]string{"token-bucket", "fixed-window", "sliding-window", "srtcm"})
+		meter, each := meters.Draw(t, "meter"), rapid.SampledFrom([]string{"none", "src"}).Draw(t, "each")
+		var keys [2]string
+		for i := range keys {
+			keys[i] = fmt.Sprintf(`exceed = "drop", each = %q, meter = %q, rate = "%dmbit", burst = %d`,
+				each, meter, rapid.IntRange(1, 8).Draw(t, "rate"), 1000*rapid.IntRange(1, 8).Draw(t, "burst"))
+			if rapid.IntRange(0, 3).Draw(t, "another meter") == 0 {
+				meter = meters.Draw(t, "meter")
+			}
+		}
+		// What is green in a meter conforms to it, and so does any part of that.
+		var arrivals []time.Duration
+		for at, dice := time.Duration(0), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)); at < 100*time.Millisecond; {
+			at += time.Duration(dice.IntN(2) * dice.IntN(4e6))
+			arrivals = append(arrivals, at)
+		}
+		for _, filter := range keys {
+			r := newRig(t, "%s", filter)
+			for _, at := range arrivals {
+				r.offer(at, spec{length: 1000})
+			}
+			arrivals = arrivals[:0]
+			for _, f := range r.finish() {
+				if f.colour == policy.Green {
+					arrivals = append(arrivals, f.arrival)
+				}
+			}
+		}
+
+		r, changeAt := newRig(t, "%s", keys[0]), rapid.IntRange(0, len(arrivals)-1).Draw(t, "change")
+		for i, at := range arrivals {
+			if i == changeAt {
+				r.runUntil(r.time + time.Duration(rapid.Int64Range(0, int64(at-r.time)).Draw(t, "pause")))
+				r.update(keys[1])
+			}
+			r.offer(at, spec{length: 1000})
+		}
+		for _, f := range r.finish() {
+			if f.colour != policy.Green {
+				t.Fatalf("from %s to %s: %+v", keys[0], keys[1], f)
+			}
+		}
+	})
+}
+
+func TestAChangeLeavesOtherQueuesAlone(t *testing.T) {
+	const steady = `{ name = "steady", match = { dport = 1 }, rate = "2mbit" }`
+	fatesOf := func(changes bool) (fates []fate) {
+		r := newRig(t, `rate = "1gbit", class = [%s]`, steady)
+		for i := range 100 {
+			r.load(10*time.Millisecond, source{spec{length: 1000, host: 1, port: 1}, 3}, source{spec{length: 300, host: 2, port: 1}, 3})
+			if other := fmt.Sprintf(`{ name = "c%d", match = { dport = 2 }, rate = "1mbit" }`, i); changes {
+				r.update(fmt.Sprintf(`rate = "%dmbit", class = [%s, %s]`, 1000+i, other, steady))
+			}
+		}
+		return r.finish()
+	}
+	if !slices.Equal(fatesOf(true), fatesOf(false)) {
+		t.Error("changes to other classes changed what became of this one's packets")
+	}
+}
+
+func TestAClassKeepsItsIDAndIDsStaySmall(t *testing.T) {
+	r := newRig(t, `rate = "1mbit", class = [{ name = "kept", match = { dport = 1 } }]`)
+	kept := r.Plan().ID(1)
+	for i := range 50 {
+		before := r.Plan().ID(1)
+		r.update(fmt.Sprintf(`rate = "1mbit", class = [{ name = "c%d", match = { dport = 2 } }, { name = "kept", match = { dport = 1 }, priority = %d }]`, i, i%2))
+		if plan := r.Plan(); plan.ID(2) != kept || plan.Index(kept) != 2 || plan.ID(1) == before || plan.IDs() > 5 {
+			t.Fatalf("change %d: the IDs are %d and %d, of %d", i, plan.ID(1), plan.ID(2), plan.IDs())
+		}
+	}
+}
+
+func TestPlansAndStatsAreMadeBesideARunningShaper(t *testing.T) {
+	r := newRig(t, `rate = "1mbit"`)
+	for i := range 20 {
+		next := egress(t, `rate = "1mbit", class = [{ name = "c%d", match = { dport = 1 }, rate = "50%%" }]`, i/2)
+		var snapshot Snapshot
+		r.Snapshot(r.time, &snapshot)
+		want, prepared := r.Stats(r.time), make(chan *Plan)
+		go func() {
+			if got := snapshot.Stats(); !slices.Equal(got, want) {
+				t.Errorf("got %+v, want %+v", got, want)
+			}
+			prepared <- r.Prepare(next)
+		}()
+		r.load(10*time.Millisecond, source{spec{length: 1000, port: 1}, 2})
+		r.Apply(r.time, <-prepared)
+	}
+	r.finish()
 }

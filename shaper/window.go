@@ -1,32 +1,40 @@
 package shaper
 
-import "time"
+import (
+	"time"
+
+	"sluice/policy"
+)
 
 // A fixed window is a bucket that gets its tokens all at once, at each edge.
 // Edges are kept in ticks since time zero, since b ÷ r is seldom a whole nanosecond.
 
-func (m *meter) windowStart(now time.Duration) ticks {
+func (m *meter) isWindow() bool {
+	return m.kind == policy.FixedWindow || m.kind == policy.SlidingWindow
+}
+
+// wholeWindows rounds down to a multiple of the burst.
+func (m *meter) wholeWindows(span ticks) ticks {
 	b := &m.committed
-	position := b.accrual(now)
-	tokens, partOfToken := position.divide(b.perToken)
+	tokens, partOfToken := span.divide(b.perToken)
 	_, tokensIntoWindow := tokens.divide(b.tokens)
-	return position.minus(product(tokensIntoWindow, b.perToken)).minus(ticks{low: partOfToken})
+	return span.minus(product(tokensIntoWindow, b.perToken)).minus(ticks{low: partOfToken})
 }
 
 func (m *meter) turnWindow(l *level) {
-	if end := l.second.plus(m.committed.capacity); !end.exceeds(m.committed.accrual(l.at)) {
-		start := m.windowStart(l.at)
-		l.spent, l.second = l.spent.minus(start.minus(l.second)), start
+	if since := m.committed.accrual(l.at).minus(l.second); !m.committed.capacity.exceeds(since) {
+		passed := m.wholeWindows(since)
+		l.spent, l.second = l.spent.minus(passed), l.second.plus(passed)
 	}
 }
 
 // A sliding window gets back what each packet paid, one window after it did.
 
-// admission is a cost that counts against a sliding window until its expiry.
+// admission is a cost that counts against a sliding window for one window from a time.
 type admission struct {
-	expiry time.Duration
-	cost   int64
-	next   *admission
+	at   time.Duration
+	cost int64
+	next *admission
 }
 
 // admissions is a window's log, or the spare entries that all windows share.
@@ -56,12 +64,27 @@ func (a *admissions) takeAll(from *admissions) {
 	*from = admissions{}
 }
 
+func (m *meter) measureWindow() {
+	if m.kind == policy.SlidingWindow {
+		m.window = m.committed.capacity.accruedAt(0, m.committed.perNanosecond)
+	}
+}
+
+func (m *meter) expiry(entry *admission) time.Duration {
+	return entry.at + min(m.window, Never-entry.at)
+}
+
 func (m *meter) admit(l *level, cost int64, spare *admissions) {
-	b := &m.committed
+	if cost == 0 {
+		return
+	}
+	b, at := &m.committed, l.at
 	l.spent = l.spent.plus(b.price(cost))
-	// A cost over the burst stays longer, so that the rate still holds.
-	expiry := b.price(max(cost, int64(b.tokens))).accruedAt(l.at, b.perNanosecond)
-	if newest := l.log.newest; newest != nil && newest.expiry == expiry {
+	if uint64(cost) > b.tokens {
+		// A cost over the burst stays longer, so that the rate still holds.
+		at = max(b.price(cost).accruedAt(at, b.perNanosecond)-m.window, at)
+	}
+	if newest := l.log.newest; newest != nil && newest.at == at {
 		newest.cost += cost
 		return
 	}
@@ -69,32 +92,14 @@ func (m *meter) admit(l *level, cost int64, spare *admissions) {
 		spare.push(new(admission))
 	}
 	entry := spare.pop()
-	entry.expiry, entry.cost = expiry, cost
+	entry.at, entry.cost = at, cost
 	l.log.push(entry)
 }
 
 func (m *meter) slideWindow(l *level, spare *admissions) {
-	for l.log.oldest != nil && l.log.oldest.expiry <= l.at {
+	for l.log.oldest != nil && m.expiry(l.log.oldest) <= l.at {
 		entry := l.log.pop()
 		l.spent = l.spent.minus(m.committed.price(entry.cost))
 		spare.push(entry)
-	}
-}
-
-// adoptWindow keeps another sliding window's log, since frequent changes would otherwise
-// put off every expiry. It adds to the log, or takes from it, until so much is spent.
-func (m *meter) adoptWindow(l *level, spent ticks, spare *admissions) {
-	b := &m.committed
-	latest := b.capacity.accruedAt(l.at, b.perNanosecond)
-	for entry := l.log.oldest; entry != nil; entry = entry.next {
-		entry.expiry = min(entry.expiry, latest)
-	}
-	for l.spent.exceeds(spent) {
-		oldest := l.log.pop()
-		l.spent = l.spent.minus(b.price(oldest.cost))
-		spare.push(oldest)
-	}
-	if lacking, _ := spent.minus(l.spent).divide(b.perToken); lacking.low > 0 {
-		m.admit(l, int64(min(lacking.low, b.tokens)), spare)
 	}
 }

@@ -31,6 +31,15 @@ func (h *Heap[T]) Top() (*T, int64) {
 	return h.entries[0].slot.Owner, h.entries[0].key
 }
 
+// All yields the elements in no useful order.
+func (h *Heap[T]) All(yield func(*T) bool) {
+	for _, e := range h.entries {
+		if !yield(e.slot.Owner) {
+			return
+		}
+	}
+}
+
 // Set adds the slot's owner under key, or moves it there.
 func (h *Heap[T]) Set(slot *Slot[T], key int64) {
 	if !slot.Held() {

@@ -1,0 +1,130 @@
+package policy
+
+import (
+	"strings"
+	"time"
+)
+
+// Rates is what a class runs at: its rates, and the sizes that follow from them.
+type Rates struct {
+	Meter           Meter
+	Pace, Guarantee Rate
+	Drain           Rate // the slowest rate or pace that its packets wait for; zero if none
+	Limit           Size
+
+	ceiling Rate // the slowest rate or pace, here or above
+	moved   bool // the rate of this class, or of one above it, is not as written
+}
+
+// derivation says which of a class's values were written in terms of a rate, and so follow it.
+type derivation struct {
+	rate, excessRate, pace, guarantee bool // a percentage of the ceiling above
+	ceiling                           Rate // that ceiling, as written
+	burst, excessBurst, limit         sizing
+}
+
+// sizing is a size that was given as a time. The zero value is a size that stays as it is.
+type sizing struct {
+	time         time.Duration
+	leastPackets int64
+}
+
+// Rates returns what a class of Classes runs at, given what its parent runs at
+// (nil for the first class). Unless moved is zero, it replaces the class's rate,
+// or its pace if it has no rate. Percentages, and sizes that are defaults or were
+// written as times, follow. Rates allocates nothing.
+func (p *Policy) Rates(class int, parent *Rates, moved Rate) Rates {
+	c := &p.Classes[class]
+	r := Rates{Meter: c.Meter, Pace: c.Pace, Guarantee: c.Guarantee, Drain: c.Drain, Limit: c.Limit}
+	if parent == nil {
+		parent = &Rates{}
+	}
+	if r.moved = parent.moved || !moved.IsZero(); r.moved {
+		r.followShares(&c.derived, parent.ceiling)
+		if !moved.IsZero() {
+			r.move(moved)
+		}
+		r.Drain = p.slower(parent.Drain, r.Pace)
+		if c.Waits {
+			r.Drain = p.slower(r.Drain, r.Meter.Rate)
+		}
+		p.followSizes(&r, &c.derived)
+	}
+	r.ceiling = p.slower(parent.ceiling, p.slower(r.Meter.Rate, r.Pace))
+	return r
+}
+
+func (r *Rates) followShares(d *derivation, ceiling Rate) {
+	follow := func(rate *Rate, isShare bool) {
+		// A ceiling that now counts in the other unit has no percentage in this one.
+		if isShare && ceiling.Packets == rate.Packets {
+			rate.Count = max(mulDiv(rate.Count, ceiling.Count, d.ceiling.Count), 1)
+		}
+	}
+	follow(&r.Meter.Rate, d.rate)
+	follow(&r.Meter.ExcessRate, d.excessRate)
+	follow(&r.Pace, d.pace)
+	follow(&r.Guarantee, d.guarantee)
+}
+
+// move keeps the period of the rate that it replaces, so that tokens keep their worth.
+func (r *Rates) move(to Rate) {
+	rate := &r.Meter.Rate
+	if rate.IsZero() {
+		rate = &r.Pace
+	}
+	rate.Count = min(max(to.Over(rate.Per), 1), maxRateCount)
+}
+
+func (p *Policy) followSizes(r *Rates, d *derivation) {
+	follow := func(count *int64, s sizing, rate Rate) {
+		if s.time != 0 {
+			*count = max(rate.Over(s.time), p.packets(s.leastPackets, rate))
+		}
+	}
+	m := &r.Meter
+	if m.Kind == TrTCM && m.ExcessRate.PerSecond() < m.Rate.PerSecond() {
+		m.ExcessRate = m.Rate
+	}
+	follow(&m.Burst, d.burst, m.Rate)
+	if m.Kind == SrTCM {
+		follow(&m.ExcessBurst, d.excessBurst, m.Rate)
+	} else {
+		follow(&m.ExcessBurst, d.excessBurst, m.ExcessRate)
+	}
+	if d.limit.time != 0 {
+		r.Limit.Packets = r.Drain.Packets
+		follow(&r.Limit.Count, d.limit, r.Drain)
+	}
+}
+
+// derive notes how a resolved class was written.
+func derive(s *section, class *Class, from, down inheritance) derivation {
+	isShare := func(key string) bool { return strings.HasSuffix(s.settings[key].text(), "%") }
+	d := derivation{
+		rate: isShare("rate"), excessRate: isShare("excess_rate"), pace: isShare("pace"), guarantee: isShare("guarantee"),
+		ceiling: from.ceiling, limit: sizing{defaultLimitTime, defaultLimitPackets},
+	}
+	if down.limit != nil {
+		d.limit = sizingOf(*down.limit, d.limit)
+	}
+	if class.Meter.Burst > 0 {
+		d.burst = sizingOf(s.settings["burst"], sizing{class.defaultBurstTime(), defaultBurstPackets})
+	}
+	if class.Meter.ExcessBurst > 0 {
+		d.excessBurst = sizingOf(s.settings["excess_burst"], sizing{policingBurstTime, defaultBurstPackets})
+	}
+	return d
+}
+
+func sizingOf(given setting, usual sizing) sizing {
+	if given.text() == "" {
+		return usual
+	}
+	number, unit, ok := splitQuantity(given.text())
+	if !ok {
+		return sizing{}
+	}
+	nanoseconds, _ := scale(number, int64(timeUnits[strings.ToLower(unit)]))
+	return sizing{time.Duration(nanoseconds), 1}
+}

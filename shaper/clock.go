@@ -1,0 +1,35 @@
+package shaper
+
+import (
+	"time"
+
+	"sluice/policy"
+	"sluice/queue"
+)
+
+// clock is a pacer that knows what its rate counts.
+type clock struct {
+	queue.Pacer
+	rate policy.Rate
+}
+
+func newClock(rate policy.Rate) clock { return clock{queue.NewPacer(rate.Count, rate.Per), rate} }
+
+func (c *clock) charge(at time.Duration, load queue.Load) { c.Sent(at, costOf(load, c.rate.Packets)) }
+
+// adopt makes the clock wait for what the other was still waiting for, at its own rate.
+func (c *clock) adopt(from clock, at time.Duration) {
+	switch {
+	case c.rate == from.rate:
+		*c = from
+	case c.rate.Packets == from.rate.Packets:
+		c.Sent(min(at, from.ReadyAt()), from.Owed(at))
+	}
+}
+
+// setRate changes the rate as of a time.
+func (c *clock) setRate(rate policy.Rate, at time.Duration) {
+	before := *c
+	*c = newClock(rate)
+	c.adopt(before, at)
+}

@@ -1,0 +1,114 @@
+package shaper
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func TestNestedGuaranteeHoldsUnderARarelyServedParent(t *testing.T) {
+	r := newRig(t, `pace = "1mbit", class = [{ name = "p", match = { dport = "1-2" }, guarantee = "100kbit", priority = 7, class = [
+		{ name = "a", match = { dport = 1 }, guarantee = "80kbit", priority = 7 }, { name = "b", priority = 0 }] }]`)
+	r.load(60*time.Second, source{spec{length: 1500, port: 1}, 1}, source{spec{length: 1500, port: 2}, 1}, source{spec{length: 1500, port: 3}, 1})
+	within(t, "a", r.mbit(6*time.Second, onPort(1)), 0.08, 0.01)
+	within(t, "b", r.mbit(6*time.Second, onPort(2)), 0.02, 0.02)
+}
+
+// tree is a class of the fluid model. Rates are in Mbit/s, and every leaf is backlogged.
+type tree struct {
+	share
+	children    []*tree
+	first, last uint16 // its ports
+	paced       bool
+}
+
+// drawTree returns classes whose guarantees fit the given one, and adds a source for each leaf.
+func drawTree(t *rapid.T, guarantee float64, depth int, ceilings []string, sources *[]source) (classes []*tree, tables string) {
+	for range rapid.IntRange(2, 3).Draw(t, "children") {
+		c := &tree{first: uint16(len(*sources)), share: share{
+			guarantee: guarantee * float64(rapid.IntRange(0, 10).Draw(t, "tenths")) / 10, ceiling: 100,
+			priority: rapid.SampledFrom([]int{0, 4, 7}).Draw(t, "priority"), weight: rapid.IntRange(1, 8).Draw(t, "weight"),
+		}}
+		table := fmt.Sprintf("priority = %d, weight = %d", c.priority, c.weight)
+		if guarantee -= c.guarantee; c.guarantee > 0 {
+			table += fmt.Sprintf(`, guarantee = "%.0fbit"`, c.guarantee*1e6)
+		}
+		if key := rapid.SampledFrom(ceilings).Draw(t, "ceiling"); key != "" {
+			c.ceiling, c.paced = max(c.guarantee, 0.01)*rapid.SampledFrom([]float64{1, 1.1, 2}).Draw(t, "headroom"), key == "pace"
+			table += fmt.Sprintf(`, %s = "%.0fbit"`, key, c.ceiling*1e6)
+		}
+		if depth > 1 && rapid.Bool().Draw(t, "nested") {
+			var below string
+			c.children, below = drawTree(t, c.guarantee, depth-1, ceilings, sources)
+			table += ", class = [" + below + "]"
+		} else {
+			*sources = append(*sources, source{spec{length: rapid.SampledFrom([]int{1500, 1500, 600}).Draw(t, "length"), port: c.first}, 1})
+		}
+		c.last = uint16(len(*sources) - 1)
+		classes = append(classes, c)
+		tables += fmt.Sprintf(`{ name = "c%d-%d", match = { dport = "%[1]d-%[2]d" }, %s },`, c.first, c.last, table)
+	}
+	return classes, strings.TrimSuffix(tables, ",")
+}
+
+func (c *tree) demands() float64 {
+	total := 0.0
+	for _, child := range c.children {
+		total += child.demands()
+	}
+	if c.children == nil {
+		return c.ceiling
+	}
+	return min(total, c.ceiling)
+}
+
+// pour divides a rate among classes, and reports what each gets at every depth.
+func pour(mbit float64, classes []*tree, report func(c *tree, mbit float64)) {
+	shares := make([]share, len(classes))
+	for i, c := range classes {
+		shares[i] = c.share
+		shares[i].demand = c.demands()
+	}
+	for i, got := range divide(mbit, shares) {
+		report(classes[i], got)
+		pour(got, classes[i].children, report)
+	}
+}
+
+func TestGuaranteesHoldAtEveryDepth(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var sources []source
+		ceilings := rapid.SampledFrom([][]string{{""}, {"", "", "pace"}, {"", "", "rate"}}).Draw(t, "ceilings")
+		classes, tables := drawTree(t, 1, 3, ceilings, &sources)
+		r := newRig(t, `%s = "1mbit", queue = "fifo", class = [%s]`, rapid.SampledFrom([]string{"rate", "pace"}).Draw(t, "bottleneck"), tables)
+		r.load(40*time.Second, sources...)
+		pour(1, classes, func(c *tree, fluid float64) {
+			const fewPackets = 0.0015 // in the time that is measured
+			got := r.mbit(5*time.Second, func(f fate) bool { return f.port >= c.first && f.port <= c.last })
+			if want := min(c.guarantee, fluid); got < want*0.99-fewPackets || got > c.ceiling+fewPackets {
+				t.Fatalf("ports %d to %d got %.4f Mbit/s, want %.4f to %.4f, under %s", c.first, c.last, got, want, c.ceiling, tables)
+			}
+			// Under a ceiling, whole packets cannot fill every gap as a fluid does.
+			if len(ceilings) == 1 && (got < fluid*0.99-2*fewPackets || got > fluid*1.01+2*fewPackets) {
+				t.Fatalf("ports %d to %d got %.4f Mbit/s, want %.4f, under %s", c.first, c.last, got, fluid, tables)
+			}
+		})
+	})
+}
+
+func TestAPaceKeepsEveryGapWhileItsGuaranteeIsMet(t *testing.T) {
+	r := newRig(t, `pace = "1mbit", class = [{ name = "a", match = { dport = 1 }, pace = "400kbit", guarantee = "200kbit" }]`)
+	r.load(10*time.Second, source{spec{length: 1500, port: 1}, 1}, source{spec{length: 1500, port: 2}, 1})
+	previous := -time.Second
+	for _, f := range r.fates {
+		if f.port == 1 && f.verdict == Sent {
+			if f.departure-previous < 30*time.Millisecond {
+				t.Fatalf("%+v left %v after the one before", f, f.departure-previous)
+			}
+			previous = f.departure
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package shaper
+
+import "sluice/policy"
+
+// Plan is a policy made ready for one shaper. Any goroutine may call its methods.
+type Plan struct {
+	shaper  *Shaper
+	version uint64
+	policy  *policy.Policy
+	classes []*class // as in policy.Classes
+	byPath  map[string]int
+	byID    []int32 // an index in classes, or -1
+
+	memoryBudget int64
+
+	// What Apply has left to do.
+	added   []*class
+	retired []succession
+}
+
+// succession says what becomes of a class that the next policy removes, or gives another shape.
+type succession struct {
+	from      *class
+	heir      *class // of the same path, if there is one
+	counts    *class
+	sameMeter bool
+}
+
+// Prepare does the slow part of a change of policy. Any goroutine may call it,
+// even while another runs the shaper. It panics if [policy.Policy.Validate] refuses the policy.
+func (s *Shaper) Prepare(p *policy.Policy) *Plan {
+	if err := p.Validate(); err != nil {
+		panic("shaper: " + err.Error())
+	}
+	base := s.plan.Load()
+	plan := &Plan{
+		shaper: s, version: base.version + 1, policy: p, memoryBudget: unlimited.Bytes,
+		classes: make([]*class, len(p.Classes)), byPath: make(map[string]int, len(p.Classes)),
+		byID: make([]int32, len(base.byID), max(len(base.byID), len(p.Classes))),
+	}
+	for id := range plan.byID {
+		plan.byID[id] = -1
+	}
+	nextID := Root
+	for i := range p.Classes {
+		var parent *class
+		if i > 0 {
+			parent = plan.classes[parentOf(p, i)]
+		}
+		switch before, existed := base.find(p, i); {
+		case !existed:
+			for base.class(nextID) != nil {
+				nextID++
+			}
+			plan.add(i, s.newClass(p, i, nextID, parent), true)
+			nextID++
+		case base.classes[before].parent == parent && shapeOf(base.policy, before) == shapeOf(p, i):
+			plan.add(i, base.classes[before], false)
+		default:
+			plan.add(i, s.newClass(p, i, base.classes[before].id, parent), true)
+		}
+	}
+	plan.findHeirs(base)
+	if s.options.BoundMemory {
+		plan.memoryBudget = memoryBudgetOf(p)
+	}
+	return plan
+}
+
+func (p *Plan) add(index int, c *class, isNew bool) {
+	for int(c.id) >= len(p.byID) {
+		p.byID = append(p.byID, -1)
+	}
+	p.classes[index], p.byID[c.id], p.byPath[p.policy.Classes[index].Path] = c, int32(index), index
+	if isNew {
+		p.added = append(p.added, c)
+	}
+}
+
+// find returns the index of the class that stands for another policy's.
+func (p *Plan) find(other *policy.Policy, class int) (index int, ok bool) {
+	if class == 0 {
+		return 0, len(p.classes) > 0
+	}
+	index, ok = p.byPath[other.Classes[class].Path]
+	return index, ok && index > 0
+}
+
+// parentOf is for any class but the first. A policy that was built by hand need not say.
+func parentOf(p *policy.Policy, class int) int { return min(max(p.Classes[class].Parent, 0), class-1) }
+
+func (p *Plan) findHeirs(base *Plan) {
+	nearest := make([]*class, len(base.classes))
+	for i, old := range base.classes {
+		asked := &base.policy.Classes[i]
+		index, remains := p.find(base.policy, i)
+		if !remains {
+			// What a removed class counted stays in the totals above it.
+			nearest[i] = nearest[parentOf(base.policy, i)]
+			p.retired = append(p.retired, succession{from: old, counts: nearest[i]})
+			continue
+		}
+		if nearest[i] = p.classes[index]; nearest[i] == old {
+			continue
+		}
+		next := succession{old, nearest[i], nearest[i], shapeOf(base.policy, i).meter == shapeOf(p.policy, index).meter}
+		if rest, ok := p.byPath[asked.Path+"/default"]; ok && asked.Leaf {
+			next.counts = p.classes[rest]
+		}
+		p.retired = append(p.retired, next)
+	}
+}
+
+// Plan returns the plan in force. Any goroutine may call it.
+func (s *Shaper) Plan() *Plan { return s.plan.Load() }
+
+// Policy returns the policy that the plan was made of.
+func (p *Plan) Policy() *policy.Policy { return p.policy }
+
+// ID returns the identity of the class at an index of the policy's Classes.
+func (p *Plan) ID(index int) ClassID { return p.classes[index].id }
+
+// IDs returns a number that every ID of the plan is less than.
+func (p *Plan) IDs() int { return len(p.byID) }
+
+// Index returns where a class is in the policy's Classes, or -1 if no class has that ID.
+func (p *Plan) Index(id ClassID) int {
+	if id < 0 || int(id) >= len(p.byID) {
+		return -1
+	}
+	return int(p.byID[id])
+}
+
+func (p *Plan) class(id ClassID) *class {
+	if index := p.Index(id); index >= 0 {
+		return p.classes[index]
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+package shaper
+
+import (
+	"fmt"
+	"time"
+
+	"sluice/policy"
+	"sluice/queue"
+)
+
+const (
+	// pieceTime is the longest that one piece of a super-packet may hold the link.
+	// It is about half a millisecond, and lets 64 KiB through whole at 1 Gbit/s.
+	pieceTime     = 550 * time.Microsecond
+	maxPieceBytes = 96 << 10 // more than any super-packet costs with its headers
+)
+
+// SetRate moves a class's rate, or its pace if it has no rate, until the next
+// change of policy. The zero Rate puts back what was written. Percentages of that
+// rate follow it, and so do bursts and limits that are defaults or times.
+//
+// No packet is lost or moved, and tokens are kept up to the new burst. SetRate
+// allocates nothing, and its cost grows with neither the policy nor the backlog.
+func (s *Shaper) SetRate(now time.Duration, id ClassID, rate policy.Rate) error {
+	c := s.plan.Load().class(id)
+	if c == nil {
+		return fmt.Errorf("no class has the ID %d", id)
+	}
+	written := c.asked.Meter.Rate
+	if written.IsZero() {
+		written = c.asked.Pace
+	}
+	switch {
+	case rate.IsZero():
+	case rate.Count < 0 || rate.Per <= 0:
+		return fmt.Errorf("class %q: a rate's Count and Per must be above zero", c.asked.Name)
+	case written.IsZero():
+		return fmt.Errorf("class %q has neither a rate nor a pace to change; give it one in the policy", c.asked.Name)
+	case written.Packets != rate.Packets:
+		return fmt.Errorf("class %q: %v does not count what its %v counts; change the policy instead", c.asked.Name, rate, written)
+	}
+	if rate == c.moved {
+		return nil
+	}
+	s.now = s.settledTime(now)
+	s.keepUp(&c.node)
+	c.moved, c.changedAt = rate, s.now
+	if c.node.children != nil || c.addresses != nil {
+		s.beginEpoch()
+	}
+	s.follow(&c.node)
+	if c.node.ready || c.node.sleep.Held() {
+		s.activate(&c.node)
+	}
+	return nil
+}
+
+// beginEpoch has every node follow a change when it is next used.
+func (s *Shaper) beginEpoch() {
+	s.epoch++
+	s.sleepers.outdated, s.wake = true, s.now
+}
+
+func (s *Shaper) keepUp(n *node) {
+	if n.epoch != s.epoch {
+		s.follow(n)
+	}
+}
+
+// follow brings a node, and those above it, up to date with the policy and with the rates that were moved.
+func (s *Shaper) follow(n *node) {
+	n.epoch = s.epoch
+	c := n.class
+	if n.address != nil {
+		s.keepUp(&c.node)
+		s.followMeter(n.address)
+		s.giveQueue(n)
+		return
+	}
+	var above *policy.Rates
+	if c.parent != nil {
+		s.keepUp(&c.parent.node)
+		above, c.changedAt = &c.parent.rates, max(c.changedAt, c.parent.changedAt)
+	}
+	c.rewrites, n.stride = c.asked.Rewrite, strideOfOne/int64(c.asked.Weight)
+	rates := s.policy.Rates(c.index, above, c.moved)
+	if piece := c.pieceAt(&rates); rates != c.rates || piece != c.piece {
+		c.rates, c.piece = rates, piece
+		s.tuneMeter(c)
+		s.tuneNode(c)
+	}
+}
+
+// pieceAt returns the most that may leave at once.
+func (c *class) pieceAt(rates *policy.Rates) queue.Load {
+	piece := queue.Load{Bytes: maxPieceBytes, Packets: unlimited.Packets}
+	if c.node.parent != nil {
+		piece = c.parent.piece
+	}
+	switch m := &rates.Meter; {
+	case !c.asked.Waits:
+	case c.meter.isWindow():
+		piece.Packets = 1 // a longer piece could leave part of each window unused
+	default:
+		piece = atMost(piece, policy.Size{Count: min(m.Rate.Over(pieceTime), m.Burst), Packets: m.Rate.Packets})
+	}
+	if pace := rates.Pace; !pace.IsZero() {
+		piece = atMost(piece, policy.Size{Count: pace.Over(pieceTime), Packets: pace.Packets})
+	}
+	return piece
+}
+
+func (s *Shaper) tuneMeter(c *class) {
+	if c.rates.Meter.Rate.IsZero() {
+		return
+	}
+	before := c.meter
+	if c.meter = newMeter(c.rates.Meter); c.hasOneLevel() {
+		c.meter.adopt(&c.level, &before, c.changedAt, &s.admissions)
+	}
+}
+
+func (s *Shaper) tuneNode(c *class) {
+	n, drain, fullBytes := &c.node, c.rates.Drain, fullPacket(s.policy)
+	if n.pace != nil {
+		n.pace.setRate(c.rates.Pace, c.changedAt)
+	}
+	c.limit = atMost(unlimited, c.rates.Limit)
+	bytesPerSecond := drain.PerSecond()
+	if drain.Packets {
+		bytesPerSecond *= float64(fullBytes)
+	}
+	pieceBytes := min(c.piece.Bytes, int64(bytesPerSecond*pieceTime.Seconds()))
+	if n.guarantee != nil {
+		n.guarantee.tune(c.rates.Guarantee, c.parent.rates.Drain, queue.Load{Bytes: max(pieceBytes, fullBytes), Packets: 1}, c.changedAt)
+	}
+	if !c.queues {
+		return
+	}
+	if c.tuning = queue.Tune(bytesPerSecond, fullBytes, pieceBytes); c.asked.Drain.Packets {
+		c.tuning = c.tuning.ByPackets()
+	}
+	if n.fair != nil {
+		n.fair.Retune(c.tuning)
+	}
+	if s.options.BoundMemory {
+		s.memoryBudget = max(s.memoryBudget, budgetFor(c.rates.Limit, fullBytes))
+	}
+}
+
+func atMost(load queue.Load, size policy.Size) queue.Load {
+	if size.Packets {
+		load.Packets = min(load.Packets, size.Count)
+	} else {
+		load.Bytes = min(load.Bytes, size.Count)
+	}
+	return load
+}
