@@ -5,7 +5,6 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/fatih/color"
 	"github.com/spf13/cobra"
 
 	"sluice/internal/ui/demo"
@@ -26,7 +25,7 @@ Elsewhere it says why and replays the same scenes in virtual time.`,
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
 			signal.Ignore(syscall.SIGPIPE) // A closed pipe must not end the demo before it has tidied up.
-			return demo.Run(ctx, color.Output)
+			return demo.Run(ctx, cmd.OutOrStdout())
 		},
 	}
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/google/gopacket/layers"
 
+	"sluice/internal/format"
 	"sluice/internal/offline/replay"
 	"sluice/shaper"
 )
@@ -74,28 +74,28 @@ func summaryTable(result *replay.Result, lanes []namedLane) table {
 	}
 	addIfAny := func(name string, count func(namedLane) int64) {
 		if slices.ContainsFunc(lanes, func(l namedLane) bool { return count(l) > 0 }) {
-			add(name, func(l namedLane) string { return share(count(l), l.Total.Packets.In) })
+			add(name, func(l namedLane) string { return format.Share(count(l), l.Total.Packets.In) })
 		}
 	}
 	left := func(l namedLane) int64 { return l.Total.Bytes.Sent + l.Total.Bytes.Marked }
 
-	add("packets in", func(l namedLane) string { return humanize.Comma(l.Total.Packets.In) })
-	add("sent", func(l namedLane) string { return share(l.Total.Packets.Sent, l.Total.Packets.In) })
-	add("marked", func(l namedLane) string { return share(l.Total.Packets.Marked, l.Total.Packets.In) })
-	add("dropped", func(l namedLane) string { return share(l.Total.Packets.Dropped, l.Total.Packets.In) })
+	add("packets in", func(l namedLane) string { return format.Count(l.Total.Packets.In) })
+	add("sent", func(l namedLane) string { return format.Share(l.Total.Packets.Sent, l.Total.Packets.In) })
+	add("marked", func(l namedLane) string { return format.Share(l.Total.Packets.Marked, l.Total.Packets.In) })
+	add("dropped", func(l namedLane) string { return format.Share(l.Total.Packets.Dropped, l.Total.Packets.In) })
 	for reason, name := range []string{shaper.OutOfProfile: "out of profile", shaper.QueueFull: "queue full", shaper.Evicted: "evicted", shaper.AQM: "by CoDel"} {
 		addIfAny("  "+name, func(l namedLane) int64 { return l.Total.Drops[reason] })
 	}
 	addIfAny("bypassed", func(l namedLane) int64 { return l.Total.Packets.Bypassed })
 	addIfAny("ECN set", func(l namedLane) int64 { return l.Total.Congested })
-	add("bytes in", func(l namedLane) string { return volume(l.Total.Bytes.In) })
-	add("bytes out", func(l namedLane) string { return volume(left(l)) })
+	add("bytes in", func(l namedLane) string { return format.Bytes(l.Total.Bytes.In) })
+	add("bytes out", func(l namedLane) string { return format.Bytes(left(l)) })
 	add("mean rate in", func(l namedLane) string { return meanRate(l.Total.Bytes.In, result.Duration) })
 	add("mean rate out", func(l namedLane) string { return meanRate(left(l), max(result.Duration, l.LastDeparture)) })
-	add("median delay", func(l namedLane) string { return span(l.Total.Delay.Percentile(50)) })
-	add("99th percentile", func(l namedLane) string { return span(l.Total.Delay.Percentile(99)) })
-	add("longest delay", func(l namedLane) string { return span(l.Total.Delay.Max()) })
-	add("peak backlog", func(l namedLane) string { return volume(l.PeakBacklog) })
+	add("median delay", func(l namedLane) string { return format.Duration(l.Total.Delay.Percentile(50)) })
+	add("99th percentile", func(l namedLane) string { return format.Duration(l.Total.Delay.Percentile(99)) })
+	add("longest delay", func(l namedLane) string { return format.Duration(l.Total.Delay.Max()) })
+	add("peak backlog", func(l namedLane) string { return format.Bytes(l.PeakBacklog) })
 	return t
 }
 
@@ -115,9 +115,9 @@ func (l namedLane) classTable(maxRows int) table {
 	for _, i := range used {
 		c := l.Classes[i]
 		t.Rows = append(t.Rows, []string{
-			label(l.Policy.Classes[i].Name), humanize.Comma(c.Packets.In), volume(c.Bytes.In),
-			share(c.Packets.Marked, c.Packets.In), share(c.Packets.Dropped, c.Packets.In),
-			span(c.Delay.Percentile(50)), span(c.Delay.Percentile(99)), span(c.Delay.Max()),
+			label(l.Policy.Classes[i].Name), format.Count(c.Packets.In), format.Bytes(c.Bytes.In),
+			format.Share(c.Packets.Marked, c.Packets.In), format.Share(c.Packets.Dropped, c.Packets.In),
+			format.Duration(c.Delay.Percentile(50)), format.Duration(c.Delay.Percentile(99)), format.Duration(c.Delay.Max()),
 		})
 	}
 	return t
@@ -135,8 +135,8 @@ func (l namedLane) flowTable(maxRows int) table {
 	for _, f := range flows[:min(len(flows), maxRows)] {
 		t.Rows = append(t.Rows, []string{
 			endpoint(f.Src, f.HasPorts), endpoint(f.Dst, f.HasPorts), protocolName(f.Proto), label(l.Policy.Classes[f.Class].Name),
-			humanize.Comma(f.Packets.In), volume(f.Bytes), share(f.Packets.Marked, f.Packets.In), share(f.Packets.Dropped, f.Packets.In),
-			span(f.MeanDelay()), span(f.MaxDelay),
+			format.Count(f.Packets.In), format.Bytes(f.Bytes), format.Share(f.Packets.Marked, f.Packets.In), format.Share(f.Packets.Dropped, f.Packets.In),
+			format.Duration(f.MeanDelay()), format.Duration(f.MaxDelay),
 		})
 	}
 	return t

@@ -5,8 +5,8 @@ import (
 	"io"
 	"strings"
 	"time"
-	"unicode/utf8"
 
+	"sluice/internal/format"
 	"sluice/internal/offline/replay"
 )
 
@@ -45,32 +45,13 @@ func over(d time.Duration) string {
 	if d == 0 {
 		return ""
 	}
-	return " over " + span(d)
+	return " over " + format.Duration(d)
 }
 
-// String aligns words left and figures right, which text/tabwriter cannot mix.
 func (t table) String() string {
-	rows := append([][]string{t.Head}, t.Rows...)
-	widths := make([]int, len(t.Head))
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
-		}
-	}
-	var text strings.Builder
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			width := widths[i]
-			if i < t.Labels {
-				width = -width
-			}
-			cells[i] = fmt.Sprintf("%*s", width, cell)
-		}
-		fmt.Fprintln(&text, strings.TrimRight(strings.Join(cells, "  "), " "))
-	}
+	lines := format.Table{Rows: append([][]string{t.Head}, t.Rows...), Labels: t.Labels}.Lines()
 	if t.Note != "" {
-		fmt.Fprintln(&text, t.Note)
+		lines = append(lines, t.Note)
 	}
-	return text.String()
+	return strings.Join(lines, "\n") + "\n"
 }

@@ -7,13 +7,12 @@ import (
 	"io"
 	"math"
 	"runtime"
-	"slices"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"sluice/internal/format"
 )
 
 type report struct {
@@ -60,7 +59,7 @@ func (r report) targets(name string) [][]string {
 		}
 		var reference, ratio string
 		if value := row.ratio(name, row.reference); !math.IsNaN(value) {
-			reference, ratio = row.reference+": "+row.number(row.of(row.reference).median), threeDigits(value)
+			reference, ratio = row.reference+": "+row.number(row.of(row.reference).median), format.Number(value, maxDecimals)
 		}
 		table = append(table, []string{row.title, row.number(row.of(name).median) + " " + row.unit, reference, ratio, row.describeTargets(), row.verdict(name)})
 	}
@@ -107,19 +106,6 @@ func (r report) costs() [][]string {
 	return table
 }
 
-// writeTable writes Markdown whose columns line up in a terminal too.
-func writeTable(out io.Writer, title string, table [][]string) {
-	rule := make([]string, len(table[0]))
-	for column := range rule {
-		for _, line := range table {
-			rule[column] = max(rule[column], strings.Repeat("-", utf8.RuneCountInString(line[column])))
-		}
-	}
-	fmt.Fprintf(out, "\n### %s\n\n", title)
-	for _, line := range slices.Insert(table, 1, rule) {
-		for column, cell := range line {
-			fmt.Fprintf(out, "| %-*s ", len(rule[column]), cell)
-		}
-		fmt.Fprintln(out, "|")
-	}
+func writeTable(out io.Writer, title string, rows [][]string) {
+	fmt.Fprintf(out, "\n### %s\n\n%s", title, format.Table{Rows: rows, Labels: len(rows[0])}.Markdown())
 }

@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
+
+	"sluice/internal/format"
 )
+
+const maxDecimals = 4
 
 // A result is every reading of one measure, by contender's name.
 type result struct {
@@ -94,16 +97,7 @@ func (f figure) number(value float64) string {
 	if f.better == nearerZero {
 		return fmt.Sprintf("%+.2f", value)
 	}
-	return threeDigits(value)
-}
-
-// threeDigits is %.3g without an exponent.
-func threeDigits(value float64) string {
-	decimals := 0
-	for limit := 100.0; math.Abs(value) < limit && decimals < 4 && value != 0; limit /= 10 {
-		decimals++
-	}
-	return strconv.FormatFloat(value, 'f', decimals, 64)
+	return format.Number(value, maxDecimals)
 }
 
 func (f figure) describe(s spread) string {

@@ -20,7 +20,7 @@ type script struct {
 
 // perform plays every scene, showing each as it ends. The end of the context stops it without error.
 func perform(ctx context.Context, out io.Writer, on stage, words script) error {
-	page := &page{out: out}
+	page := &page{out: out, styled: showsStyles(out)}
 	err := playAll(ctx, page, on, words)
 	if ctx.Err() != nil {
 		page.paragraph("Stopped. Nothing is left behind.")

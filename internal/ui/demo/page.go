@@ -6,34 +6,33 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fatih/color"
-	"github.com/mitchellh/go-wordwrap"
+	"github.com/charmbracelet/x/ansi"
+
+	"sluice/internal/format"
 )
 
 const pageWidth = 79
 
-var (
-	bold   = color.New(color.Bold).Sprint
-	faint  = color.New(color.Faint).Sprint
-	cyan   = color.New(color.FgCyan).Sprint
-	yellow = color.New(color.FgYellow).Sprint
-)
-
 // A page writes the demo's text, and remembers the first failure to do so.
 type page struct {
-	out io.Writer
-	err error
+	out    io.Writer
+	styled bool
+	err    error
 }
 
-func (p *page) line(format string, args ...any) {
+func (p *page) line(layout string, args ...any) {
+	text := fmt.Sprintf(layout, args...)
+	if !p.styled {
+		text = ansi.Strip(text)
+	}
 	if p.err == nil {
-		_, p.err = fmt.Fprintf(p.out, format+"\n", args...)
+		_, p.err = fmt.Fprintln(p.out, text)
 	}
 }
 
 func (p *page) title(text string) { p.line("%s", bold(text)) }
 
-func (p *page) paragraph(text string) { p.line("\n%s", wordwrap.WrapString(text, pageWidth)) }
+func (p *page) paragraph(text string) { p.line("\n%s", ansi.Wordwrap(text, pageWidth, "")) }
 
 func (p *page) heading(text string) {
 	p.line("\n%s %s", bold(text), faint(strings.Repeat("─", pageWidth-len(text)-1)))
@@ -44,12 +43,18 @@ func (p *page) caption(s scene) {
 }
 
 func (p *page) table(outcomes []outcome) {
-	const row = "  %-6s %12s %14s %13s %10s %10s"
-	p.line("\n%s", faint(fmt.Sprintf(row, "", "rate set", "measured", "median delay", "dropped*", "marked*")))
-	for _, o := range outcomes {
-		p.line(row, o.name, fmt.Sprintf("%.0f Mbit/s", rateSet/1e6), fmt.Sprintf("%.2f Mbit/s", o.rate()/1e6),
-			milliseconds(o.delay()), fmt.Sprint(o.dropped), fmt.Sprint(len(o.marked)))
+	table := format.Table{
+		Rows:   [][]string{{"", "rate set", "measured", "median delay", "dropped*", "marked*"}},
+		Labels: 1, MinWidths: []int{6, 11, 13, 12, 9, 9},
 	}
+	for _, o := range outcomes {
+		table.Rows = append(table.Rows, []string{
+			o.name, format.BitRate(rateSet), fmt.Sprintf("%.2f Mbit/s", o.rate()/1e6),
+			milliseconds(o.delay()), fmt.Sprint(o.dropped), fmt.Sprint(len(o.marked)),
+		})
+	}
+	lines := table.Lines()
+	p.line("\n  %s\n  %s", faint(lines[0]), strings.Join(lines[1:], "\n  "))
 	p.line("\n  %s", faint("* Packets, in the whole scene. The measured rate leaves out marked ones."))
 }
 

@@ -1,6 +1,9 @@
 package statusview
 
-import "sluice/internal/daemon/control"
+import (
+	"sluice/internal/daemon/control"
+	"sluice/internal/format"
+)
 
 // Column is one figure of every class.
 type Column struct {
@@ -14,25 +17,25 @@ var (
 	Offered  = Column{"OFFERED", func(c *control.Class) string { return rateLike(Ceiling(c), c.Offered) }}
 	Achieved = Column{"ACHIEVED", func(c *control.Class) string { return rateLike(Ceiling(c), c.Achieved) }}
 	Tokens   = Column{"TOKENS", tokensCell}
-	Backlog  = Column{"BACKLOG", func(c *control.Class) string { return size(c.Bytes.Queued) }}
+	Backlog  = Column{"BACKLOG", func(c *control.Class) string { return format.ShortBytes(c.Bytes.Queued) }}
 	Median   = Column{"MEDIAN", func(c *control.Class) string { median, _ := delayCells(c); return median }}
 	P99      = Column{"P99", func(c *control.Class) string { _, p99 := delayCells(c); return p99 }}
-	Marked   = Column{"MARKED", func(c *control.Class) string { return count(c.Packets.Marked) }}
-	ECN      = Column{"ECN", func(c *control.Class) string { return count(c.ECNMarked) }}
-	Dropped  = Column{"DROPPED", func(c *control.Class) string { return count(c.Packets.Dropped) }}
+	Marked   = Column{"MARKED", func(c *control.Class) string { return format.ShortCount(c.Packets.Marked) }}
+	ECN      = Column{"ECN", func(c *control.Class) string { return format.ShortCount(c.ECNMarked) }}
+	Dropped  = Column{"DROPPED", func(c *control.Class) string { return format.ShortCount(c.Packets.Dropped) }}
 
 	Reasons = []Column{
-		{"profile", func(c *control.Class) string { return count(c.Drops.Profile) }},
-		{"full", func(c *control.Class) string { return count(c.Drops.Full) }},
-		{"evicted", func(c *control.Class) string { return count(c.Drops.Evicted) }},
-		{"aqm", func(c *control.Class) string { return count(c.Drops.AQM) }},
+		{"profile", func(c *control.Class) string { return format.ShortCount(c.Drops.Profile) }},
+		{"full", func(c *control.Class) string { return format.ShortCount(c.Drops.Full) }},
+		{"evicted", func(c *control.Class) string { return format.ShortCount(c.Drops.Evicted) }},
+		{"aqm", func(c *control.Class) string { return format.ShortCount(c.Drops.AQM) }},
 	}
 
-	sent = Column{"SENT", func(c *control.Class) string { return count(c.Packets.Sent) }}
+	sent = Column{"SENT", func(c *control.Class) string { return format.ShortCount(c.Packets.Sent) }}
 )
 
-// Cells returns a row of titles, and then the cells of each class.
-func Cells(corner string, rows []Row, columns []Column) [][]string {
+// Table has a row of titles, and then one for each class.
+func Table(corner string, rows []Row, columns []Column, width int) format.Table {
 	cells := [][]string{{corner}}
 	for _, row := range rows {
 		cells = append(cells, []string{row.Label})
@@ -43,7 +46,7 @@ func Cells(corner string, rows []Row, columns []Column) [][]string {
 			cells[1+i] = append(cells[1+i], column.Cell(row.Class))
 		}
 	}
-	return cells
+	return format.Table{Rows: cells, Labels: 1, MaxWidth: width}
 }
 
 func setCell(c *control.Class) string {
@@ -61,18 +64,18 @@ func setCell(c *control.Class) string {
 func tokensCell(c *control.Class) string {
 	switch {
 	case c.Addresses != nil:
-		return count(int64(*c.Addresses)) + " addr"
+		return format.ShortCount(int64(*c.Addresses)) + " addr"
 	case c.Tokens == nil:
 		return absent
 	case c.Rate.PacketsPerSecond > 0:
-		return count(*c.Tokens) + "pkt"
+		return format.ShortCount(*c.Tokens) + "pkt"
 	}
-	return size(*c.Tokens)
+	return format.ShortBytes(*c.Tokens)
 }
 
 func delayCells(c *control.Class) (median, p99 string) {
 	if c.Delay == nil {
 		return absent, absent
 	}
-	return Time(c.Delay.Median), Time(c.Delay.P99)
+	return format.ShortDuration(c.Delay.Median), format.ShortDuration(c.Delay.P99)
 }

@@ -5,11 +5,13 @@ package statusview
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
 
 	"sluice/internal/daemon/control"
+	"sluice/internal/format"
 )
 
 const (
@@ -65,13 +67,13 @@ func heading(s *control.Status) string {
 
 func tables(d Direction) string {
 	rows := d.Tree(mostClasses)
-	lines := Align(Cells("NOW", rows, []Column{Set, Offered, Achieved, Tokens, Backlog, Median, P99}), pageWidth)
-	lines = append(lines, "")
-	lines = append(lines, Align(Cells("PACKETS", rows, append([]Column{sent, Marked, ECN, Dropped}, Reasons...)), pageWidth)...)
+	now := Table("NOW", rows, []Column{Set, Offered, Achieved, Tokens, Backlog, Median, P99}, pageWidth)
+	packets := Table("PACKETS", rows, append([]Column{sent, Marked, ECN, Dropped}, Reasons...), pageWidth)
+	lines := slices.Concat(now.Lines(), []string{""}, packets.Lines())
 	if hidden := len(d.Classes) + 1 - len(rows); hidden > 0 {
 		lines = append(lines, fmt.Sprintf("%d quieter classes are not shown; --json has them all", hidden))
 	}
 	lines = append(lines, fmt.Sprintf("bypassed: %s; dropped by the kernel: %s unread, %s on their way back",
-		count(d.Packets.Bypassed), count(int64(d.KernelDrops)), count(int64(d.WriteErrors))))
+		format.ShortCount(d.Packets.Bypassed), format.ShortCount(int64(d.KernelDrops)), format.ShortCount(int64(d.WriteErrors))))
 	return strings.Join(lines, "\n")
 }

@@ -5,19 +5,14 @@ import (
 	"math"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/charmbracelet/x/ansi"
 
 	"sluice/internal/daemon/control"
 )
 
-func TestFiguresKeepThreeDigits(t *testing.T) {
-	for want, got := range map[string]string{
-		"0bit": Bits(0), "999bit": Bits(999), "1.00kbit": Bits(999.6), "10.0Mbit": Bits(9.999e6), "1.00Gbit": Bits(999.9e6),
-		"-1.46KiB": size(-1500), "0.98KiB": size(1000), "999999": count(999_999), "1.23M": count(1_234_567),
-		"48µs": Time(48400), "1.50s": Time(1500 * time.Millisecond), "1h1m1s": uptime(3661.5), "40d3h": uptime(963 * 3600),
-	} {
+func TestUptimeTurnsToDays(t *testing.T) {
+	for want, got := range map[string]string{"1h1m1s": uptime(3661.5), "40d3h": uptime(963 * 3600)} {
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}

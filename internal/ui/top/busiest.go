@@ -10,6 +10,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"sluice/internal/format"
 	"sluice/internal/ui/statusview"
 )
 
@@ -51,7 +52,7 @@ func busiestPanels(directions []statusview.Direction, width, most int) []string 
 	split := width / 3
 	lines := panel("busiest hosts", hosts, split-2, most)
 	for i, line := range panel("busiest flows", flows, width-split, most) {
-		lines[i] = statusview.Pad(lines[i], split) + line
+		lines[i] = format.Pad(lines[i], split) + line
 	}
 	return lines
 }
@@ -68,13 +69,14 @@ func panel(title string, talkers []talker, width, most int) []string {
 	talkers = talkers[:min(most, len(talkers))]
 	var cells [][]string
 	for _, t := range talkers {
-		row := []string{t.name, fmt.Sprintf("%8s", statusview.Bits(t.bitsPerSecond))}
+		row := []string{t.name, fmt.Sprintf("%8s", format.ShortBitRate(t.bitsPerSecond))}
 		if t.class != "" && width >= twoChartsFrom {
-			row = slices.Insert(row, 1, faint(statusview.Shorten(statusview.Plain(t.class), width/6)))
+			row = slices.Insert(row, 1, faint(format.Shorten(statusview.Plain(t.class), width/6)))
 		}
 		cells = append(cells, row)
 	}
-	for i, line := range statusview.Align(cells, width-2) {
+	table := format.Table{Rows: cells, Labels: 1, MaxWidth: max(width-2, 1)}
+	for i, line := range table.Lines() {
 		t, colour := talkers[i], directionColours[talkers[i].direction]
 		line = colour(directionArrows[t.direction]) + " " + line
 		if room := min(width-ansi.StringWidth(line)-1, longestBar); room > 0 && t.bitsPerSecond > 0 {

@@ -8,12 +8,14 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"sluice/internal/format"
 	"sluice/internal/ui/statusview"
 )
 
 const (
 	leastDirectionLines = 3 // its rule, the titles and its own row
 	leastSparkline      = 6
+	leastFigureWidth    = 6 // so that the table holds still as figures change
 	scaleWidth          = 9
 	twoChartsFrom       = 60 // columns of the terminal
 )
@@ -49,11 +51,11 @@ func (d *daemon) charts(direction statusview.Direction, width, height int) []str
 	if ceiling := statusview.Ceiling(&direction.Class); ceiling != nil {
 		full = max(full, ceiling.BitsPerSecond)
 	}
-	lines := chart(rates, full, statusview.Bits(full), "rate", rateWidth, height, directionColours[direction.Name])
+	lines := chart(rates, full, format.ShortBitRate(full), "rate", rateWidth, height, directionColours[direction.Name])
 	if rateWidth < width {
 		delays := d.history[delaySeries(direction)].last(width - rateWidth - scaleWidth)
 		full := max(delays.peak(), float64(time.Millisecond))
-		for i, line := range chart(delays, full, statusview.Time(time.Duration(full)), "p99", width-rateWidth, height, amber) {
+		for i, line := range chart(delays, full, format.ShortDuration(time.Duration(full)), "p99", width-rateWidth, height, amber) {
 			lines[i] += line
 		}
 	}
@@ -98,16 +100,14 @@ func columnsFor(width int) (columns []statusview.Column) {
 }
 
 func (d *daemon) table(direction statusview.Direction, rows []statusview.Row, width int) []string {
-	cells := statusview.Cells("CLASS", rows, columnsFor(width))
-	// Figures get a least width, so that the table holds still as they change.
-	for i, title := range cells[0][1:] {
-		cells[0][1+i] = fmt.Sprintf("%6s", title)
-	}
 	tableWidth := width
 	if width >= twoChartsFrom {
 		tableWidth -= leastSparkline + 1
 	}
-	lines := statusview.Align(cells, tableWidth)
+	columns := columnsFor(width)
+	table := statusview.Table("CLASS", rows, columns, tableWidth)
+	table.MinWidths = append([]int{0}, slices.Repeat([]int{leastFigureWidth}, len(columns))...)
+	lines := table.Lines()
 	if room := min(width-ansi.StringWidth(lines[0])-1, sparklineSeconds); room >= leastSparkline {
 		for i, row := range rows {
 			rates := d.history[rateSeries(direction, row.Class)].last(room)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"sluice/internal/format"
 	"sluice/internal/ui/statusview"
 )
 
@@ -98,7 +99,7 @@ func (m *model) footer() string {
 // spread puts two texts at the ends of a line, or only the first if both do not fit.
 func spread(left, right string, width int) string {
 	if room := width - ansi.StringWidth(right); room > ansi.StringWidth(left) {
-		return statusview.Pad(left, room) + right
+		return format.Pad(left, room) + right
 	}
 	return left
 }
