@@ -41,10 +41,10 @@ func (file traffic) source() *replay.Source {
 	return must(replay.NewSource(bytes.NewReader(file), replay.View{}))
 }
 
-func (file traffic) replay(rate policy.Rate, burst int64, keys string) *replay.Tally {
+func (file traffic) replay(rate policy.Rate, burst int64, keys string) *replay.Counters {
 	config := must(policy.Parse("test", fmt.Appendf(nil, "egress = {rate = %q, burst = %d, %s}", rate, burst, keys)))
 	scenario := replay.Scenario{Policies: []*policy.Policy{must(config.Resolve(policy.Egress, 1500))}}
-	return &must(replay.New(file.source(), []replay.Scenario{scenario}, replay.Options{}).Run()).Outcomes[0].Lanes[0].Total
+	return &must(replay.New(file.source(), []replay.Scenario{scenario}, replay.Options{}).Run()).Outcomes[0].Directions[0].Total
 }
 
 func (file traffic) drops(rate policy.Rate, burst int64) bool {

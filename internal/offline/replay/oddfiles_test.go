@@ -52,13 +52,13 @@ func TestLinkTypeAndSnapLengthChangeNoVerdict(t *testing.T) {
 			packets = append(packets, p)
 		}
 		var rows strings.Builder
-		lane := run(t, sample.File(pcap.Pcap, packets...), View{}, `rate = "1mbit", burst = 3000, exceed = "drop"`, Options{Rows: &rows})
+		direction := run(t, sample.File(pcap.Pcap, packets...), View{}, `rate = "1mbit", burst = 3000, exceed = "drop"`, Options{Rows: &rows})
 		if want == "" {
 			want = rows.String()
 		}
 		// 3,000 bytes and 99 ms at 125,000 a second.
-		if lane.Total.Packets.Sent != 15 || rows.String() != want {
-			t.Errorf("link %v: %d sent, rows\n%s", link.kind, lane.Total.Packets.Sent, &rows)
+		if direction.Total.Packets.Sent != 15 || rows.String() != want {
+			t.Errorf("link %v: %d sent, rows\n%s", link.kind, direction.Total.Packets.Sent, &rows)
 		}
 	}
 }
@@ -78,9 +78,9 @@ func TestWildTimestampsAndACutAreEachReportedAndCostNoSteps(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	lane := result.Outcomes[0].Lanes[0]
-	if lane.Total.Packets.Sent != 9 || result.Duration != 10*year || len(lane.Series.Bins) > 200 || source.Damage() == nil {
-		t.Errorf("%d sent over %v in %d bins; damage %v", lane.Total.Packets.Sent, result.Duration, len(lane.Series.Bins), source.Damage())
+	direction := result.Outcomes[0].Directions[0]
+	if direction.Total.Packets.Sent != 9 || result.Duration != 10*year || len(direction.Series.Bins) > 200 || source.Damage() == nil {
+		t.Errorf("%d sent over %v in %d bins; damage %v", direction.Total.Packets.Sent, result.Duration, len(direction.Series.Bins), source.Damage())
 	}
 	want := []string{
 		"steps back by 999ms at packet 5", "straight back by 40.0 years at packet 2", "leaps back by 11.0 years at packet 8",
@@ -116,8 +116,8 @@ func FuzzReplay(f *testing.F) {
 			}
 			return
 		}
-		lanes := result.Outcomes[0].Lanes
-		counts := lanes[0].Total.Packets.plus(lanes[1].Total.Packets)
+		directions := result.Outcomes[0].Directions
+		counts := directions[0].Total.Packets.plus(directions[1].Total.Packets)
 		written := run(t, shaped.Bytes(), View{}, `rate = "1gbit", exceed = "drop"`, Options{}).Total.Packets.In
 		if counts.In != result.Packets || written != counts.In-counts.Dropped {
 			t.Fatalf("%d packets read, %d written; counted %+v", result.Packets, written, counts)

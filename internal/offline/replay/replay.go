@@ -1,6 +1,6 @@
 // Package replay runs a capture through the engine in virtual time.
 //
-//	Source → a Lane for each policy and direction → tallies, rows, shaped capture
+//	Source → a Direction for each policy → counters, rows, shaped capture
 //
 // Memory depends on the policies and on what is waiting in their queues, never
 // on the length of the capture.
@@ -57,15 +57,15 @@ type Result struct {
 
 // Outcome is what one scenario did to the capture.
 type Outcome struct {
-	Name  string
-	Lanes []*Lane // one for each of its policies
+	Name       string
+	Directions []*Direction // one for each of its policies
 }
 
 // Replay is a replay under way.
 type Replay struct {
 	source *Source
 	result Result
-	rows   *ledger
+	rows   *rowWriter
 	shaped *shapedCapture
 }
 
@@ -75,16 +75,16 @@ func New(source *Source, scenarios []Scenario, options Options) *Replay {
 	for _, scenario := range scenarios {
 		outcome := Outcome{Name: scenario.Name}
 		for _, p := range scenario.Policies {
-			lane := newLane(p)
+			direction := newDirection(p)
 			if options.Detail {
-				lane.keepDetail(totalBins / (len(scenarios) * len(scenario.Policies)))
+				direction.keepDetail(totalBins / (len(scenarios) * len(scenario.Policies)))
 			}
-			outcome.Lanes = append(outcome.Lanes, lane)
+			outcome.Directions = append(outcome.Directions, direction)
 		}
 		r.result.Outcomes = append(r.result.Outcomes, outcome)
 	}
 	if options.Rows != nil {
-		r.rows = newLedger(options.Rows, scenarios[0].Policies, rowsInMemory)
+		r.rows = newRowWriter(options.Rows, scenarios[0].Policies, rowsInMemory)
 	}
 	if options.Shaped != nil {
 		r.shaped = &shapedCapture{output: options.Shaped, format: options.ShapedFormat}
@@ -114,30 +114,30 @@ func (r *Replay) Run() (*Result, error) {
 }
 
 func (r *Replay) arrive(arrival *Arrival) error {
-	id := newTicket(r.result.Packets, arrival)
+	id := newPacketID(r.result.Packets, arrival)
 	r.result.Packets++
 	r.result.Duration = arrival.At
 	if r.shaped != nil {
 		r.shaped.origin = arrival.Origin
 	}
 	for _, outcome := range r.result.Outcomes {
-		if err := r.runUntil(arrival.At, outcome.Lanes); err != nil {
+		if err := r.runUntil(arrival.At, outcome.Directions); err != nil {
 			return err
 		}
-		lane := outcome.Lanes[arrival.Direction]
-		lane.offer(arrival, id)
-		if err := r.collect(arrival.At, lane); err != nil {
+		direction := outcome.Directions[arrival.Direction]
+		direction.offer(arrival, id)
+		if err := r.collect(arrival.At, direction); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// runUntil wakes each lane exactly when it asked, the earlier first, so that departures come out in order.
-func (r *Replay) runUntil(end time.Duration, lanes []*Lane) error {
+// runUntil wakes each direction exactly when it asked, the earlier first, so that departures come out in order.
+func (r *Replay) runUntil(end time.Duration, directions []*Direction) error {
 	for {
-		next := lanes[0]
-		if last := lanes[len(lanes)-1]; last.wake < next.wake {
+		next := directions[0]
+		if last := directions[len(directions)-1]; last.wake < next.wake {
 			next = last
 		}
 		if next.wake > end {
@@ -150,15 +150,15 @@ func (r *Replay) runUntil(end time.Duration, lanes []*Lane) error {
 	}
 }
 
-// collect takes from a lane every packet whose fate is settled by now.
-func (r *Replay) collect(now time.Duration, lane *Lane) error {
+// collect takes from a direction every packet whose fate is settled by now.
+func (r *Replay) collect(now time.Duration, direction *Direction) error {
 	for {
-		p := lane.next(now)
+		p := direction.next(now)
 		if p == nil {
 			return nil
 		}
 		if r.rows != nil {
-			if err := r.rows.record(lane.Policy, p); err != nil {
+			if err := r.rows.record(direction.Policy, p); err != nil {
 				return err
 			}
 		}
@@ -167,7 +167,7 @@ func (r *Replay) collect(now time.Duration, lane *Lane) error {
 				return err
 			}
 		}
-		lane.engine.Release(p)
+		direction.engine.Release(p)
 	}
 }
 
@@ -187,15 +187,15 @@ func (r *Replay) flush() error {
 func (r *Replay) finish() (*Result, error) {
 	r.result.Warnings = r.source.Warnings()
 	for _, outcome := range r.result.Outcomes {
-		if err := r.runUntil(shaper.Never-1, outcome.Lanes); err != nil {
+		if err := r.runUntil(shaper.Never-1, outcome.Directions); err != nil {
 			return nil, err
 		}
-		for _, lane := range outcome.Lanes {
-			if lane.backlogBytes > 0 {
-				return nil, fmt.Errorf("the %v queue would take centuries to drain; raise the rate or lower the limit", lane.Policy.Direction)
+		for _, direction := range outcome.Directions {
+			if direction.backlogBytes > 0 {
+				return nil, fmt.Errorf("the %v queue would take centuries to drain; raise the rate or lower the limit", direction.Policy.Direction)
 			}
-			lane.sumClasses()
-			for _, warning := range lane.warnings(r.source.view) {
+			direction.sumClasses()
+			for _, warning := range direction.warnings(r.source.view) {
 				if len(r.result.Outcomes) > 1 {
 					warning = outcome.Name + ": " + warning
 				}
@@ -212,22 +212,22 @@ func (r *Replay) finish() (*Result, error) {
 	return &r.result, r.flush()
 }
 
-// A ticket is what a replay must remember of a packet while the engine has it, packed into the packet's ID.
-type ticket uint64
+// A packetID is what a replay must remember of a packet while the engine has it.
+type packetID uint64
 
 const (
-	ticketContinues  = 1 << 16 // above the link type
-	ticketIndexShift = 17
+	idContinues  = 1 << 16 // above the link type
+	idIndexShift = 17
 )
 
-func newTicket(index int64, a *Arrival) ticket {
-	t := ticket(index)<<ticketIndexShift | ticket(a.Link)
+func newPacketID(index int64, a *Arrival) packetID {
+	id := packetID(index)<<idIndexShift | packetID(a.Link)
 	if a.Continues {
-		t |= ticketContinues
+		id |= idContinues
 	}
-	return t
+	return id
 }
 
-func (t ticket) index() int64        { return int64(t >> ticketIndexShift) }
-func (t ticket) continues() bool     { return t&ticketContinues != 0 }
-func (t ticket) link() pcap.LinkType { return pcap.LinkType(t) }
+func (id packetID) index() int64        { return int64(id >> idIndexShift) }
+func (id packetID) continues() bool     { return id&idContinues != 0 }
+func (id packetID) link() pcap.LinkType { return pcap.LinkType(id) }

@@ -31,7 +31,7 @@ func egress(t testing.TB, keys string) []*policy.Policy {
 	return []*policy.Policy{p}
 }
 
-func run(t testing.TB, file []byte, view View, keys string, options Options) *Lane {
+func run(t testing.TB, file []byte, view View, keys string, options Options) *Direction {
 	source, err := NewSource(bytes.NewReader(file), view)
 	if err != nil {
 		t.Fatal(err)
@@ -40,7 +40,7 @@ func run(t testing.TB, file []byte, view View, keys string, options Options) *La
 	if err != nil || source.Damage() != nil {
 		t.Fatal(err, source.Damage())
 	}
-	return result.Outcomes[0].Lanes[0]
+	return result.Outcomes[0].Directions[0]
 }
 
 func TestRealCapturesGiveTheirKnownTotals(t *testing.T) {
@@ -89,16 +89,16 @@ func TestRowsComeInInputOrderWhateverTheOrderOfFates(t *testing.T) {
 			indexes[i] = int64(i)
 		}
 		var text bytes.Buffer
-		l := newLedger(&text, policies, 4)
-		defer l.discard()
+		w := newRowWriter(&text, policies, 4)
+		defer w.discard()
 		for batch := range slices.Chunk(indexes, rapid.IntRange(1, 60).Draw(t, "batch")) {
 			for _, i := range rapid.Permutation(batch).Draw(t, "order") {
-				if err := l.record(policies[0], &shaper.Packet{ID: uint64(newTicket(i, &Arrival{})), Arrival: time.Duration(i + 1)}); err != nil {
+				if err := w.record(policies[0], &shaper.Packet{ID: uint64(newPacketID(i, &Arrival{})), Arrival: time.Duration(i + 1)}); err != nil {
 					t.Fatal(err)
 				}
 			}
 		}
-		if err := l.out.Flush(); err != nil {
+		if err := w.out.Flush(); err != nil {
 			t.Fatal(err)
 		}
 		rows, err := csv.NewReader(&text).ReadAll()

@@ -43,7 +43,7 @@ func newRow(under *policy.Policy, p *shaper.Packet) (r row) {
 	le.PutUint32(r[rowClass:], uint32(p.Class))
 	r[rowColour], r[rowVerdict], r[rowReason] = byte(p.Colour), byte(p.Verdict), byte(p.Reason)
 	r[rowDirection], r[rowSettled] = byte(under.Direction), 1
-	if ticket(p.ID).continues() {
+	if packetID(p.ID).continues() {
 		r[rowContinues] = 1
 	}
 	return r

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// totalBins is shared among the lanes, and bounds the size of a report.
+	// totalBins is shared among the directions, and bounds the size of a report.
 	totalBins = 8192
 	// finestBin doubles to 10 ms, 20 ms and so on, which do not beat against periodic traffic.
 	finestBin = 10 * time.Millisecond / 128
@@ -18,7 +18,7 @@ const (
 	refillSamples = 24
 )
 
-// Series is a lane's history in a bounded number of bins. Only bins in which
+// Series is a direction's history in a bounded number of bins. Only bins in which
 // something happened are kept, so idle years cost nothing; when there are too
 // many, their width doubles.
 type Series struct {

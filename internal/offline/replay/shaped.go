@@ -26,7 +26,7 @@ func (s *shapedCapture) begin(link pcap.LinkType) (err error) {
 }
 
 func (s *shapedCapture) write(p *shaper.Packet) error {
-	record := pcap.Packet{Time: s.origin.Add(p.Departure), Data: p.Data, WireLength: p.WireLength, Link: ticket(p.ID).link()}
+	record := pcap.Packet{Time: s.origin.Add(p.Departure), Data: p.Data, WireLength: p.WireLength, Link: packetID(p.ID).link()}
 	if s.format == pcap.PcapNG {
 		s.comment = append(append(s.comment[:0], p.Verdict.String()...), ", delay "...)
 		s.comment = append(s.comment, (p.Departure - p.Arrival).String()...)

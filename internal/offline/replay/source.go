@@ -44,7 +44,7 @@ type Source struct {
 	segmentsCut, segments int // of the frame
 	segmentBuffer         []byte
 
-	strangers int64 // IP packets neither from nor to a local address
+	notLocal int64 // IP packets neither from nor to a local address
 }
 
 // watchedInput gives notice of each read, which may block on a pipe.
@@ -113,7 +113,7 @@ func (s *Source) directionOf(frame *Arrival) policy.Direction {
 		return policy.Egress
 	}
 	if dst := frame.Header.Dst(frame.Data); dst.IsGlobalUnicast() && !isLocal(dst) {
-		s.strangers++
+		s.notLocal++
 	}
 	return policy.Ingress
 }
@@ -139,8 +139,8 @@ func (s *Source) Damage() error { return s.damage }
 // Warnings describes what was strange about the packets so far.
 func (s *Source) Warnings() []string {
 	warnings := s.timeline.Warnings()
-	if s.strangers > 0 {
-		warnings = append(warnings, fmt.Sprintf("%s neither from nor to a --local address, and counted as ingress; is an IPv4 or IPv6 address missing?", packetsAre(s.strangers)))
+	if s.notLocal > 0 {
+		warnings = append(warnings, fmt.Sprintf("%s neither from nor to a --local address, and counted as ingress; is an IPv4 or IPv6 address missing?", packetsAre(s.notLocal)))
 	}
 	if s.damage != nil {
 		warnings = append(warnings, s.damage.Error()+"; these results cover the packets before it")

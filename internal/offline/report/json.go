@@ -10,16 +10,16 @@ import (
 	"sluice/shaper"
 )
 
-type tallyJSON struct {
+type countersJSON struct {
 	Name    string           `json:"name,omitempty"`
 	Packets replay.Counts    `json:"packets"`
 	Bytes   replay.Counts    `json:"bytes"`
 	Drops   map[string]int64 `json:"drops"`
 	Delay   delayJSON        `json:"delay_ns"`
 
-	Classes []tallyJSON `json:"classes,omitempty"`
-	Egress  *tallyJSON  `json:"egress,omitempty"`
-	Ingress *tallyJSON  `json:"ingress,omitempty"`
+	Classes []countersJSON `json:"classes,omitempty"`
+	Egress  *countersJSON  `json:"egress,omitempty"`
+	Ingress *countersJSON  `json:"ingress,omitempty"`
 }
 
 type delayJSON struct {
@@ -32,49 +32,49 @@ type delayJSON struct {
 // JSON writes the result as one object.
 func JSON(w io.Writer, result *replay.Result) error {
 	document := struct {
-		*tallyJSON
-		Policies []*tallyJSON  `json:"policies,omitempty"`
-		Duration time.Duration `json:"duration_ns"`
-		Warnings []string      `json:"warnings"`
+		*countersJSON
+		Policies []*countersJSON `json:"policies,omitempty"`
+		Duration time.Duration   `json:"duration_ns"`
+		Warnings []string        `json:"warnings"`
 	}{Duration: result.Duration, Warnings: append([]string{}, result.Warnings...)}
 	for _, outcome := range result.Outcomes {
 		document.Policies = append(document.Policies, outcomeJSON(outcome))
 	}
 	if len(result.Outcomes) == 1 {
-		document.tallyJSON, document.Policies = document.Policies[0], nil
+		document.countersJSON, document.Policies = document.Policies[0], nil
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(document)
 }
 
-func outcomeJSON(outcome replay.Outcome) *tallyJSON {
-	if len(outcome.Lanes) == 1 {
-		return laneJSON(outcome.Name, outcome.Lanes[0])
+func outcomeJSON(outcome replay.Outcome) *countersJSON {
+	if len(outcome.Directions) == 1 {
+		return directionJSON(outcome.Name, outcome.Directions[0])
 	}
-	egress, ingress := outcome.Lanes[policy.Egress], outcome.Lanes[policy.Ingress]
+	egress, ingress := outcome.Directions[policy.Egress], outcome.Directions[policy.Ingress]
 	total := egress.Total
 	total.Merge(&ingress.Total)
-	both := newTallyJSON(outcome.Name, &total)
-	both.Egress, both.Ingress = laneJSON("", egress), laneJSON("", ingress)
+	both := newCountersJSON(outcome.Name, &total)
+	both.Egress, both.Ingress = directionJSON("", egress), directionJSON("", ingress)
 	return &both
 }
 
-func laneJSON(name string, lane *replay.Lane) *tallyJSON {
-	total := newTallyJSON(name, &lane.Total)
-	for i, class := range lane.Classes {
+func directionJSON(name string, direction *replay.Direction) *countersJSON {
+	total := newCountersJSON(name, &direction.Total)
+	for i, class := range direction.Classes {
 		if class != nil {
-			total.Classes = append(total.Classes, newTallyJSON(lane.Policy.Classes[i].Name, class))
+			total.Classes = append(total.Classes, newCountersJSON(direction.Policy.Classes[i].Name, class))
 		}
 	}
 	return &total
 }
 
-func newTallyJSON(name string, t *replay.Tally) tallyJSON {
+func newCountersJSON(name string, t *replay.Counters) countersJSON {
 	drops := map[string]int64{}
 	for reason := shaper.OutOfProfile; int(reason) < len(t.Drops); reason++ {
 		drops[reason.String()] = t.Drops[reason]
 	}
 	delay := delayJSON{t.Delay.Mean(), t.Delay.Percentile(50), t.Delay.Percentile(99), t.Delay.Max()}
-	return tallyJSON{Name: name, Packets: t.Packets, Bytes: t.Bytes, Drops: drops, Delay: delay}
+	return countersJSON{Name: name, Packets: t.Packets, Bytes: t.Bytes, Drops: drops, Delay: delay}
 }

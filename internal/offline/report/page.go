@@ -15,7 +15,7 @@ import (
 //go:embed assets
 var assets embed.FS
 
-// Like the bins of the series, these are shared among the lanes, so that no page reaches 2 MB.
+// Like the bins of the series, these are shared among the directions, so that no page reaches 2 MB.
 const (
 	pageTableRows   = 160
 	maxTableRows    = 50
@@ -26,7 +26,7 @@ type page struct {
 	Name, Extent, Caveat string
 	Warnings             []string
 	Summary              table
-	Lanes                []pageLane
+	Directions           []pageDirection
 	Charts               chartData
 
 	Licence                string
@@ -34,18 +34,18 @@ type page struct {
 	Library, Model, Script template.JS
 }
 
-type pageLane struct {
+type pageDirection struct {
 	Name, Policy   string
 	Classes, Flows table
 }
 
 // chartData is what assets/model.js reads. Times are in seconds.
 type chartData struct {
-	Percentiles []float64   `json:"percentiles"`
-	Lanes       []chartLane `json:"lanes"`
+	Percentiles []float64        `json:"percentiles"`
+	Directions  []chartDirection `json:"directions"`
 }
 
-type chartLane struct {
+type chartDirection struct {
 	Name        string      `json:"name"`
 	InPackets   bool        `json:"inPackets"`
 	Rate        float64     `json:"rate"` // bytes or packets a second; 0 for none
@@ -68,17 +68,17 @@ func HTML(w io.Writer, name string, result *replay.Result) error {
 	if err != nil {
 		return err
 	}
-	lanes := lanesOf(result)
+	directions := directionsOf(result)
 	p := page{
 		Name: label(name), Extent: extent(result), Caveat: caveat, Warnings: result.Warnings,
-		Summary: summaryTable(result, lanes), Charts: chartData{Percentiles: chartPercentiles()},
+		Summary: summaryTable(result, directions), Charts: chartData{Percentiles: chartPercentiles()},
 		Licence: asset("uPlot.LICENSE"), LibraryStyle: template.CSS(asset("uPlot.min.css")), Library: template.JS(asset("uPlot.iife.min.js")),
 		Style: template.CSS(asset("page.css")), Model: template.JS(asset("model.js")), Script: template.JS(asset("charts.js")),
 	}
-	rows := min(pageTableRows/len(lanes), maxTableRows)
-	for _, l := range lanes {
-		p.Lanes = append(p.Lanes, pageLane{l.name, l.policyText(pagePolicyLines / len(lanes)), l.classTable(rows), l.flowTable(rows)})
-		p.Charts.Lanes = append(p.Charts.Lanes, l.chart(p.Charts.Percentiles))
+	rows := min(pageTableRows/len(directions), maxTableRows)
+	for _, d := range directions {
+		p.Directions = append(p.Directions, pageDirection{d.name, d.policyText(pagePolicyLines / len(directions)), d.classTable(rows), d.flowTable(rows)})
+		p.Charts.Directions = append(p.Charts.Directions, d.chart(p.Charts.Percentiles))
 	}
 	return layout.Execute(w, p)
 }
@@ -100,16 +100,16 @@ func chartPercentiles() (percentiles []float64) {
 	return percentiles
 }
 
-func (l namedLane) chart(percentiles []float64) chartLane {
-	series, root := l.Series, &l.Policy.Classes[0]
+func (d namedDirection) chart(percentiles []float64) chartDirection {
+	series, root := d.Series, &d.Policy.Classes[0]
 	inChartUnits := func(r policy.Rate) float64 {
 		if r.Packets != series.InPackets {
 			return 0
 		}
 		return r.PerSecond()
 	}
-	c := chartLane{
-		Name: l.name, InPackets: series.InPackets, Rate: inChartUnits(root.Meter.Rate), Pace: inChartUnits(root.Pace),
+	c := chartDirection{
+		Name: d.name, InPackets: series.InPackets, Rate: inChartUnits(root.Meter.Rate), Pace: inChartUnits(root.Pace),
 		Width: series.Width.Seconds(), Bins: make([][11]any, len(series.Bins)),
 	}
 	if metered := series.Metered; metered != nil {
@@ -119,7 +119,7 @@ func (l namedLane) chart(percentiles []float64) chartLane {
 		}
 	}
 	for _, percent := range percentiles {
-		c.Percentiles = append(c.Percentiles, float32(l.Total.Delay.Percentile(percent).Seconds()))
+		c.Percentiles = append(c.Percentiles, float32(d.Total.Delay.Percentile(percent).Seconds()))
 	}
 	for i, b := range series.Bins {
 		c.Bins[i] = [...]any{

@@ -22,32 +22,32 @@ type table struct {
 	Note   string // says what was left out
 }
 
-// namedLane is a lane with the name that tells it from the others.
-type namedLane struct {
-	*replay.Lane
+// namedDirection is a direction with the name that tells it from the others.
+type namedDirection struct {
+	*replay.Direction
 	name string
 }
 
-func lanesOf(result *replay.Result) (lanes []namedLane) {
+func directionsOf(result *replay.Result) (directions []namedDirection) {
 	for _, outcome := range result.Outcomes {
-		for _, lane := range outcome.Lanes {
-			name := lane.Policy.Direction.String()
+		for _, direction := range outcome.Directions {
+			name := direction.Policy.Direction.String()
 			switch {
-			case len(result.Outcomes) > 1 && len(outcome.Lanes) > 1:
+			case len(result.Outcomes) > 1 && len(outcome.Directions) > 1:
 				name = label(outcome.Name) + " " + name
 			case len(result.Outcomes) > 1:
 				name = label(outcome.Name)
 			}
-			lanes = append(lanes, namedLane{lane, name})
+			directions = append(directions, namedDirection{direction, name})
 		}
 	}
-	return lanes
+	return directions
 }
 
-// policyText describes the lane's policy in at most so many lines.
-func (l namedLane) policyText(maxLines int) string {
+// policyText describes the direction's policy in at most so many lines.
+func (d namedDirection) policyText(maxLines int) string {
 	const longestLine = 200
-	lines := strings.Split(strings.TrimRight(l.Policy.String(), "\n"), "\n")
+	lines := strings.Split(strings.TrimRight(d.Policy.String(), "\n"), "\n")
 	if len(lines) > maxLines {
 		lines = append(lines[:maxLines], fmt.Sprintf("… and %d more lines; see sluice check", len(lines)-maxLines))
 	}
@@ -59,63 +59,63 @@ func (l namedLane) policyText(maxLines int) string {
 	return strings.Join(lines, "\n")
 }
 
-// summaryTable has a column for each lane.
-func summaryTable(result *replay.Result, lanes []namedLane) table {
+// summaryTable has a column for each direction.
+func summaryTable(result *replay.Result, directions []namedDirection) table {
 	t := table{Head: []string{""}, Labels: 1}
-	for _, l := range lanes {
-		t.Head = append(t.Head, l.name)
+	for _, d := range directions {
+		t.Head = append(t.Head, d.name)
 	}
-	add := func(name string, cell func(namedLane) string) {
+	add := func(name string, cell func(namedDirection) string) {
 		row := []string{name}
-		for _, l := range lanes {
-			row = append(row, cell(l))
+		for _, d := range directions {
+			row = append(row, cell(d))
 		}
 		t.Rows = append(t.Rows, row)
 	}
-	addIfAny := func(name string, count func(namedLane) int64) {
-		if slices.ContainsFunc(lanes, func(l namedLane) bool { return count(l) > 0 }) {
-			add(name, func(l namedLane) string { return format.Share(count(l), l.Total.Packets.In) })
+	addIfAny := func(name string, count func(namedDirection) int64) {
+		if slices.ContainsFunc(directions, func(d namedDirection) bool { return count(d) > 0 }) {
+			add(name, func(d namedDirection) string { return format.Share(count(d), d.Total.Packets.In) })
 		}
 	}
-	left := func(l namedLane) int64 { return l.Total.Bytes.Sent + l.Total.Bytes.Marked }
+	left := func(d namedDirection) int64 { return d.Total.Bytes.Sent + d.Total.Bytes.Marked }
 
-	add("packets in", func(l namedLane) string { return format.Count(l.Total.Packets.In) })
-	add("sent", func(l namedLane) string { return format.Share(l.Total.Packets.Sent, l.Total.Packets.In) })
-	add("marked", func(l namedLane) string { return format.Share(l.Total.Packets.Marked, l.Total.Packets.In) })
-	add("dropped", func(l namedLane) string { return format.Share(l.Total.Packets.Dropped, l.Total.Packets.In) })
+	add("packets in", func(d namedDirection) string { return format.Count(d.Total.Packets.In) })
+	add("sent", func(d namedDirection) string { return format.Share(d.Total.Packets.Sent, d.Total.Packets.In) })
+	add("marked", func(d namedDirection) string { return format.Share(d.Total.Packets.Marked, d.Total.Packets.In) })
+	add("dropped", func(d namedDirection) string { return format.Share(d.Total.Packets.Dropped, d.Total.Packets.In) })
 	for reason, name := range []string{shaper.OutOfProfile: "out of profile", shaper.QueueFull: "queue full", shaper.Evicted: "evicted", shaper.AQM: "by CoDel"} {
-		addIfAny("  "+name, func(l namedLane) int64 { return l.Total.Drops[reason] })
+		addIfAny("  "+name, func(d namedDirection) int64 { return d.Total.Drops[reason] })
 	}
-	addIfAny("bypassed", func(l namedLane) int64 { return l.Total.Packets.Bypassed })
-	addIfAny("ECN set", func(l namedLane) int64 { return l.Total.Congested })
-	add("bytes in", func(l namedLane) string { return format.Bytes(l.Total.Bytes.In) })
-	add("bytes out", func(l namedLane) string { return format.Bytes(left(l)) })
-	add("mean rate in", func(l namedLane) string { return meanRate(l.Total.Bytes.In, result.Duration) })
-	add("mean rate out", func(l namedLane) string { return meanRate(left(l), max(result.Duration, l.LastDeparture)) })
-	add("median delay", func(l namedLane) string { return format.Duration(l.Total.Delay.Percentile(50)) })
-	add("99th percentile", func(l namedLane) string { return format.Duration(l.Total.Delay.Percentile(99)) })
-	add("longest delay", func(l namedLane) string { return format.Duration(l.Total.Delay.Max()) })
-	add("peak backlog", func(l namedLane) string { return format.Bytes(l.PeakBacklog) })
+	addIfAny("bypassed", func(d namedDirection) int64 { return d.Total.Packets.Bypassed })
+	addIfAny("ECN set", func(d namedDirection) int64 { return d.Total.Congested })
+	add("bytes in", func(d namedDirection) string { return format.Bytes(d.Total.Bytes.In) })
+	add("bytes out", func(d namedDirection) string { return format.Bytes(left(d)) })
+	add("mean rate in", func(d namedDirection) string { return meanRate(d.Total.Bytes.In, result.Duration) })
+	add("mean rate out", func(d namedDirection) string { return meanRate(left(d), max(result.Duration, d.LastDeparture)) })
+	add("median delay", func(d namedDirection) string { return format.Duration(d.Total.Delay.Percentile(50)) })
+	add("99th percentile", func(d namedDirection) string { return format.Duration(d.Total.Delay.Percentile(99)) })
+	add("longest delay", func(d namedDirection) string { return format.Duration(d.Total.Delay.Max()) })
+	add("peak backlog", func(d namedDirection) string { return format.Bytes(d.PeakBacklog) })
 	return t
 }
 
 // classTable lists the classes that took packets, the busiest first.
-func (l namedLane) classTable(maxRows int) table {
+func (d namedDirection) classTable(maxRows int) table {
 	t := table{Head: []string{"class", "packets", "bytes", "marked", "dropped", "median delay", "99th", "longest"}, Labels: 1}
 	var used []int
-	for i, tally := range l.Classes {
-		if tally != nil {
+	for i, class := range d.Classes {
+		if class != nil {
 			used = append(used, i)
 		}
 	}
-	slices.SortStableFunc(used, func(a, b int) int { return cmp.Compare(l.Classes[b].Bytes.In, l.Classes[a].Bytes.In) })
+	slices.SortStableFunc(used, func(a, b int) int { return cmp.Compare(d.Classes[b].Bytes.In, d.Classes[a].Bytes.In) })
 	if len(used) > maxRows {
 		used, t.Note = used[:maxRows], fmt.Sprintf("The busiest %d of %d classes.", maxRows, len(used))
 	}
 	for _, i := range used {
-		c := l.Classes[i]
+		c := d.Classes[i]
 		t.Rows = append(t.Rows, []string{
-			label(l.Policy.Classes[i].Name), format.Count(c.Packets.In), format.Bytes(c.Bytes.In),
+			label(d.Policy.Classes[i].Name), format.Count(c.Packets.In), format.Bytes(c.Bytes.In),
 			format.Share(c.Packets.Marked, c.Packets.In), format.Share(c.Packets.Dropped, c.Packets.In),
 			format.Duration(c.Delay.Percentile(50)), format.Duration(c.Delay.Percentile(99)), format.Duration(c.Delay.Max()),
 		})
@@ -123,18 +123,18 @@ func (l namedLane) classTable(maxRows int) table {
 	return t
 }
 
-func (l namedLane) flowTable(maxRows int) table {
+func (d namedDirection) flowTable(maxRows int) table {
 	t := table{Head: []string{"from", "to", "protocol", "class", "packets", "bytes", "marked", "dropped", "mean delay", "longest"}, Labels: 4}
-	flows := l.Flows.Busiest()
+	flows := d.Flows.Busiest()
 	switch {
-	case l.Flows.Forgot:
+	case d.Flows.Forgot:
 		t.Note = "There were too many flows to count them all. These are the busiest, and their figures may be too low."
 	case len(flows) > maxRows:
 		t.Note = fmt.Sprintf("The busiest %d of %d flows.", maxRows, len(flows))
 	}
 	for _, f := range flows[:min(len(flows), maxRows)] {
 		t.Rows = append(t.Rows, []string{
-			endpoint(f.Src, f.HasPorts), endpoint(f.Dst, f.HasPorts), protocolName(f.Proto), label(l.Policy.Classes[f.Class].Name),
+			endpoint(f.Src, f.HasPorts), endpoint(f.Dst, f.HasPorts), protocolName(f.Proto), label(d.Policy.Classes[f.Class].Name),
 			format.Count(f.Packets.In), format.Bytes(f.Bytes), format.Share(f.Packets.Marked, f.Packets.In), format.Share(f.Packets.Dropped, f.Packets.In),
 			format.Duration(f.MeanDelay()), format.Duration(f.MaxDelay),
 		})

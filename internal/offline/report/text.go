@@ -20,17 +20,17 @@ const (
 func Text(w io.Writer, name string, result *replay.Result) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s: %s\n\n", label(name), extent(result))
-	lanes := lanesOf(result)
-	for _, l := range lanes {
+	directions := directionsOf(result)
+	for _, d := range directions {
 		if len(result.Outcomes) > 1 {
-			fmt.Fprintf(&text, "%s: ", l.name)
+			fmt.Fprintf(&text, "%s: ", d.name)
 		}
-		fmt.Fprintln(&text, l.policyText(terminalPolicyLines))
+		fmt.Fprintln(&text, d.policyText(terminalPolicyLines))
 	}
-	fmt.Fprintf(&text, "\n%v", summaryTable(result, lanes))
-	for _, l := range lanes {
-		if classes := l.classTable(terminalClasses); len(l.Policy.Classes) > 2 && len(classes.Rows) > 0 {
-			classes.Head[0] = l.name
+	fmt.Fprintf(&text, "\n%v", summaryTable(result, directions))
+	for _, d := range directions {
+		if classes := d.classTable(terminalClasses); len(d.Policy.Classes) > 2 && len(classes.Rows) > 0 {
+			classes.Head[0] = d.name
 			fmt.Fprintf(&text, "\n%v", classes)
 		}
 	}

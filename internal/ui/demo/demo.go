@@ -7,19 +7,19 @@ import (
 	"io"
 )
 
-// A stage plays scenes.
-type stage interface {
+// A network carries the traffic of scenes.
+type network interface {
 	stream(context.Context, scene) (outcome, error)
 	call(context.Context, scene) (outcome, error)
 }
 
-// A script holds the words that depend on the stage.
-type script struct {
+// wording is the text that depends on the network.
+type wording struct {
 	opening, bulk, closing string
 }
 
-// perform plays every scene, showing each as it ends. The end of the context stops it without error.
-func perform(ctx context.Context, out io.Writer, on stage, words script) error {
+// present plays every scene, showing each as it ends. The end of the context stops it without error.
+func present(ctx context.Context, out io.Writer, on network, words wording) error {
 	page := &page{out: out, styled: showsStyles(out)}
 	err := playAll(ctx, page, on, words)
 	if ctx.Err() != nil {
@@ -29,7 +29,7 @@ func perform(ctx context.Context, out io.Writer, on stage, words script) error {
 	return err
 }
 
-func playAll(ctx context.Context, page *page, on stage, words script) error {
+func playAll(ctx context.Context, page *page, on network, words wording) error {
 	var outcomes []outcome
 	play := func(scenes []scene, act func(context.Context, scene) (outcome, error), show func(outcome)) error {
 		for _, s := range scenes {

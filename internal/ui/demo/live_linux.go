@@ -14,15 +14,15 @@ const dev = "demo0"
 
 var senderAddress, receiverAddress = netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2")
 
-// A liveStage is two hosts, joined for each scene by a sluice run --tun of its own.
-type liveStage struct {
+// A liveNetwork is two hosts, joined for each scene by a sluice run --tun of its own.
+type liveNetwork struct {
 	lab.Lab
 	sluice           string
 	sender, receiver *lab.Host
 }
 
-func newLiveStage(sluice string) (*liveStage, error) {
-	l := &liveStage{sluice: sluice}
+func newLiveNetwork(sluice string) (*liveNetwork, error) {
+	l := &liveNetwork{sluice: sluice}
 	var senderErr, receiverErr error
 	l.sender, senderErr = l.NewHost("sender")
 	l.receiver, receiverErr = l.NewHost("receiver")
@@ -34,7 +34,7 @@ func newLiveStage(sluice string) (*liveStage, error) {
 }
 
 // play runs traffic through a scene's policy. The traffic is given a port at which its datagrams are recorded.
-func (l *liveStage) play(s scene, traffic func(to netip.AddrPort) error) (arrived []lab.Datagram, dropped int64, err error) {
+func (l *liveNetwork) play(s scene, traffic func(to netip.AddrPort) error) (arrived []lab.Datagram, dropped int64, err error) {
 	link := []string{"--tun", dev, "--addr", senderAddress.String(), "--peer", receiverAddress.String(), "--netns", l.receiver.Path()}
 	daemon, err := l.sender.StartDaemon(l.sluice, append(link, s.args()...)...)
 	if err != nil {
@@ -56,7 +56,7 @@ func (l *liveStage) play(s scene, traffic func(to netip.AddrPort) error) (arrive
 	return arrived, status.Egress.Packets.Dropped, err
 }
 
-func (l *liveStage) stream(ctx context.Context, s scene) (outcome, error) {
+func (l *liveNetwork) stream(ctx context.Context, s scene) (outcome, error) {
 	arrived, dropped, err := l.play(s, func(to netip.AddrPort) error {
 		_, err := lab.UDP{From: l.sender, To: to, Length: packetLength, Gap: lab.GapAt(rateOffered, packetLength), Duration: streamTime}.Send(ctx)
 		return cmp.Or(err, ctx.Err())
@@ -69,7 +69,7 @@ func (l *liveStage) stream(ctx context.Context, s scene) (outcome, error) {
 	return o, err
 }
 
-func (l *liveStage) call(ctx context.Context, s scene) (outcome, error) {
+func (l *liveNetwork) call(ctx context.Context, s scene) (outcome, error) {
 	o := outcome{scene: s, length: callTime}
 	arrived, dropped, err := l.play(s, func(to netip.AddrPort) error {
 		download, err := lab.TCP{From: l.sender, To: l.receiver, Address: receiverAddress}.Start()

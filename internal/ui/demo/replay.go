@@ -14,17 +14,17 @@ import (
 	"sluice/shaper"
 )
 
-// replay performs the demo in virtual time, saying why it is not live.
+// replay shows the demo in virtual time, saying why it is not live.
 func replay(ctx context.Context, out io.Writer, why string) error {
-	return perform(ctx, out, virtualStage{}, script{
+	return present(ctx, out, virtualNetwork{}, wording{
 		opening: "The demo cannot run live here: " + why + ". So these are the same scenes replayed through the same engine, in virtual time.",
 		bulk:    "a bulk stream (a replay cannot play TCP)",
 		closing: "No packet was sent and nothing was changed.",
 	})
 }
 
-// A virtualStage offers made-up packets to the engine, as sluice replay offers captured ones.
-type virtualStage struct{}
+// A virtualNetwork offers made-up packets to the engine, as sluice replay offers captured ones.
+type virtualNetwork struct{}
 
 // A flow is a steady run of packets.
 type flow struct {
@@ -37,11 +37,11 @@ func flowAt(bitsPerSecond float64, timed bool) flow {
 	return flow{packetLength, time.Duration(packetLength * 8 * float64(time.Second) / bitsPerSecond), timed}
 }
 
-func (virtualStage) stream(_ context.Context, s scene) (outcome, error) {
+func (virtualNetwork) stream(_ context.Context, s scene) (outcome, error) {
 	return simulate(s, streamTime, flowAt(rateOffered, true))
 }
 
-func (virtualStage) call(_ context.Context, s scene) (outcome, error) {
+func (virtualNetwork) call(_ context.Context, s scene) (outcome, error) {
 	return simulate(s, callTime, flowAt(1.2*rateSet, false), flow{callLength, callGap, true})
 }
 

@@ -12,7 +12,7 @@ func TestEachTreatmentInVirtualTime(t *testing.T) {
 	// Of 3,334 packets, the bucket pays for 614,400 bytes and two seconds at the rate.
 	const excess = 3334 - (614_400+2_499_750)/packetLength
 	for _, s := range streamScenes {
-		o, err := virtualStage{}.stream(t.Context(), s)
+		o, err := virtualNetwork{}.stream(t.Context(), s)
 		if err != nil {
 			t.Fatal(err)
 		}

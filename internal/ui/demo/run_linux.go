@@ -16,7 +16,7 @@ import (
 // rootlessVariable tells the demo that it has already been restarted in a user namespace.
 const rootlessVariable = "SLUICE_DEMO_ROOTLESS"
 
-// Run performs the demo in the best way that the machine allows: live, live in
+// Run shows the demo in the best way that the machine allows: live, live in
 // a user namespace, or as a replay. The running program must be sluice itself.
 func Run(ctx context.Context, out io.Writer) error {
 	self, err := os.Executable()
@@ -27,7 +27,7 @@ func Run(ctx context.Context, out io.Writer) error {
 		return replay(ctx, out, fmt.Sprintf("/dev/net/tun cannot be opened (%v)", err))
 	}
 	rootless := os.Getenv(rootlessVariable) != ""
-	live, err := newLiveStage(self)
+	live, err := newLiveNetwork(self)
 	switch {
 	case errors.Is(err, os.ErrPermission) && !rootless:
 		return restartRootless(ctx, out, self)
@@ -42,7 +42,7 @@ func Run(ctx context.Context, out io.Writer) error {
 	if rootless {
 		how = "Live, in a user namespace"
 	}
-	return perform(ctx, out, live, script{
+	return present(ctx, out, live, wording{
 		opening: how + ": real packets between two throw-away hosts, with Sluice on the TUN link that joins them. This machine's own network is not touched.",
 		bulk:    "a TCP download",
 		closing: "Every byte of the downloads arrived intact. Nothing is left behind.",

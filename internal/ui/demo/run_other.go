@@ -7,7 +7,7 @@ import (
 	"io"
 )
 
-// Run performs the demo. Live shaping needs Linux, so here it is a replay.
+// Run shows the demo. Live shaping needs Linux, so here it is a replay.
 func Run(ctx context.Context, out io.Writer) error {
 	return replay(ctx, out, "live shaping needs Linux")
 }

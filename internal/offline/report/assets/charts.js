@@ -7,22 +7,22 @@ const stepped = uPlot.paths.stepped({ align: 1 });
 const area = (label, field, shade = "30") => ({ label, pick: view => view[field], stroke: colour(field), fill: colour(field) + shade, paths: stepped });
 const level = (label, name, value) => ({ label, pick: view => view.time.map(() => value), stroke: colour(name), dash: [6, 4], width: 1.25 });
 
-// Each kind of chart is drawn once for every lane. Lanes with the same unit share a scale.
+// Each kind of chart is drawn once for every direction. Directions with the same unit share a scale.
 const kinds = [
   {
     title: "Rate", note: "offered, and let through", height: 210,
-    unit: lane => lane.inPackets ? "pps" : "bit/s",
-    series: lane => {
-      const scale = lane.inPackets ? 1 : 8;
+    unit: direction => direction.inPackets ? "pps" : "bit/s",
+    series: direction => {
+      const scale = direction.inPackets ? 1 : 8;
       return [
         { ...area("offered", "offered", "40"), width: 1 }, area("shaped", "shaped", "50"),
-        lane.rate && level("rate r", "rate", lane.rate * scale), lane.pace && level("pace p", "pace", lane.pace * scale),
+        direction.rate && level("rate r", "rate", direction.rate * scale), direction.pace && level("pace p", "pace", direction.pace * scale),
       ].filter(Boolean);
     },
   },
   {
-    title: "Tokens", note: "the lowest level in each step", needed: report.lanes.some(lane => lane.bucket),
-    unit: lane => lane.bucket?.inPackets ? "" : "B", absent: "This policy has no shared token bucket.",
+    title: "Tokens", note: "the lowest level in each step", needed: report.directions.some(direction => direction.bucket),
+    unit: direction => direction.bucket?.inPackets ? "" : "B", absent: "This policy has no shared token bucket.",
     series: ({ bucket }) => bucket && [
       { ...area(bucket.class ? `tokens of ${bucket.class}` : "tokens", "tokens"), paths: undefined }, level("burst b", "rate", bucket.burst),
     ],
@@ -44,7 +44,7 @@ function element(parent, tag, text = "") {
 function section(title, note) {
   const card = element(document.getElementById("charts"), "section");
   element(element(card, "h2", title), "small", note);
-  return Object.assign(element(card, "div"), { className: "lanes" });
+  return Object.assign(element(card, "div"), { className: "directions" });
 }
 
 function axis(options) {
@@ -62,8 +62,8 @@ function plotIn(figure, height, unit, options, xAxis, xSeries) {
   return plot;
 }
 
-function addTimeChart(kind, lane, figure) {
-  const chart = { kind, lane, unit: kind.unit(lane), series: kind.series(lane), range: [0, 1] };
+function addTimeChart(kind, direction, figure) {
+  const chart = { kind, direction, unit: kind.unit(direction), series: kind.series(direction), range: [0, 1] };
   if (!chart.series) return element(figure, "p", kind.absent).classList.add("hint");
   const fineTicks = [-6, -5, -4, -3, -2, -1].flatMap(power => [1, 2, 5].map(digit => Number(`${digit}e${power}`)));
   const clockTicks = timeUnits.filter(([length]) => length >= 1).flatMap(([length]) => [1, 2, 5, 10, 20].map(count => count * length));
@@ -94,8 +94,8 @@ function addPercentileChart() {
   const colours = ["delay", "shaped", "tokens", "pace", "marked", "dropped", "backlog", "offered"].map(colour);
   const figure = element(section("Delay percentiles", "over the whole capture"), "figure");
   plotIn(figure, 160, "s", {
-    data: [report.percentiles.map(nines), ...report.lanes.map(lane => lane.percentiles)],
-    series: report.lanes.map((lane, i) => ({ label: lane.name, width: 2, stroke: colours[i % colours.length], dash: i < colours.length ? [] : [6, 4] })),
+    data: [report.percentiles.map(nines), ...report.directions.map(direction => direction.percentiles)],
+    series: report.directions.map((direction, i) => ({ label: direction.name, width: 2, stroke: colours[i % colours.length], dash: i < colours.length ? [] : [6, 4] })),
     scales: { x: { time: false }, y: { range: (_, __, top) => [0, top * 1.1 || 1e-3] } },
     cursor: { y: false },
   }, { splits: () => [0, 50, 90, 99, 99.9].map(nines), values: (_, ticks) => ticks.map(percent) },
@@ -109,12 +109,12 @@ function zoom(from, to) {
   shown = { from, to: from + span, step: stepFor(span, columns) };
   document.getElementById("resolution").textContent = `Each step is ${duration(shown.step)}.`;
 
-  const views = new Map(report.lanes.map(lane => [lane, resample(lane, shown.from, shown.to, shown.step)]));
-  for (const chart of charts) chart.values = chart.series.map(series => series.pick(views.get(chart.lane)));
+  const views = new Map(report.directions.map(direction => [direction, resample(direction, shown.from, shown.to, shown.step)]));
+  for (const chart of charts) chart.values = chart.series.map(series => series.pick(views.get(chart.direction)));
   for (const chart of charts) {
     const alike = charts.filter(other => other.kind === chart.kind && other.unit === chart.unit).flatMap(other => other.values.flat());
     chart.range = [Math.min(0, ...alike), Math.max(...alike, 0) * 1.08 || (chart.unit === "s" ? 1e-3 : 4)];
-    chart.plot.setData([views.get(chart.lane).time, ...chart.values]);
+    chart.plot.setData([views.get(chart.direction).time, ...chart.values]);
   }
 }
 
@@ -123,13 +123,13 @@ function move(scale, shift) {
   zoom(middle - span * scale / 2, middle + span * scale / 2);
 }
 
-document.getElementById("charts").classList.toggle("single", report.lanes.length === 1);
+document.getElementById("charts").classList.toggle("single", report.directions.length === 1);
 for (const kind of kinds.filter(kind => kind.needed !== false)) {
   const grid = section(kind.title, kind.note);
-  const figures = report.lanes.map(() => element(grid, "figure")); // all first, so that each has its final width
-  report.lanes.forEach((lane, i) => {
-    if (report.lanes.length > 1) element(figures[i], "h3", lane.name);
-    addTimeChart(kind, lane, figures[i]);
+  const figures = report.directions.map(() => element(grid, "figure")); // all first, so that each has its final width
+  report.directions.forEach((direction, i) => {
+    if (report.directions.length > 1) element(figures[i], "h3", direction.name);
+    addTimeChart(kind, direction, figures[i]);
   });
 }
 addPercentileChart();

@@ -2,23 +2,23 @@
 
 // The page holds sparse bins, in the order of fields that page.go writes. What is
 // drawn is made from them afresh for each zoom, so detail appears as one closes in.
-for (const lane of report.lanes) {
-  lane.bins = lane.bins.map(([index, offered, shaped, marked, dropped, delay, maxBacklog, lastBacklog, firstTokens, minTokens, lastTokens]) =>
-    ({ middle: (index + 0.5) * lane.width, offered, shaped, marked, dropped, delay, maxBacklog, lastBacklog, firstTokens, minTokens, lastTokens }));
+for (const direction of report.directions) {
+  direction.bins = direction.bins.map(([index, offered, shaped, marked, dropped, delay, maxBacklog, lastBacklog, firstTokens, minTokens, lastTokens]) =>
+    ({ middle: (index + 0.5) * direction.width, offered, shaped, marked, dropped, delay, maxBacklog, lastBacklog, firstTokens, minTokens, lastTokens }));
 }
-const finestStep = Math.max(...report.lanes.map(lane => lane.width));
-const endTime = Math.max(finestStep, ...report.lanes.map(lane => lane.bins.length ? lane.bins.at(-1).middle + lane.width / 2 : 0));
+const finestStep = Math.max(...report.directions.map(direction => direction.width));
+const endTime = Math.max(finestStep, ...report.directions.map(direction => direction.bins.length ? direction.bins.at(-1).middle + direction.width / 2 : 0));
 
-// stepFor returns a whole number of every lane's bins that cuts a span into at most so many columns.
+// stepFor returns a whole number of every direction's bins that cuts a span into at most so many columns.
 function stepFor(span, columns) {
   return finestStep * 2 ** Math.max(0, Math.ceil(Math.log2(span / columns / finestStep)));
 }
 
-// resample returns a lane's values for each step from one time to another.
-function resample(lane, from, to, step) {
+// resample returns a direction's values for each step from one time to another.
+function resample(direction, from, to, step) {
   const view = { time: [], offered: [], shaped: [], marked: [], dropped: [], delay: [], backlog: [], tokens: [] };
-  const perSecond = (lane.inPackets ? 1 : 8) / step;
-  const first = Math.floor(from / step), bins = lane.bins;
+  const perSecond = (direction.inPackets ? 1 : 8) / step;
+  const first = Math.floor(from / step), bins = direction.bins;
   let next = 0;
   while (next < bins.length && bins[next].middle < first * step) next++;
 

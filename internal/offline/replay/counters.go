@@ -32,34 +32,34 @@ func (c Counts) plus(other Counts) Counts {
 	return Counts{c.In + other.In, c.Sent + other.Sent, c.Marked + other.Marked, c.Dropped + other.Dropped, c.Bypassed + other.Bypassed}
 }
 
-// Tally sums up the fates of some packets.
-type Tally struct {
+// Counters sum up the fates of some packets.
+type Counters struct {
 	Packets, Bytes Counts
 	Drops          [shaper.AQM + 1]int64 // packets, by shaper.Reason
 	Congested      int64                 // packets that left with ECN's "congestion experienced" set
 	Delay          histogram.Histogram   // of those sent or marked
 }
 
-func (t *Tally) add(p *shaper.Packet) {
-	t.Packets.add(p.Verdict, 1)
-	t.Bytes.add(p.Verdict, int64(p.Cost))
+func (c *Counters) add(p *shaper.Packet) {
+	c.Packets.add(p.Verdict, 1)
+	c.Bytes.add(p.Verdict, int64(p.Cost))
 	switch p.Verdict {
 	case shaper.Dropped:
-		t.Drops[p.Reason]++
+		c.Drops[p.Reason]++
 	case shaper.Sent, shaper.Marked:
-		t.Delay.Add(p.Departure - p.Arrival)
+		c.Delay.Add(p.Departure - p.Arrival)
 		if p.Congested {
-			t.Congested++
+			c.Congested++
 		}
 	}
 }
 
-// Merge adds another tally.
-func (t *Tally) Merge(other *Tally) {
-	t.Packets, t.Bytes = t.Packets.plus(other.Packets), t.Bytes.plus(other.Bytes)
+// Merge adds other counters.
+func (c *Counters) Merge(other *Counters) {
+	c.Packets, c.Bytes = c.Packets.plus(other.Packets), c.Bytes.plus(other.Bytes)
 	for reason, packets := range other.Drops {
-		t.Drops[reason] += packets
+		c.Drops[reason] += packets
 	}
-	t.Congested += other.Congested
-	t.Delay.Merge(&other.Delay)
+	c.Congested += other.Congested
+	c.Delay.Merge(&other.Delay)
 }

@@ -1,0 +1,131 @@
+package replay
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+// Direction is the engine of one direction in one scenario, and the record of what it did.
+type Direction struct {
+	Policy        *policy.Policy
+	Total         Counters
+	Classes       []*Counters // as in Policy.Classes; nil for a class that took no packet
+	PeakBacklog   int64       // bytes
+	LastDeparture time.Duration
+
+	// Only if Options.Detail was set.
+	Series *Series
+	Flows  *Flows
+
+	engine       *shaper.Shaper
+	wake         time.Duration
+	backlogBytes int64
+
+	smallestBurst        []int64 // in bytes, of the meters on each class's way
+	oversize, worstBytes int64   // packets that cost more than that, and the dearest of them
+}
+
+func newDirection(p *policy.Policy) *Direction {
+	d := &Direction{
+		Policy: p, Classes: make([]*Counters, len(p.Classes)), smallestBurst: make([]int64, len(p.Classes)),
+		engine: shaper.New(p, shaper.Options{}), wake: shaper.Never,
+	}
+	for i, class := range p.Classes {
+		burst := int64(math.MaxInt64)
+		if class.Parent >= 0 && !class.Exempt {
+			burst = d.smallestBurst[class.Parent]
+		}
+		if meter := class.Meter; !meter.Rate.IsZero() && !meter.Rate.Packets {
+			burst = min(burst, meter.Burst)
+		}
+		d.smallestBurst[i] = burst
+	}
+	return d
+}
+
+func (d *Direction) keepDetail(bins int) {
+	d.Series, d.Flows = newSeries(d.Policy, d.engine, bins), newFlows(maxFlows)
+}
+
+func (d *Direction) watchUntil(now time.Duration) {
+	if d.Series != nil {
+		d.Series.watchRefill(now)
+	}
+}
+
+func (d *Direction) offer(a *Arrival, id packetID) {
+	if !a.Header.Bypass {
+		cost := int64(d.Policy.Overhead.Cost(a.Header.Length))
+		d.backlogBytes += cost
+		if d.Series != nil {
+			d.Series.arrive(a.At, cost)
+		}
+	}
+	p := d.engine.NewPacket(len(a.Data))
+	copy(p.Data, a.Data)
+	p.Framing, p.WireLength, p.ID = a.Framing, a.WireLength, uint64(id)
+	d.engine.Offer(a.At, p)
+}
+
+// next counts and returns a packet whose fate is settled by now, or returns nil.
+func (d *Direction) next(now time.Duration) *shaper.Packet {
+	p, wake := d.engine.Next(now)
+	switch {
+	case p == nil:
+		d.wake, d.PeakBacklog = wake, max(d.PeakBacklog, d.backlogBytes)
+		if d.Series != nil {
+			d.Series.settle(now, d.backlogBytes)
+		}
+	case p.Verdict == shaper.Bypassed:
+		d.Total.add(p)
+	default:
+		d.count(p)
+	}
+	return p
+}
+
+func (d *Direction) count(p *shaper.Packet) {
+	cost := int64(p.Cost)
+	d.backlogBytes -= cost
+	if d.Classes[p.Class] == nil {
+		d.Classes[p.Class] = new(Counters)
+	}
+	d.Classes[p.Class].add(p)
+	if p.Verdict != shaper.Dropped {
+		d.LastDeparture = p.Departure
+	}
+	if cost > d.smallestBurst[p.Class] {
+		d.oversize, d.worstBytes = d.oversize+1, max(d.worstBytes, cost)
+	}
+	if d.Series != nil {
+		d.Series.depart(p)
+		d.Flows.add(p)
+	}
+}
+
+func (d *Direction) sumClasses() {
+	for _, class := range d.Classes {
+		if class != nil {
+			d.Total.Merge(class)
+		}
+	}
+}
+
+func (d *Direction) warnings(view View) []string {
+	if d.oversize == 0 {
+		return nil
+	}
+	advice := "raise --burst or, if they are offloaded TCP super-packets, cut them with --mtu 1500"
+	switch {
+	case d.worstBytes <= int64(d.Policy.Overhead.Cost(d.Policy.MTU)):
+		advice = "raise --burst"
+	case view.MTU > 0:
+		advice = fmt.Sprintf("--mtu %d cuts only TCP packets whose headers were captured, so raise --burst", view.MTU)
+	}
+	return []string{fmt.Sprintf("%v: %s larger than the burst (up to %d bytes) and never in profile; %s",
+		d.Policy.Direction, packetsAre(d.oversize), d.worstBytes, advice)}
+}
