@@ -143,9 +143,9 @@ func (q fitQuestion) answer(trace *fit.Trace, curve []fit.Point) (sentence, flag
 		if q.burst.Count == 0 {
 			q.burst.Count = 2 * max(trace.Largest, int64(q.overhead.Cost(defaultReplayMTU)))
 		}
-		rate, backlog, err := trace.RateForDelay(q.burst, q.maxDelay)
+		rate, limit, err := trace.RateForDelay(q.burst, q.maxDelay)
 		sentence = fmt.Sprintf("With a burst of %v, the least rate that keeps queueing within %v is %v.", q.burst, q.maxDelay, rate)
-		return sentence, fmt.Sprintf("%s --queue fifo --limit %d", bucketFlags(rate, q.burst), max(backlog.Count, q.burst.Count)), err
+		return sentence, fmt.Sprintf("%s --queue fifo --limit %d", bucketFlags(rate, q.burst), limit), err
 	case q.burst.Count > 0:
 		q.rate, err = trace.Rate(q.burst)
 		sentence = fmt.Sprintf("With a burst of %v, the least rate that keeps every packet in profile is %v.", q.burst, q.rate)

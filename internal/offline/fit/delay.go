@@ -6,21 +6,30 @@ import (
 	"sort"
 	"time"
 
+	"sluice/internal/offline/replay"
 	"sluice/policy"
 	"sluice/shaper"
 )
 
+const (
+	unlimited = int64(1) << 40
+
+	// frameHeadroom covers what a frame holds before the bytes that it is charged for.
+	frameHeadroom = 64
+)
+
 // RateForDelay returns the least rate at which no packet waits more than maxDelay
-// in a FIFO queue, and the most that then waits. The envelope gives an estimate,
-// and the engine has the last word, since it rounds to nanoseconds and lets large packets leave on credit.
-func (t *Trace) RateForDelay(burst policy.Size, maxDelay time.Duration) (rate policy.Rate, backlog policy.Size, err error) {
+// in a FIFO queue, and a limit at which that queue drops nothing.
+// The envelope gives an estimate, and the engine has the last word, since it
+// rounds to nanoseconds and lets large packets leave on credit.
+func (t *Trace) RateForDelay(burst policy.Size, maxDelay time.Duration) (rate policy.Rate, limit int64, err error) {
 	rate, _ = t.leastRate(burst, maxDelay)
 	serves := func(count int64) bool {
 		candidate := rate
 		candidate.Count = count
-		peak, inTime, failure := t.queue(candidate, burst, maxDelay)
+		peak, inTime, failure := t.queue(candidate, burst, unlimited, maxDelay)
 		if err = errors.Join(err, failure); inTime {
-			backlog = policy.Size{Count: peak, Packets: burst.Packets}
+			limit = max(peak, burst.Count)
 		}
 		return inTime || failure != nil
 	}
@@ -29,7 +38,7 @@ func (t *Trace) RateForDelay(burst policy.Size, maxDelay time.Duration) (rate po
 	low, high := rate.Count-1, rate.Count
 	for step := int64(1); !serves(high); step *= 16 {
 		if high == highestCount {
-			return rate, backlog, fmt.Errorf("no rate keeps the delay within %v; allow more, or a larger --burst", maxDelay)
+			return rate, 0, fmt.Errorf("no rate keeps the delay within %v; allow more, or a larger --burst", maxDelay)
 		}
 		low, high = high, min(high+step, highestCount)
 	}
@@ -37,13 +46,20 @@ func (t *Trace) RateForDelay(burst policy.Size, maxDelay time.Duration) (rate po
 		low, high = max(low-step, 0), low
 	}
 	rate.Count = low + 1 + int64(sort.Search(int(high-low-1), func(i int) bool { return serves(low + 1 + int64(i)) }))
-	return rate, backlog, err
+
+	// The limit also sets the bound on memory, which many small packets reach first.
+	for inTime := false; err == nil && limit < unlimited; limit *= 2 {
+		if _, inTime, err = t.queue(rate, burst, limit, maxDelay); inTime {
+			break
+		}
+	}
+	return rate, limit, err
 }
 
-// queue runs the trace through the engine, until a packet is late.
-func (t *Trace) queue(rate policy.Rate, burst policy.Size, maxDelay time.Duration) (peak int64, inTime bool, err error) {
+// queue runs the trace through the engine, until a packet is late or dropped.
+func (t *Trace) queue(rate policy.Rate, burst policy.Size, limit int64, maxDelay time.Duration) (peak int64, inTime bool, err error) {
 	var config policy.Config
-	for key, value := range map[string]string{"rate": rate.String(), "burst": burst.String(), "queue": "fifo", "limit": fmt.Sprint(int64(1) << 40)} {
+	for key, value := range map[string]string{"rate": rate.String(), "burst": burst.String(), "queue": "fifo", "limit": fmt.Sprint(limit)} {
 		err = errors.Join(err, config.Set(policy.Egress, key, value))
 	}
 	const mtu = 1500
@@ -51,7 +67,7 @@ func (t *Trace) queue(rate policy.Rate, burst policy.Size, maxDelay time.Duratio
 	if err = errors.Join(err, invalid); err != nil {
 		return 0, false, err
 	}
-	engine := shaper.New(resolved, shaper.Options{})
+	engine := shaper.New(resolved, shaper.Options{BoundMemory: true})
 
 	var waiting int64
 	wake := shaper.Never
@@ -61,7 +77,7 @@ func (t *Trace) queue(rate policy.Rate, burst policy.Size, maxDelay time.Duratio
 			if p, wake = engine.Next(now); p == nil {
 				return true
 			}
-			if p.Departure-p.Arrival > maxDelay {
+			if p.Verdict == shaper.Dropped || p.Departure-p.Arrival > maxDelay {
 				return false
 			}
 			waiting -= int64(p.Cost)
@@ -80,9 +96,13 @@ func (t *Trace) queue(rate policy.Rate, burst policy.Size, maxDelay time.Duratio
 		if !runUntil(c.at) {
 			return 0, false, nil
 		}
+		frameBytes := 0 // Without a limit, memory decides nothing.
+		if limit < unlimited {
+			frameBytes = int(c.bytes) + frameHeadroom
+		}
 		// A packet captured up to its version is charged its original length.
-		p := engine.NewPacket(1)
-		p.Data[0], p.WireLength = 4<<4, int(c.cost)
+		p := replay.NewPacket(engine, []byte{4 << 4}, frameBytes)
+		p.WireLength = int(c.cost)
 		waiting += c.cost
 		if engine.Offer(c.at, p); !collect(c.at) {
 			return 0, false, nil

@@ -76,11 +76,11 @@ func TestTheRateForADelayIsExact(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		file, trace := drawTraffic(t)
 		burst, maxDelay := rapid.Int64Range(1000, 6000).Draw(t, "burst"), time.Duration(rapid.Int64Range(1e4, 1e10).Draw(t, "delay"))
-		rate, backlog, err := trace.RateForDelay(policy.Size{Count: burst}, maxDelay)
+		rate, limit, err := trace.RateForDelay(policy.Size{Count: burst}, maxDelay)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := file.replay(rate, burst, fmt.Sprintf(`queue = "fifo", limit = %d`, max(backlog.Count, burst))); got.Delay.Max() > maxDelay || got.Packets.Dropped > 0 {
+		if got := file.replay(rate, burst, fmt.Sprintf(`queue = "fifo", limit = %d`, limit)); got.Delay.Max() > maxDelay || got.Packets.Dropped > 0 {
 			t.Fatalf("%v delays by %v and drops %d", rate, got.Delay.Max(), got.Packets.Dropped)
 		}
 		if rate.Count > 1 && file.replay(policy.BitsPerSecond(rate.Count-1), burst, `queue = "fifo", limit = "1m"`).Delay.Max() <= maxDelay {
@@ -124,5 +124,22 @@ func TestATraceLongerThanItsBufferIsReadWhole(t *testing.T) {
 	// 800 kbit/s earns half of each packet in the gap before it.
 	if got, want := trace.Burst(policy.BitsPerSecond(800_000)).Count, int64(200*count-100*(count-1)); got != want || trace.Err() != nil {
 		t.Errorf("got %d, %v; want %d", got, trace.Err(), want)
+	}
+}
+
+func TestTheLimitForADelayAllowsForTheMemoryOfSmallPackets(t *testing.T) {
+	const count, length, burst = 40_000, 50, 3000
+	file := traffic(sample.File(pcap.Pcap, slices.Repeat([]pcap.Packet{sample.UDP("192.0.2.1:1", "192.0.2.2:2").Packet(0, length)}, count)...))
+	trace := must(Record(file.source(), policy.Egress, policy.Overhead{}))
+	defer trace.Close()
+	rate, limit, err := trace.RateForDelay(policy.Size{Count: burst}, time.Second)
+	if err != nil {
+		t.Fatal(err)
+	}
+	dropped := func(limit int64) int64 {
+		return file.replay(rate, burst, fmt.Sprintf(`queue = "fifo", limit = %d`, limit)).Packets.Dropped
+	}
+	if dropped(count*length) == 0 || dropped(limit) > 0 {
+		t.Errorf("a limit that holds all their bytes drops %d packets, and the answer of %d drops %d", dropped(count*length), limit, dropped(limit))
 	}
 }

@@ -71,8 +71,9 @@ func (t *Trace) Close() { t.scratch.Discard() }
 
 // cursor is one pass over a trace.
 type cursor struct {
-	at   time.Duration
-	cost int64
+	at    time.Duration
+	cost  int64 // 1 in a pass that counts packets
+	bytes int64
 
 	trace     *Trace
 	left      int64 // packets
@@ -94,7 +95,7 @@ func (c *cursor) next() bool {
 	gap, gapBytes := binary.Uvarint(c.unread)
 	cost, costBytes := binary.Uvarint(c.unread[gapBytes:])
 	c.unread = c.unread[gapBytes+costBytes:]
-	if c.at, c.cost = c.at+time.Duration(gap), int64(cost); c.inPackets {
+	if c.at, c.cost, c.bytes = c.at+time.Duration(gap), int64(cost), int64(cost); c.inPackets {
 		c.cost = 1
 	}
 	return true

@@ -37,7 +37,7 @@ type ngReader struct {
 
 type ngInterface struct {
 	link           LinkType
-	snapLength     uint32
+	SnapLength     uint32
 	ticksPerSecond uint64 // 0 if the resolution is too fine to count
 	offsetSeconds  int64
 }
@@ -127,7 +127,7 @@ func (r *ngReader) addInterface(body []byte) error {
 	if len(r.interfaces) == maxInterfaces {
 		return r.source.damaged("more than %d interfaces", maxInterfaces)
 	}
-	added := ngInterface{link: LinkType(r.order.Uint16(body)), snapLength: r.order.Uint32(body[4:]), ticksPerSecond: 1e6}
+	added := ngInterface{link: LinkType(r.order.Uint16(body)), SnapLength: r.order.Uint32(body[4:]), ticksPerSecond: 1e6}
 	for options := body[8:]; len(options) >= 4 && r.order.Uint16(options) != optionEnd; {
 		code, length := r.order.Uint16(options), int(r.order.Uint16(options[2:]))
 		if 4+length > len(options) {
@@ -185,8 +185,8 @@ func (r *ngReader) simplePacket(p *Packet, body []byte) error {
 	}
 	from, original := &r.interfaces[0], r.order.Uint32(body)
 	captured := min(original, uint32(len(body)-4))
-	if from.snapLength != 0 {
-		captured = min(captured, from.snapLength)
+	if from.SnapLength != 0 {
+		captured = min(captured, from.SnapLength)
 	}
 	p.Time, p.Data, p.WireLength, p.Link = time.Time{}, body[4:][:captured], int(original), from.link
 	return r.source.checkPacketLength(original)

@@ -15,8 +15,8 @@ import (
 	"github.com/google/gopacket/pcapgo"
 )
 
-// snapLength is the most of one frame that tcpdump and Wireshark will read.
-const snapLength = 256 << 10
+// SnapLength is the most of one frame that tcpdump and Wireshark will read.
+const SnapLength = 256 << 10
 
 var le = binary.LittleEndian
 
@@ -53,7 +53,7 @@ func NewWriter(output io.Writer, format Format, link LinkType) (*Writer, error) 
 
 	// pcapgo's link type has only eight bits, so the true one is patched in.
 	var header bytes.Buffer
-	if err := pcapgo.NewWriterNanos(&header).WriteFileHeader(snapLength, 0); err != nil {
+	if err := pcapgo.NewWriterNanos(&header).WriteFileHeader(SnapLength, 0); err != nil {
 		return nil, err
 	}
 	le.PutUint32(header.Bytes()[fileLinkTypeAt:], uint32(link))
@@ -64,7 +64,7 @@ func NewWriter(output io.Writer, format Format, link LinkType) (*Writer, error) 
 
 // Write adds a packet. A WireLength under len(p.Data), such as zero, means that it is whole.
 func (w *Writer) Write(p *Packet) error {
-	data, wireLength := p.Data[:min(len(p.Data), snapLength)], max(p.WireLength, len(p.Data))
+	data, wireLength := p.Data[:min(len(p.Data), SnapLength)], max(p.WireLength, len(p.Data))
 	if p.Time.Unix() < 0 {
 		return fmt.Errorf("a capture cannot hold the time %v", p.Time.UTC())
 	}
@@ -94,7 +94,7 @@ func (w *Writer) writeSection() error {
 func (w *Writer) writeInterface(link LinkType) error {
 	const nanoseconds = 9
 	w.links = append(w.links, link)
-	w.startBlock(blockInterface, uint32(link), snapLength)
+	w.startBlock(blockInterface, uint32(link), SnapLength)
 	w.addOnlyOption(optionResolution, []byte{nanoseconds})
 	return w.finishBlock()
 }

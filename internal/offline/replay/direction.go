@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"sluice/internal/offline/pcap"
 	"sluice/policy"
 	"sluice/shaper"
 )
@@ -32,7 +33,7 @@ type Direction struct {
 func newDirection(p *policy.Policy) *Direction {
 	d := &Direction{
 		Policy: p, Classes: make([]*Counters, len(p.Classes)), smallestBurst: make([]int64, len(p.Classes)),
-		engine: shaper.New(p, shaper.Options{}), wake: shaper.Never,
+		engine: shaper.New(p, shaper.Options{BoundMemory: true}), wake: shaper.Never,
 	}
 	for i, class := range p.Classes {
 		burst := int64(math.MaxInt64)
@@ -65,10 +66,19 @@ func (d *Direction) offer(a *Arrival, id packetID) {
 			d.Series.arrive(a.At, cost)
 		}
 	}
-	p := d.engine.NewPacket(len(a.Data))
-	copy(p.Data, a.Data)
-	p.Framing, p.WireLength, p.ID = a.Framing, a.WireLength, uint64(id)
+	p := NewPacket(d.engine, a.Data, a.WireLength)
+	p.Framing, p.ID = a.Framing, uint64(id)
 	d.engine.Offer(a.At, p)
+}
+
+// NewPacket copies the captured part of a frame into a buffer as long as the daemon
+// would need for all of it, so that the engine's bound on memory acts as it does live.
+func NewPacket(engine *shaper.Shaper, captured []byte, wireLength int) *shaper.Packet {
+	const longestLiveFrame = 72 << 10
+	captured = captured[:min(len(captured), pcap.SnapLength)] // No more is written, and the engine counts no buffer of megabytes.
+	p := engine.NewPacket(max(len(captured), min(wireLength, longestLiveFrame)))
+	p.Data, p.WireLength = p.Data[:copy(p.Data, captured)], wireLength
+	return p
 }
 
 // next counts and returns a packet whose fate is settled by now, or returns nil.

@@ -2,8 +2,8 @@
 //
 //	Source → a Direction for each policy → counters, rows, shaped capture
 //
-// Memory depends on the policies and on what is waiting in their queues, never
-// on the length of the capture.
+// Memory depends on the policies, never on the capture: each engine bounds its
+// queues as the daemon's does, and so drops what the daemon would.
 package replay
 
 import (
