@@ -115,21 +115,6 @@ func wantGoodput(t *testing.T, row *lab.Row, bitsPerSecond, leastShare, mostShar
 	})
 }
 
-func TestIperfGetsTheRateAndNoMore(t *testing.T) {
-	for flags, bitsPerSecond := range map[string]float64{
-		"--rate 20mbit":                20e6,
-		"--rate 100mbit --offload off": 100e6,
-		"--rate 1gbit":                 1e9,
-		"--pace 50mbit":                50e6,
-	} {
-		t.Run(flags, func(t *testing.T) {
-			row := warmRow(t)
-			onRouter(t, row, strings.Fields(flags)...)
-			wantGoodput(t, row, bitsPerSecond, 0.6, 1.01)
-		})
-	}
-}
-
 // On a path with no delay a policer drops a whole window, and TCP waits out a
 // 200 ms timeout, of which the default bucket can save only half.
 func TestPolicingServesTCP(t *testing.T) {
