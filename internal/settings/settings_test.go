@@ -11,28 +11,30 @@ import (
 )
 
 func TestWhichDirectionsAFlagAppliesTo(t *testing.T) {
-	file := filepath.Join(t.TempDir(), "both.toml")
-	if err := os.WriteFile(file, []byte("egress.rate = '1mbit'\ningress.rate = '9mbit'"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	file, paced := saved(t, "egress.rate = '1mbit'\ningress.rate = '9mbit'"), saved(t, "egress.rate = '1mbit'\ningress.pace = '30mbit'")
+	pace := map[string]string{"pace": "10mbit"}
 	one, two := map[string]string{"rate": "1mbit"}, map[string]string{"rate": "2mbit"}
 	for name, c := range map[string]struct {
 		run, set Request
 		want     string
 	}{
-		"egress by default":           {Request{Values: one}, Request{}, "egress 1"},
-		"set follows the start":       {Request{Direction: "ingress", Values: one}, Request{Values: two}, "ingress 2"},
-		"both alike":                  {Request{Direction: "Both", Values: one}, Request{Values: two}, "egress 2 ingress 2"},
-		"one of both":                 {Request{Direction: "both", Values: one}, Request{Direction: "ingress", Values: two}, "egress 1 ingress 2"},
-		"an ingress rate stays":       {Request{Values: one, IngressRate: "9mbit"}, Request{Values: two}, "egress 2 ingress 9"},
-		"unless both are named":       {Request{Values: one, IngressRate: "9mbit"}, Request{Direction: "both", Values: two}, "egress 2 ingress 2"},
-		"a pace is not for ingress":   {Request{Values: map[string]string{"pace": "1mbit"}, IngressRate: "9mbit"}, Request{}, "egress 1 ingress 9"},
-		"an ingress rate alone":       {Request{IngressRate: "9mbit", Values: map[string]string{"queue": "fifo"}}, Request{}, "ingress 9"},
-		"with its direction named":    {Request{IngressRate: "9mbit", Direction: "ingress"}, Request{Values: two}, "ingress 2"},
-		"a file's first direction":    {Request{ConfigFile: file}, Request{Values: two}, "egress 2 ingress 9"},
-		"part of a file":              {Request{ConfigFile: file, Direction: "ingress"}, Request{}, "ingress 9"},
-		"default takes a key away":    {Request{Values: map[string]string{"rate": "3mbit", "pace": "1mbit"}}, Request{Values: map[string]string{"pace": "default"}}, "egress 3"},
-		"a direction is never gained": {Request{Values: one}, Request{IngressRate: "9mbit"}, "ingress is not being shaped"},
+		"egress by default":                  {Request{Values: one}, Request{}, "egress 1"},
+		"set follows the start":              {Request{Direction: "ingress", Values: one}, Request{Values: two}, "ingress 2"},
+		"both alike":                         {Request{Direction: "Both", Values: one}, Request{Values: two}, "egress 2 ingress 2"},
+		"one of both":                        {Request{Direction: "both", Values: one}, Request{Direction: "ingress", Values: two}, "egress 1 ingress 2"},
+		"an ingress rate stays":              {Request{Values: one, IngressRate: "9mbit"}, Request{Values: two}, "egress 2 ingress 9"},
+		"unless both are named":              {Request{Values: one, IngressRate: "9mbit"}, Request{Direction: "both", Values: two}, "egress 2 ingress 2"},
+		"a pace is not for ingress":          {Request{Values: map[string]string{"pace": "1mbit"}, IngressRate: "9mbit"}, Request{}, "egress 1 ingress 9"},
+		"an ingress rate alone":              {Request{IngressRate: "9mbit", Values: map[string]string{"queue": "fifo"}}, Request{}, "ingress 9"},
+		"with its direction named":           {Request{IngressRate: "9mbit", Direction: "ingress"}, Request{Values: two}, "ingress 2"},
+		"a file's first direction":           {Request{ConfigFile: file}, Request{Values: two}, "egress 2 ingress 9"},
+		"part of a file":                     {Request{ConfigFile: file, Direction: "ingress"}, Request{}, "ingress 9"},
+		"default takes a key away":           {Request{Values: map[string]string{"rate": "3mbit", "pace": "1mbit"}}, Request{Values: map[string]string{"pace": "default"}}, "egress 3"},
+		"an ingress rate ends a shared pace": {Request{Direction: "both", Values: pace}, Request{IngressRate: "50mbit"}, "egress 10 ingress 50"},
+		"even one given with it":             {Request{Direction: "both", Values: one}, Request{Direction: "both", Values: pace, IngressRate: "50mbit"}, "egress 1 ingress 50"},
+		"and the file's pace returns":        {Request{ConfigFile: paced, Direction: "both", Values: pace}, Request{IngressRate: "50mbit"}, "egress 1 ingress 30"},
+		"but not a pace of its own":          {Request{Direction: "both", Values: one}, Request{Direction: "ingress", Values: pace, IngressRate: "50mbit"}, "egress 1 ingress 10"},
+		"a direction is never gained":        {Request{Values: one}, Request{IngressRate: "9mbit"}, "ingress is not being shaped"},
 	} {
 		started, err := Load(c.run)
 		if err != nil {
@@ -42,6 +44,15 @@ func TestWhichDirectionsAFlagAppliesTo(t *testing.T) {
 			t.Errorf("%s: %q, want %q", name, got, c.want)
 		}
 	}
+}
+
+func saved(t *testing.T, text string) (path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), "policy.toml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 // drains lists each direction with its rate in Mbit/s.

@@ -1,0 +1,78 @@
+package settings
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"sluice/policy"
+)
+
+func resolved(t *testing.T, text string) []*policy.Policy {
+	t.Helper()
+	loaded, err := Load(Request{ConfigFile: saved(t, text)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	policies, err := loaded.Resolve(1500)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return policies
+}
+
+const head = "[egress]\nrate = '100mbit'\n"
+
+// classes writes one class for each port from first to last.
+func classes(first, last int) string {
+	var text strings.Builder
+	for port := first; port <= last; port++ {
+		fmt.Fprintf(&text, "[[egress.class]]\nname = 'c%d'\nmatch = [{dport = %[1]d}]\n", port)
+	}
+	return text.String()
+}
+
+func TestEachClassHasOneParagraph(t *testing.T) {
+	p := resolved(t, head+classes(1, 2)+"[[egress.class.class]]\nname = 'class'\nmatch = [{proto = 'udp'}, {dscp = 'EF'}]\nexempt = true")[0]
+	described := paragraphs(p)
+	if len(described) != len(p.Classes) {
+		t.Fatalf("%d paragraphs for %d classes:\n%v", len(described), len(p.Classes), p)
+	}
+	for i := 1; i < len(described); i++ {
+		if !strings.HasSuffix(described[i][0], " "+p.Classes[i].Name) {
+			t.Errorf("%q heads class %s", described[i][0], p.Classes[i].Name)
+		}
+	}
+}
+
+func TestASummaryIsAScreenful(t *testing.T) {
+	if few := resolved(t, head+classes(1, 3)); Summary(few) != Describe(few) {
+		t.Errorf("a short policy is not whole:\n%s", Summary(few))
+	}
+	got := Summary(resolved(t, head+classes(1, 2000)))
+	if strings.Count(got, "\n") > 24 || !strings.Contains(got, "100 Mbit/s") || !strings.Contains(got, "of 2001 classes are not shown") {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
+func TestADifferenceSaysWhatChanged(t *testing.T) {
+	many := head + classes(1, 2000)
+	before := resolved(t, many)
+	for after, want := range map[string][]string{
+		many:                                    nil,
+		many + "pace = '1gbit'":                 {"egress class c2000: pace 1 Gbit/s (was none)"},
+		head + classes(2, 2001):                 {"egress class c2001: added", "egress class c1: removed"},
+		head + classes(2, 2000) + classes(1, 1): {"egress: the classes are in another order"},
+		strings.Replace(many, "dport = 7}", "dport = 7}, {sport = 7}", 1): {"egress class c7: match dport 7 or sport 7 (was dport 7)"},
+	} {
+		if got := Difference(before, resolved(t, after)); !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+
+	got := Difference(before, resolved(t, strings.Replace(head, "100", "50", 1)+classes(1, 1999)))
+	if len(got) != mostListLines || !strings.HasPrefix(got[0], "egress: rate 50 Mbit/s") || got[1] != "egress class c2000: removed" || got[len(got)-1] != "and 1993 more" {
+		t.Errorf("got %q", got)
+	}
+}

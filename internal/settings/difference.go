@@ -1,0 +1,94 @@
+package settings
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sluice/policy"
+)
+
+// Difference says in a few lines what changes from one policy of each direction to the next.
+// Classes that come or go are listed first, since one new rate can change the defaults of thousands.
+func Difference(before, after []*policy.Policy) []string {
+	var roots, structure, classes []string
+	for i := range after {
+		d := compare(before[i], after[i])
+		roots, structure, classes = append(roots, d.root...), append(structure, d.structure...), append(classes, d.classes...)
+	}
+	return Abridge(slices.Concat(roots, structure, classes))
+}
+
+// difference is the changes of one direction, a line for each class.
+type difference struct{ root, structure, classes []string }
+
+func compare(before, after *policy.Policy) (d difference) {
+	was, is := paragraphs(before), paragraphs(after)
+	if before.Overhead != after.Overhead {
+		d.root = append(d.root, fmt.Sprintf("%v: overhead %v (was %v)", after.Direction, after.Overhead, before.Overhead))
+	}
+	if changes := compareLines(was[0], is[0]); changes != "" {
+		d.root = append(d.root, fmt.Sprintf("%v: %s", after.Direction, changes))
+	}
+
+	line := func(class *policy.Class, what string) string {
+		return shorten(fmt.Sprintf("%v class %s: %s", after.Direction, strings.TrimPrefix(class.Path, "/"), what))
+	}
+	unmatched := make(map[string]int, len(before.Classes))
+	for i := 1; i < len(before.Classes); i++ {
+		unmatched[before.Classes[i].Path] = i
+	}
+	var order []int
+	for i := 1; i < len(after.Classes); i++ {
+		class := &after.Classes[i]
+		old, existed := unmatched[class.Path]
+		if !existed {
+			d.structure = append(d.structure, line(class, "added"))
+			continue
+		}
+		delete(unmatched, class.Path)
+		order = append(order, old)
+		if changes := compareLines(was[old], is[i]); changes != "" {
+			d.classes = append(d.classes, line(class, changes))
+		}
+	}
+	for i := 1; i < len(before.Classes); i++ {
+		if _, removed := unmatched[before.Classes[i].Path]; removed {
+			d.structure = append(d.structure, line(&before.Classes[i], "removed"))
+		}
+	}
+	if !slices.IsSorted(order) {
+		d.root = append(d.root, fmt.Sprintf("%v: the classes are in another order", after.Direction))
+	}
+	return d
+}
+
+// compareLines returns the labels whose text differs, each with both texts.
+func compareLines(before, after paragraph) string {
+	if slices.Equal(before[1:], after[1:]) {
+		return ""
+	}
+	oldLabels, was := before.byLabel()
+	labels, is := after.byLabel()
+	var changes []string
+	for _, label := range append(labels, slices.DeleteFunc(oldLabels, func(label string) bool { return is[label] != "" })...) {
+		if is[label] != was[label] {
+			changes = append(changes, fmt.Sprintf("%s %s (was %s)", label, cmp.Or(is[label], "none"), cmp.Or(was[label], "none")))
+		}
+	}
+	return strings.Join(changes, "; ")
+}
+
+func (p paragraph) byLabel() (labels []string, texts map[string]string) {
+	texts = map[string]string{}
+	for _, line := range p[1:] {
+		label, text, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if text = strings.TrimSpace(text); label == "or" {
+			texts["match"] += " or " + text
+		} else {
+			labels, texts[label] = append(labels, label), text
+		}
+	}
+	return labels, texts
+}

@@ -1,0 +1,84 @@
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"sluice/policy"
+)
+
+// flagValues are the flags in force for one direction, by key.
+type flagValues map[string]flagValue
+
+type flagValue struct {
+	text   string
+	shared bool // it was given for both directions at once
+}
+
+// With returns the settings after more flags. Unless those name a direction,
+// they apply as if they had been added to the first command line.
+func (s Settings) With(r Request) (Settings, error) {
+	named, err := ParseDirections(r.Direction)
+	if err != nil {
+		return s, err
+	}
+	for _, d := range Both {
+		asked := slices.Contains(named, d) || d == policy.Ingress && r.IngressRate != ""
+		if asked && !slices.Contains(s.Directions, d) {
+			return s, fmt.Errorf("%v is not being shaped; to add it, restart the daemon with a policy for both directions", d)
+		}
+		earlier := s.flags[d]
+		s.flags[d] = flagValues{}
+		maps.Copy(s.flags[d], earlier)
+	}
+	s.addValues(r.Values, named)
+	if r.IngressRate != "" {
+		if err := s.addIngressRate(r.IngressRate); err != nil {
+			return s, err
+		}
+	}
+	s.Config, err = s.layFlagsOverFile()
+	return s, err
+}
+
+func (s *Settings) addValues(values map[string]string, named []policy.Direction) {
+	targets := named
+	if named == nil {
+		targets = s.flagged
+	}
+	shared := len(targets) > 1
+	for key, text := range values {
+		onlyForEgress := shared && named == nil && s.ownIngressRate && (key == "rate" || key == "pace")
+		for _, d := range targets {
+			if d == policy.Egress || !onlyForEgress {
+				s.flags[d][key] = flagValue{text, shared}
+			}
+		}
+	}
+}
+
+// addIngressRate also leaves to egress a pace that was given for both, whichever came first.
+func (s *Settings) addIngressRate(text string) error {
+	if _, err := policy.ParseRate(text); err != nil {
+		return fmt.Errorf("--ingress-rate: %w", err)
+	}
+	ingress := s.flags[policy.Ingress]
+	if ingress["pace"].shared {
+		delete(ingress, "pace")
+	}
+	ingress["rate"], s.ownIngressRate = flagValue{text: text}, true
+	return nil
+}
+
+func (s *Settings) layFlagsOverFile() (policy.Config, error) {
+	config := s.file
+	for _, d := range Both {
+		for _, key := range slices.Sorted(maps.Keys(s.flags[d])) {
+			if err := config.Set(d, key, s.flags[d][key].text); err != nil {
+				return config, err
+			}
+		}
+	}
+	return config, nil
+}

@@ -1,0 +1,40 @@
+package settings
+
+import (
+	"fmt"
+	"slices"
+
+	"sluice/policy"
+)
+
+// Resolve returns the policy of each of the Directions.
+func (s Settings) Resolve(mtu int) ([]*policy.Policy, error) {
+	policies := make([]*policy.Policy, len(s.Directions))
+	for i, d := range s.Directions {
+		var err error
+		if policies[i], err = s.Config.Resolve(d, mtu); err != nil {
+			return nil, err
+		}
+	}
+	return policies, nil
+}
+
+// ResolveLive is Resolve for a real link, and also returns every warning.
+func (s Settings) ResolveLive(mtu int) (policies []*policy.Policy, warnings []string, err error) {
+	if policies, err = s.Resolve(mtu); err != nil {
+		return nil, nil, err
+	}
+	for _, p := range policies {
+		live, err := p.CheckLive()
+		if err != nil {
+			return nil, nil, err
+		}
+		warnings = slices.Concat(warnings, p.Warnings, live)
+	}
+	for _, d := range Both {
+		if s.Config.Has(d) && !slices.Contains(s.Directions, d) {
+			warnings = append(warnings, fmt.Sprintf("[%v] is neither checked nor used, because the direction is %v", d, s.Directions[0]))
+		}
+	}
+	return policies, slices.Compact(warnings), nil
+}
