@@ -43,7 +43,7 @@ their segments. It runs until interrupted, or to --count or --duration.`,
 	}
 	addDevFlag(cmd)
 	cmd.Flags().StringVarP(&flags.path, "write", "w", "", "the pcap or pcapng `FILE` to write, or - for standard output")
-	cmd.Flags().StringVar(&flags.request.Class, "class", "", "record only this `CLASS` and those below it")
+	addSingleFlag(cmd, "class", "record only this `CLASS` and those below it")
 	cmd.Flags().StringVar(&flags.request.Direction, "direction", "", "which `WAY`: egress or ingress (default egress, if that is shaped)")
 	cmd.Flags().Uint64VarP(&flags.count, "count", "c", 0, "stop after `N` packets")
 	cmd.Flags().DurationVar(&flags.duration, "duration", 0, "stop after this `TIME`")
@@ -65,6 +65,7 @@ func (f *captureFlags) record(cmd *cobra.Command, daemon control.Address) (err e
 		defer time.AfterFunc(f.duration, stop).Stop()
 	}
 
+	f.request.Class = cmd.Flag("class").Value.String()
 	stream, err := daemon.Capture(ctx, f.request)
 	if err != nil {
 		return err

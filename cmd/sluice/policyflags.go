@@ -42,7 +42,7 @@ var policyKeys = []struct {
 func addPolicyFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.String("config", "", "read the policy from a TOML `FILE`; flags override it")
+	addSingleFlag(cmd, "config", "read the policy from a TOML `FILE`; flags override it")
 	flags.String("direction", "", "which `WAY`: egress, ingress or both (default egress, or those in the file)")
 	flags.String("ingress-rate", "", "shape arriving traffic at this `RATE`; --rate and --pace are then for egress")
 	completeWith(cmd, "direction", "egress", "ingress", "both")

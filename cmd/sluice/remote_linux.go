@@ -13,7 +13,7 @@ import (
 
 // addInterfaceFlag adds --dev, which a shell completes with this host's interfaces.
 func addInterfaceFlag(cmd *cobra.Command, usage string) {
-	cmd.Flags().String("dev", "", usage)
+	addSingleFlag(cmd, "dev", usage)
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("dev", func(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
 		interfaces, _ := net.Interfaces() // without them there is nothing to offer
 		for _, each := range interfaces {
@@ -55,6 +55,10 @@ func printChange(cmd *cobra.Command, change control.Change, err error) error {
 		return err
 	}
 	printWarnings(cmd, change.Warnings)
-	_, err = fmt.Fprint(cmd.OutOrStdout(), change.Policy)
+	report := change.Policy
+	for _, line := range change.Difference {
+		report += "changed: " + line + "\n"
+	}
+	_, err = fmt.Fprint(cmd.OutOrStdout(), report)
 	return err
 }

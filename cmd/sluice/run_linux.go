@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -8,13 +9,18 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"sluice/internal/daemon"
+	"sluice/internal/daemon/device"
 	"sluice/internal/settings"
 )
+
+// stopTimeout ends a daemon that cannot stop in order, as when nobody reads its log. The kernel then undoes the steering.
+const stopTimeout = 8 * time.Second
 
 func newRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -36,14 +42,15 @@ reads the file again. If the daemon is killed or hangs, traffic flows unshaped.`
 	addPolicyFlags(cmd)
 	flags.Bool("dry-run", false, "meter and count, but delay, drop and mark nothing")
 	flags.String("offload", "auto", "`MODE` of TCP and UDP offloads: auto or off")
-	flags.String("metrics", "", "serve Prometheus metrics at this `ADDRESS`, such as 127.0.0.1:9469")
+	addSingleFlag(cmd, "metrics", "serve Prometheus metrics at this `ADDRESS`, such as 127.0.0.1:9469")
 	flags.String("log-format", "text", "`FORMAT` of the log: text or json")
-	flags.String("tun", "", "create a test interface of this `NAME`")
-	flags.String("addr", "", "its `ADDRESS` here")
-	flags.String("peer", "", "the `ADDRESS` of its other end")
-	flags.String("netns", "", "the network `NAMESPACE` for its other end: a name or a path")
+	addSingleFlag(cmd, "tun", "create a test interface of this `NAME`")
+	addSingleFlag(cmd, "addr", "its `ADDRESS` here")
+	addSingleFlag(cmd, "peer", "the `ADDRESS` of its other end")
+	addSingleFlag(cmd, "netns", "the network `NAMESPACE` for its other end: a name or a path")
 	completeWith(cmd, "offload", "auto", "off")
 	completeWith(cmd, "log-format", "text", "json")
+	cmd.PreRun = nil // its warnings go to the log
 	return cmd
 }
 
@@ -51,6 +58,7 @@ func run(cmd *cobra.Command) error {
 	// Before anything slow, so that an early signal neither kills the daemon nor is lost.
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
+	context.AfterFunc(ctx, func() { time.AfterFunc(stopTimeout, func() { os.Exit(exitFailure) }) })
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE) // a log reader that leaves must not end shaping
@@ -59,9 +67,14 @@ func run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	loaded, err := loadSettings(request)
-	if err != nil {
-		return err
+	if request.IsEmpty() {
+		return errNoPolicy
+	}
+	loaded, err := settings.LoadContext(ctx, request)
+	if errors.Is(err, context.Canceled) {
+		return nil
+	} else if err != nil {
+		return usageError{err}
 	}
 	flags := startFlags(cmd.Flags())
 	start, err := settings.ReadStart(&loaded.Config, flags)
@@ -75,9 +88,13 @@ func run(cmd *cobra.Command) error {
 	if _, err := loaded.Resolve(usualMTU); err != nil {
 		return usageError{err}
 	}
+	log := newLogger(cmd.ErrOrStderr(), start.JSONLog)
+	for _, warning := range ignoredValues(cmd.Flags()) {
+		log.Warn(warning, "dev", start.Dev)
+	}
 	return asUsageError(daemon.Run(ctx, daemon.Options{
-		Start: start, StartFlags: flags, Request: request, Settings: loaded,
-		Version: version(), Reloads: reloads, Output: cmd.OutOrStdout(), Log: newLogger(cmd.ErrOrStderr(), start.JSONLog),
+		Start: start, StartFlags: flags, Request: request, Settings: loaded, Open: device.Open,
+		Version: version(), Reloads: reloads, Output: cmd.OutOrStdout(), Log: log,
 	}))
 }
 

@@ -11,7 +11,8 @@ func newSetCommand() *cobra.Command {
 		Use:   "set --dev IF POLICY",
 		Short: "Change a running daemon's policy",
 		Long: `Set changes only what it names, and defaults follow the new values. The value
-"default" takes a setting away. With --config the file replaces the whole policy.
+"default" takes a setting away. With --config the file replaces the whole policy;
+the daemon opens it, so it cannot be a pipe.
 
 Without --direction, a flag acts as it would have on the daemon's command line:
 on every direction of a daemon started with flags, except that an --ingress-rate

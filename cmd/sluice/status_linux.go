@@ -19,7 +19,8 @@ func newStatusCommand() *cobra.Command {
 backlog, delay, marks and drops. Rates and delays are those of the last second.
 
 Without --dev it lists every daemon, in any network namespace. With --dev it
-fails if no daemon runs on that interface.`,
+fails if no daemon runs on that interface. A daemon that does not answer is
+shown as unknown, since it may well be shaping.`,
 		Example: `  sluice status
   sluice status --dev eth0 --json | jq .egress.packets`,
 		Args: noArguments,

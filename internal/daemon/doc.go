@@ -1,7 +1,6 @@
-// Package daemon runs the engine on live traffic.
+// Package daemon is the supervisor: it joins an instance, which shapes an interface, to
+// signals and systemd (supervisor), to the configuration file (change), and to the
+// control socket and the metrics port (service, servers, clients).
 //
-// Each direction has one packet loop on a thread of its own (loop). Nothing
-// else touches a loop's state: other goroutines post functions to it (mailbox).
-// Around the loops are changes of policy (change), a sample each second for
-// status and metrics (sampler, status), and recording (tap).
+// Each request runs on its client's goroutine, so none can hold up the supervisor.
 package daemon

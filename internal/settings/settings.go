@@ -5,8 +5,6 @@ package settings
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 
 	"sluice/policy"
 )
@@ -45,22 +43,4 @@ func Load(r Request) (Settings, error) {
 	}
 	r.Direction = ""
 	return s.With(r)
-}
-
-// LoadContext is Load that gives up when ctx ends. A read from a pipe or a dead
-// file server cannot be interrupted, so it is left behind.
-func LoadContext(ctx context.Context, r Request) (Settings, error) {
-	var loaded Settings
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		loaded, err = Load(r)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return loaded, err
-	case <-ctx.Done():
-		return Settings{}, fmt.Errorf("gave up reading %s: %w", r.ConfigFile, ctx.Err())
-	}
 }

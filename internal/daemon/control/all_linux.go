@@ -28,8 +28,8 @@ func Statuses(ctx context.Context, withBusiest bool) ([]Status, error) {
 		switch {
 		case failures[i] == nil:
 			statuses = append(statuses, answers[i])
-		case !errors.Is(failures[i], ErrNoDaemon): // or else it has just stopped
-			statuses = append(statuses, Status{Dev: a.Dev, Netns: a.Netns, Reason: failures[i].Error()})
+		case !errors.Is(failures[i], ErrNoDaemon): // or else it has stopped
+			statuses = append(statuses, Status{Dev: a.Dev, Netns: a.Netns, NoAnswer: true, Reason: failures[i].Error()})
 		}
 	}
 	return statuses, nil

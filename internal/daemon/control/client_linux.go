@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"time"
 
@@ -19,35 +20,38 @@ import (
 )
 
 const (
-	statusPatience = 3 * time.Second
-	changePatience = 30 * time.Second
+	statusTimeout = 3 * time.Second
+	changeTimeout = 30 * time.Second
 )
 
 // ErrNoDaemon is matched by the error for an address where no daemon runs.
 var ErrNoDaemon = errors.New("shaping is off")
 
-// Status asks the daemon for its state. One that does not answer is reported as not shaping.
+// Status asks the daemon for its state. One that is there but does not answer gives a Status with NoAnswer.
 func (a Address) Status(ctx context.Context, withBusiest bool) (status Status, err error) {
 	path := "status"
 	if withBusiest {
 		path += "?busiest"
 	}
-	err = a.call(ctx, statusPatience, http.MethodGet, path, nil, &status)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return Status{Dev: a.Dev, Netns: a.Netns, Reason: "the daemon does not answer, so traffic passes unshaped"}, nil
+	err = a.call(ctx, statusTimeout, http.MethodGet, path, nil, &status)
+	switch {
+	case err == nil || errors.Is(err, ErrNoDaemon) || errors.Is(err, errNotRoot):
+		return status, err
+	case errors.Is(err, context.DeadlineExceeded):
+		err = errors.New("the daemon does not answer")
 	}
-	return status, err
+	return Status{Dev: a.Dev, Netns: a.Netns, NoAnswer: true, Reason: err.Error()}, nil
 }
 
 // Set changes what the request names.
 func (a Address) Set(ctx context.Context, request settings.Request) (change Change, err error) {
-	err = a.call(ctx, changePatience, http.MethodPost, "set", request, &change)
+	err = a.call(ctx, changeTimeout, http.MethodPost, "set", request, &change)
 	return change, err
 }
 
 // Reload makes the daemon read its file again.
 func (a Address) Reload(ctx context.Context) (change Change, err error) {
-	err = a.call(ctx, changePatience, http.MethodPost, "reload", nil, &change)
+	err = a.call(ctx, changeTimeout, http.MethodPost, "reload", nil, &change)
 	return change, err
 }
 
@@ -56,8 +60,8 @@ func (a Address) Capture(ctx context.Context, request CaptureRequest) (io.ReadCl
 	return a.open(ctx, http.MethodPost, "capture", request)
 }
 
-func (a Address) call(ctx context.Context, patience time.Duration, method, path string, request, reply any) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (a Address) call(ctx context.Context, timeout time.Duration, method, path string, request, reply any) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	body, err := a.open(ctx, method, path, request)
 	if err != nil {
@@ -80,6 +84,8 @@ func (a Address) open(ctx context.Context, method, path string, request any) (io
 	}}
 	response, err := transport.RoundTrip(message)
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && a.isBound():
+		return nil, fmt.Errorf("no answer from the daemon on %s: its socket was deleted; try again in a second", a.Dev)
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ECONNREFUSED):
 		return nil, fmt.Errorf("%w: no daemon runs on %s in this network namespace; \"sluice status\" lists them all", ErrNoDaemon, a.Dev)
 	case err != nil:
@@ -93,4 +99,10 @@ func (a Address) open(ctx context.Context, method, path string, request any) (io
 		return nil, Refusal{err}
 	}
 	return nil, err
+}
+
+// isBound reports whether a process of this network namespace has the address, though its file may be gone.
+func (a Address) isBound() bool {
+	sockets, _ := os.ReadFile("/proc/thread-self/net/unix") // without it, the missing file is all we know
+	return bytes.Contains(sockets, []byte(" "+a.path()+"\n"))
 }

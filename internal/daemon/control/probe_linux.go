@@ -1,6 +1,8 @@
 package control
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 )
@@ -11,8 +13,10 @@ func Probe() error {
 	if err != nil {
 		return err
 	}
-	listener, err := Listen(address)
-	if err != nil {
+	listener, err := Listen(context.Background(), address)
+	if errors.Is(err, ErrLocked) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("%w; run as root (sudo), or set SLUICE_RUNTIME_DIR to a folder that can be written", err)
 	}
 	return listener.Close()

@@ -12,14 +12,14 @@ import (
 
 const (
 	maxRequestBytes = 64 << 10
-	clientPatience  = 10 * time.Second
+	clientTimeout   = 10 * time.Second
 )
 
 // Daemon is what the socket gives access to.
 type Daemon interface {
 	Status(withBusiest bool) Status
-	Set(settings.Request) (Change, error)
-	Reload() (Change, error)
+	Set(context.Context, settings.Request) (Change, error)
+	Reload(context.Context) (Change, error)
 	// Capture passes pieces of a stream of Records to send, until that fails or ctx ends.
 	Capture(ctx context.Context, request CaptureRequest, send func([]byte) error) error
 }
@@ -31,12 +31,14 @@ func NewServer(d Daemon) *http.Server {
 	routes.HandleFunc("GET /v1/status", func(w http.ResponseWriter, r *http.Request) {
 		answer(w, d.Status(r.URL.Query().Has("busiest")), nil)
 	})
-	routes.HandleFunc("POST /v1/reload", func(w http.ResponseWriter, _ *http.Request) {
-		change, err := d.Reload()
+	routes.HandleFunc("POST /v1/reload", func(w http.ResponseWriter, r *http.Request) {
+		allowTimeToChange(w)
+		change, err := d.Reload(r.Context())
 		answer(w, change, err)
 	})
-	routes.HandleFunc("POST /v1/set", withRequest(func(w http.ResponseWriter, _ *http.Request, request settings.Request) {
-		change, err := d.Set(request)
+	routes.HandleFunc("POST /v1/set", withRequest(func(w http.ResponseWriter, r *http.Request, request settings.Request) {
+		allowTimeToChange(w)
+		change, err := d.Set(r.Context(), request)
 		answer(w, change, err)
 	}))
 	routes.HandleFunc("POST /v1/capture", withRequest(func(w http.ResponseWriter, r *http.Request, request CaptureRequest) {
@@ -54,7 +56,13 @@ func NewServer(d Daemon) *http.Server {
 			answer(w, nil, err)
 		}
 	}))
-	return &http.Server{Handler: routes, ReadTimeout: clientPatience, WriteTimeout: clientPatience, MaxHeaderBytes: maxRequestBytes}
+	return &http.Server{Handler: routes, ReadTimeout: clientTimeout, WriteTimeout: clientTimeout, MaxHeaderBytes: maxRequestBytes}
+}
+
+// allowTimeToChange keeps the connection for as long as the client waits.
+func allowTimeToChange(w http.ResponseWriter) {
+	conn, deadline := http.NewResponseController(w), time.Now().Add(changeTimeout)
+	_, _ = conn.SetReadDeadline(deadline), conn.SetWriteDeadline(deadline) // they fail only if the client has left
 }
 
 func withRequest[T any](handle func(http.ResponseWriter, *http.Request, T)) http.HandlerFunc {

@@ -1,91 +1,94 @@
 package control
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// Address names a daemon. Interfaces in different network namespaces may share a name.
-type Address struct {
-	Netns uint64 // the namespace's inode
-	Dev   string
-}
+// Our own commands hold the folder's lock for well under a millisecond for each socket.
+const (
+	lockTimeout = 2 * time.Second
+	lockRetry   = 5 * time.Millisecond
+)
 
-func directory() string { return cmp.Or(os.Getenv("SLUICE_RUNTIME_DIR"), "/run/sluice") }
+// ErrLocked is matched by the error of Listen when another process keeps the folder locked.
+var ErrLocked = errors.New("another process holds a lock on the runtime folder")
 
-func (a Address) path() string {
-	return filepath.Join(directory(), fmt.Sprintf("%d-%s.sock", a.Netns, a.Dev))
-}
-
-// Here returns the address of a daemon on an interface of this process's network namespace.
-func Here(dev string) (Address, error) {
-	if dev == "" || strings.Contains(dev, "/") {
-		return Address{}, Refusal{fmt.Errorf("%q is not the name of an interface", dev)}
-	}
-	var namespace unix.Stat_t
-	if err := unix.Stat("/proc/thread-self/ns/net", &namespace); err != nil {
-		return Address{}, fmt.Errorf("cannot tell which network namespace this is; mount /proc: %w", err)
-	}
-	return Address{namespace.Ino, dev}, nil
-}
-
-// List returns the address of every daemon that is running, in any namespace.
-func List() (addresses []Address, err error) {
-	err = withDirectoryLocked(func(dir *os.File) error {
-		names, err := dir.Readdirnames(0)
-		for _, name := range names {
-			inode, dev, _ := strings.Cut(strings.TrimSuffix(name, ".sock"), "-")
-			netns, _ := strconv.ParseUint(inode, 10, 64)
-			if a := (Address{netns, dev}); filepath.Base(a.path()) == name && !a.removeIfStale() {
-				addresses = append(addresses, a)
-			}
-		}
-		return err
-	})
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return addresses, explainPermission(err)
+// Socket is a daemon's listener.
+type Socket struct {
+	*net.UnixListener
+	path string
+	file fs.FileInfo
 }
 
 // Listen claims an address. If another daemon has it, the error matches fs.ErrExist.
-func Listen(a Address) (listener net.Listener, err error) {
+func Listen(ctx context.Context, a Address) (*Socket, error) {
 	if err := os.MkdirAll(directory(), 0o700); err != nil {
 		return nil, err
 	}
-	err = withDirectoryLocked(func(*os.File) error {
-		a.removeIfStale()
-		if listener, err = net.Listen("unix", a.path()); errors.Is(err, unix.EADDRINUSE) {
-			return fmt.Errorf("%w: a daemon is shaping %s; change it with \"sluice set\", or stop it first", fs.ErrExist, a.Dev)
-		} else if err != nil {
-			return err
-		}
-		return os.Chmod(a.path(), 0o600)
-	})
-	return ownerOnly{listener}, err
-}
-
-// withDirectoryLocked keeps anyone from taking a socket for stale between its bind and its listen.
-func withDirectoryLocked(do func(dir *os.File) error) error {
 	dir, err := os.Open(directory())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer dir.Close() //nolint:errcheck // only read
-	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX); err != nil {
-		return err
+	defer dir.Close() //nolint:errcheck // only read; closing unlocks it
+	if err := lock(ctx, dir); err != nil {
+		return nil, err
 	}
-	return do(dir)
+	a.removeIfStale()
+	s := &Socket{path: a.path()}
+	if s.UnixListener, err = net.ListenUnix("unix", &net.UnixAddr{Name: s.path}); errors.Is(err, unix.EADDRINUSE) {
+		return nil, fmt.Errorf("%w: a daemon is shaping %s; change it with \"sluice set\", or stop it first", fs.ErrExist, a.Dev)
+	} else if err != nil {
+		return nil, err
+	}
+	s.SetUnlinkOnClose(false)
+	if s.file, err = os.Stat(s.path); err == nil {
+		err = os.Chmod(s.path, 0o600)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.UnixListener.Close())
+	}
+	return s, nil
 }
+
+// Reachable reports whether the socket's file is still there, and still its own.
+func (s *Socket) Reachable() bool {
+	file, err := os.Stat(s.path)
+	return err == nil && os.SameFile(file, s.file)
+}
+
+// Close removes the file, unless that has become another socket's.
+func (s *Socket) Close() error {
+	if s.Reachable() {
+		_ = os.Remove(s.path) // if it stays, the next daemon removes it
+	}
+	return s.UnixListener.Close()
+}
+
+// lock keeps anyone from taking a socket for stale between its bind and its listen.
+func lock(ctx context.Context, dir *os.File) error {
+	for timeout := time.After(lockTimeout); ; {
+		if err := tryLock(dir); !errors.Is(err, unix.EWOULDBLOCK) {
+			return err
+		}
+		select {
+		case <-time.After(lockRetry):
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-timeout:
+			return fmt.Errorf("%w %s; \"lslocks\" names it", ErrLocked, dir.Name())
+		}
+	}
+}
+
+func tryLock(dir *os.File) error { return unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB) }
 
 // removeIfStale removes the socket that a killed daemon left, and reports whether it was one.
 func (a Address) removeIfStale() bool {
@@ -94,32 +97,4 @@ func (a Address) removeIfStale() bool {
 		_ = conn.Close()
 	}
 	return errors.Is(err, unix.ECONNREFUSED) && os.Remove(a.path()) == nil
-}
-
-func explainPermission(err error) error {
-	if errors.Is(err, fs.ErrPermission) {
-		return errors.New("only root can talk to the daemon; use sudo")
-	}
-	return err
-}
-
-// ownerOnly turns away every user but root and the daemon's own, whatever the directory's mode.
-type ownerOnly struct{ net.Listener }
-
-func (l ownerOnly) Accept() (net.Conn, error) {
-	for {
-		conn, err := l.Listener.Accept()
-		if err != nil || isOwner(conn.(*net.UnixConn)) {
-			return conn, err
-		}
-		_ = conn.Close()
-	}
-}
-
-func isOwner(conn *net.UnixConn) (owner bool) {
-	raw, err := conn.SyscallConn()
-	return err == nil && raw.Control(func(fd uintptr) {
-		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-		owner = err == nil && (peer.Uid == 0 || int(peer.Uid) == os.Geteuid())
-	}) == nil && owner
 }

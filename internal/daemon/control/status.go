@@ -1,7 +1,10 @@
 // Package control is how commands talk to a running daemon: HTTP and JSON over a Unix socket that only root can use.
 package control
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Status is a daemon's state. Its JSON is that of "sluice status --json".
 type Status struct {
@@ -9,6 +12,9 @@ type Status struct {
 	Netns   uint64 `json:"netns"` // the network namespace's inode
 	PID     int    `json:"pid"`
 	Version string `json:"version"`
+
+	// NoAnswer is set by the client when a daemon is there but does not answer. Nothing else is then known.
+	NoAnswer bool `json:"no_answer,omitempty"`
 
 	Shaping bool   `json:"shaping"`
 	Reason  string `json:"reason,omitempty"` // why not
@@ -23,6 +29,18 @@ type Status struct {
 
 	Egress  *Direction `json:"egress,omitempty"`
 	Ingress *Direction `json:"ingress,omitempty"`
+}
+
+// MarshalJSON gives null for "shaping" when that is not known, since false would say that it is off.
+func (s Status) MarshalJSON() ([]byte, error) {
+	type fields Status
+	if !s.NoAnswer {
+		return json.Marshal(fields(s))
+	}
+	return json.Marshal(struct {
+		fields
+		Shaping *bool `json:"shaping"`
+	}{fields: fields(s)})
 }
 
 // Direction is the state of one direction: the root of its tree, and the classes below.
@@ -129,8 +147,9 @@ type Flow struct {
 
 // Change is the answer to a change of policy that was made.
 type Change struct {
-	Policy   string   `json:"policy"` // in plain units
-	Warnings []string `json:"warnings,omitempty"`
+	Policy     string   `json:"policy"`               // in plain units, and at most a screenful
+	Difference []string `json:"difference,omitempty"` // from the policy before
+	Warnings   []string `json:"warnings,omitempty"`
 }
 
 // Refusal is an error in what was asked, rather than a failure to do it.

@@ -64,13 +64,13 @@ var counterSeries = [ecnMarked]struct {
 type collector struct {
 	status func() control.Status
 
-	mu              sync.Mutex // ledgers must see statuses in the order they were taken
-	egress, ingress ledger
+	mu              sync.Mutex // the counters must see statuses in the order they were taken
+	egress, ingress leafCounters
 }
 
 func newCollector(status func() control.Status) *collector {
 	c := &collector{status: status}
-	c.egress.accounts, c.ingress.accounts = map[string]*account{}, map[string]*account{}
+	c.egress.leaves, c.ingress.leaves = map[string]*leafCounter{}, map[string]*leafCounter{}
 	return c
 }
 
@@ -112,7 +112,7 @@ func (s scope) put(f family, value float64) {
 	s.to <- prometheus.MustNewConstMetric(f.Desc, f.kind, value, s.labels...)
 }
 
-func (s scope) putDirection(d *control.Direction, l *ledger) {
+func (s scope) putDirection(d *control.Direction, l *leafCounters) {
 	if d == nil {
 		return
 	}
@@ -121,7 +121,7 @@ func (s scope) putDirection(d *control.Direction, l *ledger) {
 
 	rest := l.update(d)
 	s.with(otherClass).putTraffic(l.other, rest)
-	for name, a := range l.accounts {
+	for name, a := range l.leaves {
 		s.with(name).putTraffic(a.shown, a.queued)
 	}
 
@@ -130,7 +130,7 @@ func (s scope) putDirection(d *control.Direction, l *ledger) {
 	parents := 0
 	for i := range d.Classes {
 		switch class := &d.Classes[i]; {
-		case class.Leaf && l.accounts[class.Name] != nil:
+		case class.Leaf && l.leaves[class.Name] != nil:
 			s.with(class.Name).putSettings(class)
 		case !class.Leaf && parents < maxClasses:
 			s.with(class.Name + "/").putSettings(class)

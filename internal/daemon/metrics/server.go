@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	clientPatience = 10 * time.Second
+	clientTimeout  = 10 * time.Second
 	maxHeaderBytes = 16 << 10
 	maxScrapes     = 4 // at once: each holds a copy of every metric
 )
@@ -25,5 +25,5 @@ func NewServer(status func() control.Status) *http.Server {
 	routes := http.NewServeMux()
 	// A compressor would take more memory than the metrics do.
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, DisableCompression: true}))
-	return &http.Server{Handler: routes, ReadTimeout: clientPatience, WriteTimeout: clientPatience, MaxHeaderBytes: maxHeaderBytes}
+	return &http.Server{Handler: routes, ReadTimeout: clientTimeout, WriteTimeout: clientTimeout, MaxHeaderBytes: maxHeaderBytes}
 }

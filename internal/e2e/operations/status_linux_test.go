@@ -92,7 +92,7 @@ func TestStatusCountsWhatTheKernelDropped(t *testing.T) {
 func TestStatusSaysWhenShapingIsOff(t *testing.T) {
 	r := start(t, "", "--rate", "1mbit")
 	labtest.Check(t, r.Signal(syscall.SIGSTOP))
-	mentions(t, r.control("status"), "right: shaping is off: the daemon does not answer")
+	mentions(t, r.control("status"), "right: state unknown: the daemon does not answer")
 	labtest.Check(t, r.Signal(syscall.SIGCONT))
 
 	labtest.Check(t, r.Router.DeleteLink(lab.ToServer))

@@ -40,7 +40,10 @@ func Page(statuses []control.Status) string {
 
 // State says whether a daemon is shaping, and if not, why not.
 func State(s *control.Status) string {
-	if s.Shaping {
+	switch {
+	case s.NoAnswer:
+		return "state unknown: " + Plain(s.Reason)
+	case s.Shaping:
 		return "shaping"
 	}
 	return "shaping is off: " + Plain(s.Reason)

@@ -69,34 +69,34 @@ func (t tally) minus(other tally) (_ tally, fitted bool) {
 	return t, fitted
 }
 
-// ledger shares out a direction's counters between its leaves.
+// leafCounters shares out a direction's counters between its leaves.
 //
 // A direction's counters only grow, but a reload that reshapes the tree can reset a leaf's,
 // or hand it the past of others. Prometheus would take either for traffic. So at each scrape
 // the direction's growth is shared out, and what no leaf can account for goes to otherClass.
-type ledger struct {
-	seen     tally
-	accounts map[string]*account // by leaf; those of removed leaves stay until their room is needed
-	other    tally
+type leafCounters struct {
+	seen   tally
+	leaves map[string]*leafCounter // by name; those of removed leaves stay until their room is needed
+	other  tally
 }
 
-type account struct {
+type leafCounter struct {
 	seen, shown tally
 	queued      backlog
 }
 
 type backlog struct{ packets, bytes int64 }
 
-// update brings the accounts up to date, and returns the backlog that none of them holds.
-func (l *ledger) update(d *control.Direction) (rest backlog) {
+// update brings the counters up to date, and returns the backlog that none of them holds.
+func (l *leafCounters) update(d *control.Direction) (rest backlog) {
 	total := tallyOf(&d.Class)
 	growth, _ := total.minus(l.seen)
 	l.seen, rest = total, backlog{d.Packets.Queued, d.Bytes.Queued}
 
 	leaves := listedLeaves(d)
-	l.openAccounts(leaves)
+	l.trackLeaves(leaves)
 	for _, leaf := range leaves {
-		a, now := l.accounts[leaf.Name], tallyOf(leaf)
+		a, now := l.leaves[leaf.Name], tallyOf(leaf)
 		gain, grew := now.minus(a.seen)
 		if left, fitted := growth.minus(gain); grew && fitted {
 			a.shown.add(gain)
@@ -122,15 +122,15 @@ func listedLeaves(d *control.Direction) (leaves []*control.Class) {
 	return leaves
 }
 
-func (l *ledger) openAccounts(leaves []*control.Class) {
+func (l *leafCounters) trackLeaves(leaves []*control.Class) {
 	listed := make(map[string]bool, len(leaves))
 	for _, leaf := range leaves {
-		if listed[leaf.Name] = true; l.accounts[leaf.Name] == nil {
-			l.accounts[leaf.Name] = new(account)
+		if listed[leaf.Name] = true; l.leaves[leaf.Name] == nil {
+			l.leaves[leaf.Name] = new(leafCounter)
 		}
 	}
-	maps.DeleteFunc(l.accounts, func(name string, a *account) bool {
+	maps.DeleteFunc(l.leaves, func(name string, a *leafCounter) bool {
 		a.queued = backlog{}
-		return !listed[name] && len(l.accounts) > maxClasses
+		return !listed[name] && len(l.leaves) > maxClasses
 	})
 }

@@ -1,62 +1,64 @@
-package daemon
+package instance
 
 import (
-	"os"
 	"time"
 
 	"sluice/internal/daemon/control"
+	"sluice/internal/packet"
 	"sluice/policy"
 	"sluice/queue"
 	"sluice/shaper"
 )
 
 // Status returns the counters as they are now, and the rates and delays of the last sample.
-func (d *daemon) Status(withBusiest bool) control.Status {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	status := control.Status{
-		Dev: d.address.Dev, Netns: d.address.Netns, PID: os.Getpid(), Version: d.options.Version,
-		Shaping: d.state.Shaping, Reason: d.state.Reason, DryRun: d.options.DryRun, MTU: d.state.MTU, Config: d.request.ConfigFile,
-		UptimeSeconds: time.Since(d.started).Seconds(), Changes: d.changes, RefusedChanges: d.refusedChanges,
-	}
+// It leaves out what only the process knows, such as its name and uptime.
+func (in *Instance) Status(withBusiest bool) control.Status {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	status := control.Status{Shaping: in.state.Shaping, Reason: in.state.Reason, DryRun: in.dryRun, Offload: in.Offloads(), MTU: in.state.MTU}
 	if status.Shaping && status.DryRun {
 		status.Shaping, status.Reason = false, "this is a dry run, which counts what it would do"
 	}
-	for _, lane := range d.lanes {
-		var taken snapshot
-		if err := d.post(lane, func(l *loop) { taken = l.snapshot() }); err != nil {
+	for _, d := range in.directions {
+		read, err := d.readCounters(nil)
+		if err != nil {
 			status.Shaping, status.Reason = false, err.Error()
 			continue
 		}
-		status.Offload = lane.port.Virtio
-		direction := lane.describe(taken)
+		described := d.describe(read)
 		if withBusiest {
-			lane.sampler.watchedUntil = time.Now().Add(watchRetention)
-			direction.Hosts, direction.Flows = lane.sampler.hosts, lane.sampler.flows
+			d.sampler.watchedUntil = time.Now().Add(watchRetention)
+			described.Hosts, described.Flows = d.sampler.hosts, d.sampler.flows
 		}
-		if taken.policy.Direction == policy.Egress {
-			status.Egress = direction
+		if d.name == policy.Egress {
+			status.Egress = described
 		} else {
-			status.Ingress = direction
+			status.Ingress = described
 		}
 	}
 	return status
 }
 
-func (lane *lane) describe(taken snapshot) *control.Direction {
-	classes := make([]control.Class, len(taken.stats))
+// Offloads reports whether super-packets reach the engine whole.
+func (in *Instance) Offloads() bool {
+	framing := in.loops[0].framing
+	return framing == packet.VirtioIP || framing == packet.VirtioEthernet
+}
+
+func (d *direction) describe(read counters) *control.Direction {
+	classes := make([]control.Class, len(read.stats))
 	for i := range classes {
-		asked := &taken.policy.Classes[i]
-		classes[i] = describeClass(asked, &taken.stats[i])
+		asked := &read.plan.Policy().Classes[i]
+		classes[i] = describeClass(asked, &read.stats[i])
 		if asked.Parent >= 0 {
 			classes[i].Depth = classes[asked.Parent].Depth + 1
 		}
-		if sample := lane.sampler.classes[asked.Path]; sample != nil {
+		if sample := d.sampler.of(read.plan, i); sample != nil {
 			classes[i].Offered, classes[i].Achieved = sample.offered, sample.achieved
 			classes[i].Delay, classes[i].Delays = sample.delay, sample.delays
 		}
 	}
-	return &control.Direction{Class: classes[0], Classes: classes[1:], KernelDrops: lane.port.KernelDrops(), WriteErrors: taken.writeErrors}
+	return &control.Direction{Class: classes[0], Classes: classes[1:], KernelDrops: d.port.KernelDrops(), WriteErrors: read.writeErrors}
 }
 
 func describeClass(asked *policy.Class, stats *shaper.Stats) control.Class {
@@ -68,7 +70,7 @@ func describeClass(asked *policy.Class, stats *shaper.Stats) control.Class {
 	}
 	class := control.Class{
 		Name: asked.Name, Leaf: asked.Leaf, Exempt: asked.Exempt,
-		Rate: describeRate(asked.Meter.Rate), Pace: describeRate(asked.Pace), Guarantee: describeRate(asked.Guarantee),
+		Rate: describeRate(stats.Rates.Meter.Rate), Pace: describeRate(stats.Rates.Pace), Guarantee: describeRate(stats.Rates.Guarantee),
 		Packets: counts(func(l queue.Load) int64 { return l.Packets }),
 		Bytes:   counts(func(l queue.Load) int64 { return l.Bytes }),
 		Drops: control.Drops{
@@ -80,9 +82,9 @@ func describeClass(asked *policy.Class, stats *shaper.Stats) control.Class {
 	switch {
 	case class.Rate == nil:
 	case asked.Each == policy.Neither:
-		class.Burst, class.Tokens = &asked.Meter.Burst, &stats.Tokens
+		class.Burst, class.Tokens = &stats.Rates.Meter.Burst, &stats.Tokens
 	default:
-		class.Burst, class.Addresses = &asked.Meter.Burst, &stats.Addresses
+		class.Burst, class.Addresses = &stats.Rates.Meter.Burst, &stats.Addresses
 	}
 	return class
 }

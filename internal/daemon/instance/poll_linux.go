@@ -1,12 +1,10 @@
-package daemon
+package instance
 
 import (
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"sluice/tun"
 )
 
 const (
@@ -19,36 +17,14 @@ const (
 	longestRawSleep = 5 * time.Millisecond
 )
 
-// device makes the loop's system calls. Reads and writes never block, so they
-// are raw: telling Go's scheduler of each would cost more than the engine does.
-type device struct {
-	port        *tun.Port
-	writeErrors uint64
-}
-
 // sharpenTimer asks the kernel to wake this thread on time. By default it may be 50 µs late.
 func sharpenTimer() {
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(time.Microsecond), 0, 0, 0) // a refusal only costs precision
 }
 
-// read returns the next frame, or nil if there is none.
-func (d *device) read(buffer []byte) []byte {
-	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(d.port.ReadFD), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)))
-	if errno != 0 || n == 0 {
-		return nil
-	}
-	return buffer[:min(int(n), len(buffer))]
-}
-
-func (d *device) write(frame []byte) {
-	if _, _, errno := unix.RawSyscall(unix.SYS_WRITE, uintptr(d.port.WriteFD), uintptr(unsafe.Pointer(&frame[0])), uintptr(len(frame))); errno != 0 {
-		d.writeErrors++
-	}
-}
-
-// wait sleeps until the bell rings or the time is up, or if attentive until a packet comes.
-func (d *device) wait(timeout time.Duration, bell int, attentive bool) (readable, rang bool) {
-	watched := [...]unix.PollFd{{Fd: int32(bell), Events: unix.POLLIN}, {Fd: int32(d.port.ReadFD), Events: unix.POLLIN}}
+// wait sleeps until a call comes or the time is up, or if attentive until a packet comes.
+func (l *loop) wait(timeout time.Duration, attentive bool) (readable, called bool) {
+	watched := [...]unix.PollFd{{Fd: int32(l.calls.eventFD), Events: unix.POLLIN}, {Fd: int32(l.port.PollFD()), Events: unix.POLLIN}}
 	if !attentive {
 		poll(watched[:1], timeout)
 		return true, watched[0].Revents != 0

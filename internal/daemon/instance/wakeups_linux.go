@@ -1,4 +1,4 @@
-package daemon
+package instance
 
 import (
 	"time"
@@ -10,9 +10,9 @@ const (
 	// beatInterval is the longest sleep, well inside what the steering program takes for a hang.
 	beatInterval = 200 * time.Millisecond
 
-	// maxGathering is the most that a waiting packet is put off, or an arrival
+	// maxCoalescing is the most that a waiting packet is put off, or an arrival
 	// left unread behind it, so that several can share one wake-up.
-	maxGathering = 750 * time.Microsecond
+	maxCoalescing = 750 * time.Microsecond
 
 	// A timer is some tens of microseconds late, so for a paced packet the loop
 	// wakes early and waits out the rest awake. Only long gaps can afford that.
@@ -20,50 +20,50 @@ const (
 	leastLeadGap = time.Millisecond
 )
 
-// rhythm decides when the loop sleeps. Waking up costs more than a packet
+// wakeups decides when the loop sleeps. Waking up costs more than a packet
 // does, so the loop wakes only as often as its policy can tell.
-type rhythm struct {
-	gathering time.Duration
-	paced     bool
-	// oneLine is set when every packet waits for the same meter and pace. While
+type wakeups struct {
+	coalescing time.Duration
+	paced      bool
+	// oneQueue is set when every packet waits for the same meter and pace. While
 	// one waits, an arrival could gain little by being read at once.
-	oneLine bool
+	oneQueue bool
 
 	lastArrival time.Duration
 	leadingTo   time.Duration // the departure that the loop wakes early for
 }
 
-func rhythmFor(p *policy.Policy) rhythm {
-	r := rhythm{gathering: maxGathering, oneLine: len(p.Classes) == 1 && p.Classes[0].Each == policy.Neither}
+func wakeupsFor(p *policy.Policy) wakeups {
+	w := wakeups{coalescing: maxCoalescing, oneQueue: len(p.Classes) == 1 && p.Classes[0].Each == policy.Neither}
 	for i := range p.Classes {
 		class := &p.Classes[i]
 		if class.Waits {
 			// Packets that leave together must stay a small part of the burst.
 			burstSeconds := float64(class.Meter.Burst) / class.Meter.Rate.PerSecond()
-			r.gathering = time.Duration(min(r.gathering.Seconds(), burstSeconds/4) * float64(time.Second))
+			w.coalescing = time.Duration(min(w.coalescing.Seconds(), burstSeconds/4) * float64(time.Second))
 		}
 		if !class.Pace.IsZero() {
-			r.gathering, r.paced = 0, true
+			w.coalescing, w.paced = 0, true
 		}
 	}
-	return r
+	return w
 }
 
 // isImminent reports whether a departure is to be waited for awake.
-func (r *rhythm) isImminent(now, due time.Duration) bool {
-	return due == r.leadingTo && due-now <= paceLead
+func (w *wakeups) isImminent(now, due time.Duration) bool {
+	return due == w.leadingTo && due-now <= paceLead
 }
 
 // plan returns when to wake, given the next departure, and whether an arrival should wake the loop sooner.
-func (r *rhythm) plan(now, due time.Duration) (wake time.Duration, attentive bool) {
+func (w *wakeups) plan(now, due time.Duration) (wake time.Duration, attentive bool) {
 	longest := beatInterval
-	if now-r.lastArrival < longestRawSleep {
+	if now-w.lastArrival < longestRawSleep {
 		longest = longestRawSleep
 	}
-	if r.paced && (due-now >= leastLeadGap || due == r.leadingTo) {
-		r.leadingTo = due
+	if w.paced && (due-now >= leastLeadGap || due == w.leadingTo) {
+		w.leadingTo = due
 		due -= paceLead
 	}
-	wake = min(max(due, now+r.gathering), now+longest)
-	return wake, !r.oneLine || wake-now > maxGathering
+	wake = min(max(due, now+w.coalescing), now+longest)
+	return wake, !w.oneQueue || wake-now > maxCoalescing
 }

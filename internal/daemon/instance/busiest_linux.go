@@ -1,4 +1,4 @@
-package daemon
+package instance
 
 import (
 	"cmp"
@@ -9,7 +9,6 @@ import (
 
 	"sluice/internal/daemon/control"
 	"sluice/internal/packet"
-	"sluice/policy"
 	"sluice/shaper"
 )
 
@@ -32,7 +31,7 @@ type hostKey struct {
 type flowKey struct {
 	src, dst netip.AddrPort
 	proto    uint8
-	class    int
+	class    shaper.ClassID
 }
 
 func (b *busiest) observe(p *shaper.Packet) {
@@ -43,17 +42,18 @@ func (b *busiest) observe(p *shaper.Packet) {
 	src, dst := h.Src(p.Data), h.Dst(p.Data)
 	b.hosts.add(hostKey{src, true}, p.Cost)
 	b.hosts.add(hostKey{dst, false}, p.Cost)
-	b.flows.add(flowKey{netip.AddrPortFrom(src, h.SrcPort), netip.AddrPortFrom(dst, h.DstPort), h.Proto, p.Class}, p.Cost)
+	b.flows.add(flowKey{netip.AddrPortFrom(src, h.SrcPort), netip.AddrPortFrom(dst, h.DstPort), h.Proto, p.ClassID}, p.Cost)
 }
 
-func (b *busiest) list(p *policy.Policy, over time.Duration) (hosts []control.Host, flows []control.Flow) {
+func (b *busiest) list(plan *shaper.Plan, over time.Duration) (hosts []control.Host, flows []control.Flow) {
 	for _, slot := range b.hosts.top() {
 		hosts = append(hosts, control.Host{Address: slot.key.address.String(), Sender: slot.key.sender, BitsPerSecond: perSecond(8*slot.bytes, over)})
 	}
 	for _, slot := range b.flows.top() {
+		class := &plan.Policy().Classes[max(plan.Index(slot.key.class), 0)]
 		flows = append(flows, control.Flow{
 			Proto: slot.key.proto, Src: endpoint(slot.key.src), Dst: endpoint(slot.key.dst),
-			Class: p.Classes[slot.key.class].Name, BitsPerSecond: perSecond(8*slot.bytes, over),
+			Class: class.Name, BitsPerSecond: perSecond(8*slot.bytes, over),
 		})
 	}
 	return hosts, flows

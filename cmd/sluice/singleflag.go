@@ -1,0 +1,42 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// singleValue is a flag that names one thing. Whoever gives two of them wants
+// both, unlike with a setting, where the last is meant to win.
+type singleValue struct {
+	last    string
+	earlier []string
+}
+
+func (v *singleValue) String() string { return v.last }
+func (*singleValue) Type() string     { return "string" }
+
+func (v *singleValue) Set(text string) error {
+	v.earlier = slices.DeleteFunc(append(v.earlier, v.last), func(other string) bool { return other == "" || other == text })
+	v.last = text
+	return nil
+}
+
+// addSingleFlag adds a flag that draws a warning when it is given twice.
+func addSingleFlag(cmd *cobra.Command, name, usage string) {
+	cmd.Flags().Var(new(singleValue), name, usage)
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) { printWarnings(cmd, ignoredValues(cmd.Flags())) }
+}
+
+func ignoredValues(flags *pflag.FlagSet) (warnings []string) {
+	flags.Visit(func(flag *pflag.Flag) {
+		if v, ok := flag.Value.(*singleValue); ok {
+			for _, ignored := range v.earlier {
+				warnings = append(warnings, fmt.Sprintf("--%s %s is ignored, because --%[1]s takes one value and the last is %[3]s", flag.Name, ignored, v.last))
+			}
+		}
+	})
+	return warnings
+}

@@ -1,0 +1,55 @@
+package device
+
+import (
+	"context"
+
+	"sluice/internal/packet"
+	"sluice/policy"
+	"sluice/queue"
+	"sluice/shaper"
+	"sluice/tun"
+)
+
+// MaxFrame is a buffer size that holds anything a port delivers.
+const MaxFrame = tun.MaxFrame
+
+// State says whether a link's packets can reach its ports.
+type State = tun.State
+
+// Link is an interface whose packets pass through us. Its methods are those of [tun.Link].
+type Link interface {
+	Port(policy.Direction) Port // nil if that direction is not steered
+	State() State
+	Watch(ctx context.Context, report func(State))
+	Pause()
+	Close() error
+}
+
+// Port is one direction of a link.
+type Port interface {
+	Framing() packet.Framing
+	// KernelDrops counts the packets that were lost unread.
+	KernelDrops() uint64
+	// NewFastPath prepares the successor of the present one, and spoils any before that.
+	// It returns nil if the plan leaves nothing in the kernel.
+	NewFastPath(plan *shaper.Plan, present FastPath) (FastPath, error)
+
+	// The rest are for the packet loop: none blocks or allocates.
+
+	// PollFD is readable while there is a frame.
+	PollFD() int
+	// Read returns the next frame, or nil if there is none.
+	Read(buffer []byte) []byte
+	// Write sends a frame on its way, and reports whether the kernel took it.
+	Write(frame []byte) bool
+	// Beat keeps packets coming, as [tun.Port.Beat] does.
+	Beat()
+	// Use puts a fast path in force. Nil brings every packet to Read.
+	Use(FastPath)
+}
+
+// FastPath is the part of one plan that the kernel carries out alone.
+type FastPath interface {
+	// Collect reports what has gone that way since the last call.
+	Collect(count func(shaper.ClassID, queue.Load))
+}

@@ -1,0 +1,70 @@
+package device
+
+import (
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"sluice/internal/packet"
+	"sluice/internal/settings"
+	"sluice/policy"
+	"sluice/tun"
+)
+
+// Open attaches to the interface that start names, or creates that test interface.
+func Open(start settings.Start, directions []policy.Direction) (Link, error) {
+	var link *tun.Link
+	var err error
+	if start.Netns != "" {
+		link, err = tun.Pair(tun.PairOptions{Name: start.Dev, Addr: start.Addr, Peer: start.Peer, Netns: start.Netns, Offload: start.Offload})
+	} else {
+		link, err = tun.Attach(start.Dev, tun.Options{
+			Egress: slices.Contains(directions, policy.Egress), Ingress: slices.Contains(directions, policy.Ingress), Offload: start.Offload,
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return tunLink{link}, nil
+}
+
+type tunLink struct{ *tun.Link }
+
+func (l tunLink) Port(d policy.Direction) Port {
+	port := l.Link.Port([...]tun.Direction{policy.Egress: tun.Egress, policy.Ingress: tun.Ingress}[d])
+	if port == nil {
+		return nil
+	}
+	return tunPort{port}
+}
+
+// tunPort makes raw system calls. They never block, and telling Go's scheduler of each would cost more than the engine does.
+type tunPort struct{ *tun.Port }
+
+func (p tunPort) PollFD() int { return p.ReadFD }
+
+func (p tunPort) Read(buffer []byte) []byte {
+	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(p.ReadFD), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)))
+	if errno != 0 || n == 0 {
+		return nil
+	}
+	return buffer[:min(int(n), len(buffer))]
+}
+
+func (p tunPort) Write(frame []byte) bool {
+	_, _, errno := unix.RawSyscall(unix.SYS_WRITE, uintptr(p.WriteFD), uintptr(unsafe.Pointer(&frame[0])), uintptr(len(frame)))
+	return errno == 0
+}
+
+func (p tunPort) Framing() packet.Framing {
+	switch {
+	case p.Virtio && p.Ethernet:
+		return packet.VirtioEthernet
+	case p.Virtio:
+		return packet.VirtioIP
+	case p.Ethernet:
+		return packet.Ethernet
+	}
+	return packet.IP
+}

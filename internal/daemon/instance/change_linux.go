@@ -1,0 +1,113 @@
+package instance
+
+import (
+	"fmt"
+	"strings"
+
+	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/device"
+	"sluice/internal/settings"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+// Change puts new settings in force for every direction, or after an error for none.
+// They must be for the same directions. An error in them is a control.Refusal.
+func (in *Instance) Change(next settings.Settings) (control.Change, error) {
+	in.mu.Lock()
+	mtu := in.state.MTU
+	in.mu.Unlock()
+	// Unlocked, so that status need not wait. If the MTU moves meanwhile, Sample catches up.
+	policies, warnings, err := next.ResolveLive(mtu)
+	if err != nil {
+		return control.Change{}, control.Refusal{Err: err}
+	}
+
+	in.mu.Lock()
+	before := in.policies
+	if err = in.install(policies); err == nil {
+		in.settings, in.policyMTU = next, mtu
+	}
+	in.mu.Unlock()
+	if err != nil {
+		return control.Change{}, fmt.Errorf("nothing was changed: %w", err)
+	}
+
+	difference := settings.Difference(before, policies)
+	if len(difference) == 0 {
+		difference = []string{"nothing"}
+	}
+	in.log.Info("policy changed", "changes", strings.Join(difference, " | "))
+	return control.Change{Policy: settings.Summary(policies), Difference: difference, Warnings: in.warn(warnings)}, nil
+}
+
+// update is a new policy for one loop, with all that can be worked out beforehand.
+type update struct {
+	plan     *shaper.Plan
+	fastPath device.FastPath
+	wakeups  wakeups
+}
+
+// install changes every direction or none. Only its first step, in which each loop shows that it
+// is alive, can fail. A loop that sticks after that finds its update waiting when it wakes.
+func (in *Instance) install(policies []*policy.Policy) error {
+	for _, d := range in.directions {
+		// This also empties the counters that the next fast path will take over.
+		if err := d.loop.calls.call(d.loop.countFastPath); err != nil {
+			return err
+		}
+	}
+	updates := make([]update, len(policies))
+	for i, d := range in.directions {
+		plan := d.engine.Prepare(policies[i])
+		updates[i] = update{plan, in.nextFastPath(d, plan), wakeupsFor(policies[i])}
+	}
+	for i, d := range in.directions {
+		d.loop.calls.post(func() { d.loop.apply(updates[i]) })
+	}
+	in.policies = policies
+	for _, d := range in.directions {
+		if err := d.loop.calls.wait(); err != nil {
+			in.log.Warn("the change takes effect when the packet loop answers again", "direction", d.name.String())
+		}
+	}
+	return nil
+}
+
+// nextFastPath prepares the one for a direction's next plan. Without one, the engine exempts the same packets.
+func (in *Instance) nextFastPath(d *direction, plan *shaper.Plan) device.FastPath {
+	var err error
+	if d.fastPath, err = d.port.NewFastPath(plan, d.fastPath); err != nil {
+		in.log.Warn("exempt packets will pass through the daemon", "direction", d.name.String(), "reason", err)
+	}
+	return d.fastPath
+}
+
+// followMTU has the defaults that depend on the MTU follow it.
+func (in *Instance) followMTU() {
+	mtu := in.state.MTU
+	if mtu == in.policyMTU {
+		return
+	}
+	policies, err := in.settings.Resolve(mtu)
+	if err == nil {
+		if in.install(policies) != nil {
+			return // Sample tries again
+		}
+		_, _, err = in.settings.ResolveLive(mtu)
+	}
+	if in.policyMTU = mtu; err != nil {
+		in.log.Warn("the policy does not suit the new MTU", "reason", err)
+	}
+}
+
+// apply is the loop's part of a change.
+func (l *loop) apply(u update) {
+	now := l.now()
+	l.sendDue(now)
+	l.countFastPath()
+	l.engine.Apply(now, u.plan)
+	l.window.follow(u.plan)
+	l.formerFastPath, l.fastPath, l.wakeups = l.fastPath, u.fastPath, u.wakeups
+	l.chooseFastPath()
+}

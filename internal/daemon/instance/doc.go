@@ -1,0 +1,8 @@
+// Package instance runs the engine on the live traffic of one interface. It
+// knows nothing of signals, sockets, files or systemd, and never ends the process.
+//
+// Each direction has a packet loop on a thread of its own (loop, wakeups, poll).
+// Nothing else touches a loop's state: other goroutines send it functions to run
+// between packets (calls). Whatever takes long is done on their side: building
+// a policy (change), and making rates and delays of counters (sampler, status).
+package instance

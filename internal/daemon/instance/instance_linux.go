@@ -1,0 +1,151 @@
+package instance
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/device"
+	"sluice/internal/settings"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+// Options says how to shape a link.
+type Options struct {
+	Settings settings.Settings
+	DryRun   bool
+	Log      *slog.Logger
+}
+
+// Instance shapes one interface. Its methods are safe for concurrent use, and
+// none waits longer than callTimeout for a loop that is stuck.
+type Instance struct {
+	link       device.Link
+	log        *slog.Logger
+	dryRun     bool
+	loops      []*loop
+	directions []*direction // in the order of settings.Directions
+	running    sync.WaitGroup
+
+	// mu guards what follows, the directions, and the right to call a loop. No loop ever takes it.
+	mu        sync.Mutex
+	settings  settings.Settings
+	policies  []*policy.Policy // of each of the directions
+	policyMTU int              // the last that the policies were resolved for
+	state     device.State
+}
+
+// direction is one that is shaped, as seen from outside its loop.
+type direction struct {
+	name     policy.Direction
+	loop     *loop
+	port     device.Port
+	engine   *shaper.Shaper // only for the methods that any goroutine may call
+	fastPath device.FastPath
+	snapshot *shaper.Snapshot // spare
+	sampler  sampler
+	losses   lossLog
+}
+
+// Start returns once packets are being shaped, with the policy that they are under. The link
+// is from then on the instance's to close, even if Start fails. An error in the settings is a control.Refusal.
+func Start(link device.Link, options Options) (*Instance, control.Change, error) {
+	in := &Instance{link: link, log: options.Log, dryRun: options.DryRun, settings: options.Settings, state: link.State()}
+	policies, warnings, err := in.settings.ResolveLive(in.state.MTU)
+	if err != nil {
+		return nil, control.Change{}, cmp.Or(link.Close(), error(control.Refusal{Err: err}))
+	}
+	in.policies, in.policyMTU = policies, in.state.MTU
+	if err := in.startLoops(); err != nil {
+		return nil, control.Change{}, cmp.Or(in.Stop(), err)
+	}
+	warnings = in.warn(warnings)
+	if !in.state.Shaping {
+		in.log.Warn("shaping is off", "reason", in.state.Reason)
+	}
+	go link.Watch(context.Background(), in.linkChanged) // until the link is closed
+	return in, control.Change{Policy: settings.Summary(policies), Warnings: warnings}, nil
+}
+
+// startLoops starts one for each port. A test interface needs one even for a direction that it does not shape.
+func (in *Instance) startLoops() error {
+	var byDirection [2]*policy.Policy
+	for _, p := range in.policies {
+		byDirection[p.Direction] = p
+	}
+	for _, name := range settings.Both {
+		port := in.link.Port(name)
+		if port == nil {
+			continue
+		}
+		l, err := newLoop(port, byDirection[name], in.dryRun)
+		if err != nil {
+			return err
+		}
+		if l.engine != nil {
+			d := &direction{name: name, loop: l, port: port, engine: l.engine}
+			l.fastPath = in.nextFastPath(d, l.engine.Plan())
+			in.directions = append(in.directions, d)
+		}
+		in.loops = append(in.loops, l)
+		port.Beat()
+		in.running.Go(l.run)
+	}
+	return nil
+}
+
+// Stop sends on what is queued and closes the link. It empties the queues
+// before it ends steering, so that no new packet overtakes a waiting one.
+func (in *Instance) Stop() error {
+	if err := in.stopLoops(); err != nil {
+		// Closing descriptors under a loop is unsafe. The kernel undoes the steering when the process ends.
+		return fmt.Errorf("cannot stop cleanly: %w", err)
+	}
+	in.running.Wait()
+	return in.link.Close()
+}
+
+func (in *Instance) stopLoops() (err error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, l := range in.loops {
+		err = cmp.Or(err, l.calls.call(l.stopShaping))
+	}
+	in.link.Pause()
+	for _, l := range in.loops {
+		err = cmp.Or(err, l.calls.call(l.stop))
+		l.calls.refuseMore()
+	}
+	return err
+}
+
+// linkChanged follows the interface.
+func (in *Instance) linkChanged(state device.State) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	before := in.state
+	in.state = state
+	switch {
+	case !state.Shaping && (before.Shaping || state.Reason != before.Reason):
+		in.log.Warn("shaping is off", "reason", state.Reason)
+	case state.Shaping && !before.Shaping:
+		in.log.Info("shaping has resumed")
+	}
+	if state.MTU != before.MTU {
+		in.log.Info("the MTU has changed", "mtu", state.MTU)
+	}
+	in.followMTU()
+}
+
+// warn logs a screenful of warnings, and returns those.
+func (in *Instance) warn(warnings []string) []string {
+	warnings = settings.Abridge(warnings)
+	for _, warning := range warnings {
+		in.log.Warn(warning)
+	}
+	return warnings
+}

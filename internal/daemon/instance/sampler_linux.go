@@ -1,0 +1,189 @@
+package instance
+
+import (
+	"time"
+
+	"sluice/internal/daemon/control"
+	"sluice/internal/histogram"
+	"sluice/queue"
+	"sluice/shaper"
+)
+
+const (
+	// SampleInterval is how often to call Sample.
+	SampleInterval = time.Second
+
+	delayRetention = 10 * time.Second
+	// watchRetention is how long the busiest hosts and flows are measured after someone last asked.
+	watchRetention = 5 * time.Second
+)
+
+// sampler turns one loop's counters and windows into rates and percentiles.
+type sampler struct {
+	spare        *window // nil while a loop has both
+	sampledAt    time.Duration
+	watchedUntil time.Time
+
+	classes []classSample // by ID
+	hosts   []control.Host
+	flows   []control.Flow
+}
+
+type classSample struct {
+	known             bool
+	path              string // an ID that has been free may be given to another class
+	in, out           queue.Load
+	offered, achieved control.Rate
+	delay             *control.Delay
+	delayAt           time.Duration
+	delays            control.DelayCounts
+}
+
+// counters are a loop's at one instant.
+type counters struct {
+	at          time.Duration
+	plan        *shaper.Plan
+	stats       []shaper.Stats // as in the policy's Classes
+	writeErrors uint64
+}
+
+// readCounters has the loop copy its counters and then run also, if that is not nil. The sums are made here.
+func (d *direction) readCounters(also func()) (counters, error) {
+	l, snapshot := d.loop, d.snapshot
+	if d.snapshot = nil; snapshot == nil { // a call that times out keeps it
+		snapshot = new(shaper.Snapshot)
+	}
+	var read counters
+	err := l.calls.call(func() {
+		l.countFastPath()
+		read.at, read.writeErrors = l.now(), l.writeErrors
+		l.engine.Snapshot(read.at, snapshot)
+		if also != nil {
+			also()
+		}
+	})
+	if err != nil {
+		return counters{}, err
+	}
+	read.plan, read.stats, d.snapshot = snapshot.Plan(), snapshot.Stats(), snapshot
+	return read, nil
+}
+
+// Sample measures the rates and delays that Status gives. It fails if a loop does not answer.
+func (in *Instance) Sample() (err error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, d := range in.directions {
+		read, failure := d.sample()
+		if failure != nil {
+			err = failure
+			continue
+		}
+		d.losses.check(in.log, d, read)
+	}
+	if err == nil {
+		in.followMTU()
+	}
+	return err
+}
+
+// sample ends the loop's window and begins another.
+func (d *direction) sample() (counters, error) {
+	l, s := d.loop, &d.sampler
+	w := s.spare
+	if s.spare = nil; w == nil {
+		w = new(window)
+	}
+	if time.Now().Before(s.watchedUntil) {
+		w.busiest = new(busiest)
+	}
+	read, err := d.readCounters(func() {
+		w.follow(l.engine.Plan())
+		l.window, w = w, l.window
+	})
+	if err != nil {
+		return read, err
+	}
+	elapsed := read.at - s.sampledAt
+	s.sampledAt = read.at
+	s.updateRates(read, elapsed)
+	s.updateDelays(read.plan, w)
+	if s.hosts, s.flows = nil, nil; w.busiest != nil {
+		s.hosts, s.flows = w.busiest.list(read.plan, elapsed)
+	}
+	w.reset()
+	s.spare = w
+	return read, nil
+}
+
+// of returns the sample of the class at an index of the plan's policy, or nil if it has none yet.
+func (s *sampler) of(plan *shaper.Plan, index int) *classSample {
+	if id := int(plan.ID(index)); id < len(s.classes) && s.classes[id].known && (index == 0 || s.classes[id].path == plan.Policy().Classes[index].Path) {
+		return &s.classes[id]
+	}
+	return nil
+}
+
+func (s *sampler) updateRates(read counters, elapsed time.Duration) {
+	first := s.classes == nil
+	s.classes = append(s.classes, make([]classSample, max(read.plan.IDs()-len(s.classes), 0))...)
+	for id := range s.classes {
+		index, class := read.plan.Index(shaper.ClassID(id)), &s.classes[id]
+		if index < 0 {
+			class.known = false
+			continue
+		}
+		isNew := s.of(read.plan, index) == nil
+		if isNew {
+			*class = classSample{known: true, path: read.plan.Policy().Classes[index].Path}
+		}
+		in, out := read.stats[index].In, read.stats[index].Sent.Plus(read.stats[index].Marked)
+		// A class that a reload brought may have inherited counters, which are not this second's traffic.
+		if first || !isNew {
+			class.offered, class.achieved = rateOf(in.Minus(class.in), elapsed), rateOf(out.Minus(class.out), elapsed)
+		}
+		if class.in, class.out = in, out; s.sampledAt-class.delayAt > delayRetention {
+			class.delay = nil
+		}
+	}
+}
+
+// updateDelays sums the window's histograms up the tree, in place.
+func (s *sampler) updateDelays(plan *shaper.Plan, w *window) {
+	totals := map[int]*histogram.Histogram{0: &w.untimed.delays} // by index
+	add := func(index int, delays *histogram.Histogram) {
+		if totals[index] == nil {
+			totals[index] = delays
+		} else {
+			totals[index].Merge(delays)
+		}
+	}
+	for _, class := range w.timed[:w.used] {
+		add(plan.Index(class.id), &class.delays)
+	}
+	classes := plan.Policy().Classes
+	for i := len(classes) - 1; i >= 0; i-- {
+		if delays := totals[i]; delays != nil && delays.Count() > 0 {
+			s.classes[plan.ID(i)].record(delays, s.sampledAt)
+			add(classes[i].Parent, delays)
+		}
+	}
+}
+
+func (c *classSample) record(delays *histogram.Histogram, now time.Duration) {
+	c.delay, c.delayAt = &control.Delay{Median: delays.Percentile(50), P99: delays.Percentile(99)}, now
+	c.delays.Count += delays.Count()
+	c.delays.SumSeconds += delays.Mean().Seconds() * float64(delays.Count())
+	for i, bound := range control.DelayBounds {
+		c.delays.UpTo[i] += delays.CountUpTo(bound)
+	}
+}
+
+func rateOf(load queue.Load, over time.Duration) control.Rate {
+	return control.Rate{BitsPerSecond: perSecond(8*load.Bytes, over), PacketsPerSecond: perSecond(load.Packets, over)}
+}
+
+// perSecond is never negative, though a reload may move waiting packets out of a class.
+func perSecond(amount int64, over time.Duration) float64 {
+	return float64(max(amount, 0)) / over.Seconds()
+}
