@@ -2,6 +2,8 @@
 # Builds .deb and .rpm packages for amd64 and arm64 into dist/. It needs Linux, Go and git.
 #
 #     packaging/build.sh [VERSION]
+#
+# To build fewer, or elsewhere: ARCHITECTURES=amd64 FORMATS=deb DIST=/tmp/out packaging/build.sh
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -40,11 +42,11 @@ for shell in bash fish zsh; do
 	"$STAGE/sluice" completion $shell >"$STAGE/$shell"
 done
 
-mkdir -p dist
-for GOARCH in amd64 arm64; do
+mkdir -p "${DIST:=dist}"
+for GOARCH in ${ARCHITECTURES:-amd64 arm64}; do
 	export GOARCH
 	build
-	for format in deb rpm; do
-		"$STAGE/nfpm" package --config packaging/nfpm.yaml --packager $format --target dist
+	for format in ${FORMATS:-deb rpm}; do
+		"$STAGE/nfpm" package --config packaging/nfpm.yaml --packager "$format" --target "$DIST"
 	done
 done

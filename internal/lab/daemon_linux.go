@@ -3,14 +3,21 @@ package lab
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 )
 
+// BinaryVariable names a sluice command for Build to return, on a machine that has no compiler.
+const BinaryVariable = "SLUICE_TEST_BINARY"
+
 // Build compiles the sluice command into a folder and returns its path. It works anywhere inside the module.
 func Build(dir string) (string, error) {
+	if built := os.Getenv(BinaryVariable); built != "" {
+		return built, nil
+	}
 	binary := filepath.Join(dir, "sluice")
 	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "sluice/cmd/sluice").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build sluice: %w\n%s", err, output)

@@ -1,0 +1,38 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// boot runs the machine until it powers itself off. Its second serial port carries the steps' output.
+func boot(ctx context.Context, image string, j job, cpus int) error {
+	escape := strings.NewReplacer(",", ",,").Replace
+	qemu := command(ctx, "qemu-system-x86_64",
+		"-accel", "tcg", "-smp", fmt.Sprint(cpus), "-m", "1024",
+		"-nodefaults", "-display", "none",
+		"-kernel", filepath.Join(image, kernelFile), "-initrd", filepath.Join(image, initrdFile),
+		"-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off",
+		"-drive", "if=virtio,format=raw,snapshot=on,file="+escape(filepath.Join(image, diskFile)),
+		"-virtfs", "local,mount_tag=job,security_model=none,path="+escape(j.dir),
+		"-virtfs", "local,mount_tag=source,security_model=none,readonly=on,path="+escape(j.source),
+		"-serial", "file:"+j.path(consoleFile), "-serial", "stdio",
+		// Two cards, ens16 and ens17, with a cable from one to the other and to nothing else.
+		"-netdev", "hubport,id=near,hubid=0", "-device", "e1000,netdev=near,addr=0x10,romfile=",
+		"-netdev", "hubport,id=far,hubid=0", "-device", "e1000,netdev=far,addr=0x11,romfile=",
+	)
+	var complaints strings.Builder
+	qemu.Stdout, qemu.Stderr = os.Stdout, &complaints
+	err := qemu.Run()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	} else if err != nil {
+		return fmt.Errorf("QEMU: %w\n%s", err, complaints.String())
+	}
+	return nil
+}
