@@ -7,7 +7,7 @@
 //	go run ./internal/tools/bench -measures top -contenders sluice,tbf -rounds 3
 //	go run ./internal/tools/bench -measures cpu -sluice old=/tmp/old,new=/tmp/new -contenders sluice
 //
-// It needs iperf3, ping and tc. A missed target is reported, and is no failure.
+// It needs iperf3, ping and tc. A missed target is reported, and is a failure only with -strict.
 package main
 
 import (
@@ -31,6 +31,7 @@ type options struct {
 	rounds                       int
 	seconds                      float64
 	svg                          string
+	strict                       bool
 }
 
 // A usageError is a wrong call.
@@ -51,6 +52,7 @@ func main() {
 	flag.IntVar(&o.rounds, "rounds", 0, "rounds of each measure (default 5 for the noisy ones, else 3)")
 	flag.Float64Var(&o.seconds, "seconds", 1.5, "length of each measurement, after its warm-up")
 	flag.StringVar(&o.svg, "svg", "", "write a plot of the ratios to tc tbf to this `file`")
+	flag.BoolVar(&o.strict, "strict", false, "fail if a target is missed, or its reference did not run")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -112,6 +114,9 @@ func run(ctx context.Context, o options) error {
 	report.markdown(os.Stdout)
 	if o.svg != "" {
 		failures = errors.Join(failures, report.plot(o.svg))
+	}
+	if o.strict {
+		failures = errors.Join(failures, report.missedTargets())
 	}
 	return failures
 }

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -92,7 +93,7 @@ func allMeasures() (all []measure) {
 		name: "idle", setting: setting{rate: 100 * mbit}, rounds: noisyRounds, run: idlePing,
 		figures: []figure{{"Ping on an idle link", "ms", lower, none, []target{ratio(2.5)}}},
 	})
-	all = append(all, loadMeasures()...)
+	all = slices.Concat(all, loadMeasures(), aqmMeasures())
 	return append(all, measure{
 		name: "hosts", setting: setting{rate: 100 * mbit}, omit: []string{htb, none}, rounds: steadyRounds, run: hostShares,
 		figures: []figure{{"Share of a host with 16 flows against a host with one", "×", lower, "", []target{absolute(1.02)}}},

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -64,6 +65,18 @@ func (r report) targets(name string) [][]string {
 		table = append(table, []string{row.title, row.number(row.of(name).median) + " " + row.unit, reference, ratio, row.describeTargets(), row.verdict(name)})
 	}
 	return table
+}
+
+// missedTargets names each target that a build of Sluice was not shown to meet.
+func (r report) missedTargets() (missed error) {
+	for _, row := range r.rows() {
+		for _, c := range r.contenders {
+			if c.kind == sluice && len(row.targets) > 0 && row.verdict(c.name) != "yes" {
+				missed = errors.Join(missed, fmt.Errorf("%s: %s did not meet %s", row.title, c.name, row.describeTargets()))
+			}
+		}
+	}
+	return missed
 }
 
 // across makes a line of a table that has a column for each contender.

@@ -1,0 +1,134 @@
+//go:build vm
+
+package stock
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+
+	"sluice/internal/daemon/control"
+	"sluice/internal/lab"
+	"sluice/internal/lab/labtest"
+)
+
+// The machine's two network cards, which a cable joins.
+const card, farCard = "ens16", "ens17"
+
+const unit = "sluice@" + card
+
+// A system is the machine itself, as the router of a row.
+//
+//	Client eth0 ── left machine ens16 ══ ens17 Server
+type system struct {
+	t                *testing.T
+	upload, download lab.TCP
+}
+
+func newSystem(t *testing.T) system {
+	row := labtest.Row(t)
+	s := system{t, row.TCP(), lab.TCP{From: row.Server, To: row.Client, Address: lab.Client4}}
+	const initPID = 1
+	labtest.Check(t, row.Router.DeleteLink(lab.ToServer))
+	sh(t, row.Router, "ip link set %s netns %d", lab.ToClient, initPID)
+	t.Cleanup(func() { s.sh("ip link del %s", lab.ToClient) })
+
+	server := labtest.Must(netns.GetFromPath(row.Server.Path()))(t)
+	defer server.Close() //nolint:errcheck // It is only a handle.
+	labtest.Check(t, netlink.LinkSetNsFd(labtest.Must(netlink.LinkByName(farCard))(t), int(server)))
+	t.Cleanup(func() { sh(t, row.Server, "ip link set %s netns %d", farCard, initPID) })
+
+	const configure = "ip addr replace %v/24 dev %[2]s; ip link set %[2]s up"
+	s.sh(configure, lab.ClientGateway4, lab.ToClient)
+	s.sh(configure, lab.ServerGateway4, card)
+	s.sh("echo 1 >/proc/sys/net/ipv4/ip_forward")
+	sh(t, row.Server, configure, lab.Server4, farCard)
+	labtest.Check(t, row.Server.RouteVia(lab.ServerGateway4))
+	awaitReply(t, row.Client, lab.Server4)
+
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(s.sh("journalctl --lines 60 --unit 'sluice@*'"))
+		}
+	})
+	return s
+}
+
+// try runs a script on the machine, and returns what it printed.
+func (s system) try(format string, args ...any) (string, error) {
+	script := fmt.Sprintf(format, args...)
+	output, err := exec.Command("sh", "-ec", script).CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w: %s", script, err, output)
+	}
+	return strings.TrimSpace(string(output)), nil
+}
+
+func (s system) sh(format string, args ...any) string {
+	s.t.Helper()
+	return labtest.Must(s.try(format, args...))(s.t)
+}
+
+// install installs a package until the test ends.
+func (s system) install(deb string) {
+	s.sh("dpkg --install %s", deb)
+	s.t.Cleanup(s.purge)
+}
+
+func (s system) purge() { s.sh("dpkg --purge sluice; rm -rf /etc/sluice /etc/systemd/system/sluice@*") }
+
+func (s system) configure(dev, policy string) {
+	labtest.Check(s.t, os.WriteFile("/etc/sluice/"+dev+".toml", []byte(policy), 0o644))
+}
+
+func bothWays(bitsPerSecond float64) string {
+	return fmt.Sprintf("[egress]\nrate = '%.0fbit'\n[ingress]\nrate = '%.0[1]fbit'\n", bitsPerSecond)
+}
+
+func (s system) property(unit, name string) string {
+	s.t.Helper()
+	return s.sh("systemctl show --value --property %s %s", name, unit)
+}
+
+func (s system) status() (status control.Status) {
+	s.t.Helper()
+	labtest.Check(s.t, json.Unmarshal([]byte(s.sh("sluice status --json --dev %s", card)), &status))
+	return status
+}
+
+// wantShaping requires that the unit's own process holds both directions to a rate, with only its two capabilities.
+func (s system) wantShaping(bitsPerSecond float64) {
+	s.t.Helper()
+	wantRate(s.t, s.upload, bitsPerSecond)
+	wantRate(s.t, s.download, bitsPerSecond)
+	status := s.status()
+	if pid := s.property(unit, "MainPID"); !status.Shaping || fmt.Sprint(status.PID) != pid {
+		s.t.Fatalf("the unit's process is %s, and the status is %+v", pid, status)
+	}
+	process := string(labtest.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", status.PID)))(s.t))
+	const netAdminAndBPF = "0000008000001000"
+	for _, want := range []string{"CapEff:\t" + netAdminAndBPF, "CapBnd:\t" + netAdminAndBPF, "NoNewPrivs:\t1", "Seccomp:\t2"} {
+		if !strings.Contains(process, want) {
+			s.t.Errorf("want %q in\n%s", want, process)
+		}
+	}
+}
+
+// wantNothingLeft requires that traffic is free, and that no device, filter or qdisc of ours remains.
+func (s system) wantNothingLeft() {
+	s.t.Helper()
+	wantUnshaped(s.t, s.upload)
+	wantUnshaped(s.t, s.download)
+	state := s.sh("ip link; tc qdisc")
+	for _, ours := range []string{"sle-", "sli-", "clsact"} {
+		if strings.Contains(state, ours) {
+			s.t.Errorf("%s is left in\n%s", ours, state)
+		}
+	}
+}
