@@ -17,7 +17,7 @@ func boot(ctx context.Context, image string, j job, cpus int) error {
 		"-accel", "tcg", "-smp", fmt.Sprint(cpus), "-m", "1024",
 		"-nodefaults", "-display", "none",
 		"-kernel", filepath.Join(image, kernelFile), "-initrd", filepath.Join(image, initrdFile),
-		"-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off",
+		"-append", "root=/dev/vda rw console=ttyS0 mitigations=off",
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+escape(filepath.Join(image, diskFile)),
 		"-virtfs", "local,mount_tag=job,security_model=none,path="+escape(j.dir),
 		"-virtfs", "local,mount_tag=source,security_model=none,readonly=on,path="+escape(j.source),
