@@ -75,6 +75,19 @@ func (s system) awaitRestart(unit string) {
 	s.sh(`timeout %.0f sh -c 'until [ $(systemctl show -P NRestarts %[2]s) != 0 ] && systemctl is-active %[2]s; do sleep 1; done'`, patience.Seconds(), unit)
 }
 
+// The manual advises this for a pace on a busy host. systemd sets the policy before it applies RestrictRealtime.
+func TestUnitCanBeGivenRealTimePriority(t *testing.T) {
+	s := newSystem(t)
+	s.install(newDeb)
+	s.configure(card, bothWays(slow))
+	s.sh(`mkdir /etc/systemd/system/%s.service.d; printf '[Service]\nCPUSchedulingPolicy=rr\n' >/etc/systemd/system/%[1]s.service.d/override.conf
+		systemctl daemon-reload; systemctl start %[1]s`, unit)
+	s.wantShaping(slow)
+	if policies := s.sh("ps -L -o class= -p %d | sort -u", s.status().PID); strings.TrimSpace(policies) != "RR" {
+		t.Errorf("its threads run under %q", policies)
+	}
+}
+
 func TestUnitWaitsForItsInterface(t *testing.T) {
 	s := newSystem(t)
 	s.install(newDeb)
