@@ -10,14 +10,22 @@ import (
 	"strings"
 )
 
+var kernelOptions = []string{
+	"root=/dev/vda rw console=ttyS0 quiet systemd.show_status=yes",
+	"tsc=reliable", // Emulation makes it look unsteady, and any other clock is slow to read.
+	// The rest spare the emulator work that has no bearing on Sluice.
+	"mitigations=off init_on_alloc=0 noreplace-smp cryptomgr.notests",
+	"systemd.mask=getty.target systemd.mask=timers.target systemd.mask=modprobe@drm.service systemd.mask=e2scrub_reap.service",
+}
+
 // boot runs the machine until it powers itself off. Its second serial port carries the steps' output.
 func boot(ctx context.Context, image string, j job, cpus int) error {
 	escape := strings.NewReplacer(",", ",,").Replace
 	qemu := command(ctx, "qemu-system-x86_64",
-		"-accel", "tcg", "-smp", fmt.Sprint(cpus), "-m", "1024",
+		"-accel", "tcg", "-cpu", "Nehalem", "-smp", fmt.Sprint(cpus), "-m", "1024",
 		"-nodefaults", "-display", "none",
 		"-kernel", filepath.Join(image, kernelFile), "-initrd", filepath.Join(image, initrdFile),
-		"-append", "root=/dev/vda rw console=ttyS0 mitigations=off",
+		"-append", strings.Join(kernelOptions, " "),
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+escape(filepath.Join(image, diskFile)),
 		"-virtfs", "local,mount_tag=job,security_model=none,path="+escape(j.dir),
 		"-virtfs", "local,mount_tag=source,security_model=none,readonly=on,path="+escape(j.source),
