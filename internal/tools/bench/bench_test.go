@@ -46,6 +46,12 @@ func TestVerdicts(t *testing.T) {
 		if got := row.verdict(sluice); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
+		alone := row.result
+		alone.figures = alone.figures[:1]
+		r := report{contenders: []contender{{name: sluice, kind: sluice}}, results: []result{alone}}
+		if missed := r.missedTargets(); (missed == nil) != (c.want == "yes") {
+			t.Errorf("%+v: -strict says %v", c, missed)
+		}
 	}
 }
 
