@@ -40,10 +40,20 @@ func crowd(count int, match func(int) string) string {
 
 // tried counts the rules that Classify can have to try for a packet.
 func tried(m *matcher, t *Traits) int {
-	count := len(m.general.list)
+	lists := []*candidate{m.general}
 	for _, index := range m.indexes {
-		for filed, _ := index.table.Lookup(index.field.keyOf(t)); filed != nil; filed = filed.wider {
-			count += len(filed.list)
+		key := numberKey(index.field.trait.number(t), index.field.syntax.bits, 0)
+		if index.field.trait.storage == inAddress {
+			key = index.field.trait.address(t)
+		}
+		for list, _ := index.table.Lookup(key); list != nil; list = list.wider {
+			lists = append(lists, list)
+		}
+	}
+	count := 0
+	for _, c := range lists {
+		for ; c != nil; c = c.next {
+			count++
 		}
 	}
 	return count
@@ -58,7 +68,7 @@ func TestManyClassesLeaveAPacketFewRulesToTry(t *testing.T) {
 				t.Fatalf("%s: packet %d falls into class %d, out of %d rules", c.name, i, got, rules)
 			}
 		}
-		if filed := p.matcher.indexes; len(filed) > 0 && filed[0].table.Size() > 10*c.count {
+		if filed := p.matcher.indexes; len(filed) > 0 && filed[0].table.Size() > 4*c.count {
 			t.Errorf("%s take %d prefixes", c.name, filed[0].table.Size())
 		}
 		packet := c.packet(1)

@@ -102,6 +102,8 @@ func TestErrorsGiveFileLineAndKey(t *testing.T) {
 		head + `RATE = "1mbit"`:      `test.toml:3: "rate" is set twice, first on line 2`,
 		head + "pace =\u00a01":       "no-break space",
 		head + "pace = “1mbit”":      "curly quotes",
+		"```toml\n" + head:           "remove the lines of backticks",
+		head + `each = "ｄｓｔ"`:        `did you mean "dst"?`,
 		head + "pace: 1":             "key = value",
 		class + "[egress.class]":     "test.toml:5: class: start each with double brackets",
 		head + "# a\rb":              "LF or CRLF",
@@ -265,6 +267,7 @@ func TestUnusualButSoundSettingsDrawNoWarning(t *testing.T) {
 		`pace = "100mbit", rate = "5mbit", each = "src", exceed = "drop", burst = "250ms", class = [{ name = "a", guarantee = "20mbit" }]`,
 		`rate = "1mbit", meter = "srtcm", excess_burst = 0`,
 		`rate = "1mbit", colour_aware = false`,
+		`rate = "1mbit", class = [{ name = "👩\u200d💻" }]`,
 		`class = [{ name = "a", match = { proto = "udp" }, rate = "10mbit", exceed = "drop" }]`,
 	} {
 		p := mustResolve(t, "egress = {"+keys+"}")

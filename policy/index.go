@@ -3,7 +3,6 @@ package policy
 import (
 	"encoding/binary"
 	"net/netip"
-	"slices"
 
 	"github.com/gaissmai/bart"
 	"go4.org/netipx"
@@ -13,38 +12,28 @@ import (
 // filed as the address that begins with its bits.
 type index struct {
 	field *field
-	table bart.Table[*candidates]
+	table bart.Table[*candidate]
 }
 
 func (x *index) add(prefixes []netip.Prefix, entry candidate) {
 	for _, prefix := range prefixes {
-		filed, ok := x.table.Get(prefix)
-		if !ok {
-			filed = new(candidates)
-			x.table.Insert(prefix, filed)
+		list, _ := x.table.Get(prefix)
+		if longer := list.with(entry); list == nil {
+			x.table.Insert(prefix, longer)
 		}
-		filed.add(entry)
 	}
 }
 
 // linkWider lets one longest-prefix lookup reach every prefix that holds the key.
 func (x *index) linkWider() {
-	for prefix, filed := range x.table.All() {
+	for prefix, list := range x.table.All() {
 		if prefix.Bits() > 0 {
-			filed.wider, _ = x.table.LookupPrefix(netip.PrefixFrom(prefix.Addr(), prefix.Bits()-1).Masked())
+			list.wider, _ = x.table.LookupPrefix(netip.PrefixFrom(prefix.Addr(), prefix.Bits()-1).Masked())
 		}
 	}
 }
 
-// keyOf returns the zero address if the packet lacks the field.
-func (f *field) keyOf(t *Traits) netip.Addr {
-	if f.trait.storage == inAddress {
-		return f.trait.address(t)
-	}
-	return numberKey(f.trait.number(t), f.syntax.bits, 0)
-}
-
-// numberKey returns the address that has the number's bits and then those of fill.
+// numberKey returns the address that has the number's bits and then those of fill; for absent, the zero address.
 func numberKey(number int64, bits int, fill uint64) netip.Addr {
 	if number>>bits != 0 {
 		return netip.Addr{}
@@ -80,10 +69,10 @@ func (c *condition) firstKey() (key netip.Addr, ok bool) {
 	return ranges[0].From(), true
 }
 
-// A range of IPv6 addresses can take 254 prefixes. One that takes more than any range
-// of ports is filed under a few that hold a little more, and is checked when it is found.
+// A range of addresses can take 254 prefixes. One that takes many is filed under
+// a few that hold a little more, and is checked when it is found.
 const (
-	maxExactPrefixes = 30
+	maxExactPrefixes = 8
 	roundedBits      = 3 // how much longer than the range's shortest a prefix may then be
 )
 
@@ -93,12 +82,10 @@ func (c *condition) prefixes() (all []netip.Prefix, exact bool) {
 	exact = true
 	for _, r := range c.keyRanges() {
 		parts := r.AppendPrefixes(buffer[:0])
-		if len(parts) > maxExactPrefixes {
-			longest := shortest(parts) + roundedBits
-			for i, part := range parts {
-				parts[i] = netip.PrefixFrom(part.Addr(), min(part.Bits(), longest)).Masked()
-			}
-			parts, exact = slices.Compact(parts), false
+		if len(parts) > maxExactPrefixes && c.numbers == nil {
+			bits := min(shortest(parts)+roundedBits, r.From().BitLen())
+			first, last := netip.PrefixFrom(r.From(), bits), netip.PrefixFrom(r.To(), bits)
+			parts, exact = netipx.IPRangeFrom(first.Masked().Addr(), netipx.PrefixLastIP(last)).AppendPrefixes(buffer[:0]), false
 		}
 		all = append(all, parts...)
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"math"
 	"net/netip"
 	"slices"
@@ -11,51 +12,47 @@ import (
 // hardly matters. Rules with no such condition are tried in turn.
 type matcher struct {
 	indexes []*index
-	general candidates
+	general *candidate
 }
 
-// candidate is a rule that may match.
+// candidate is a rule that may match, in a list in file order.
 type candidate struct {
-	class int32      // lower comes first in the file
-	rest  conditions // what finding it has not proved
-	below *matcher   // for the class's own children
-}
+	class int32       // lower comes first in the file
+	rest  *conditions // what finding it has not proved; nil for nothing
+	below *matcher    // for the class's own children
+	next  *candidate  // of the same prefix
 
-// candidates is a list in file order.
-type candidates struct {
-	list  []candidate
-	wider *candidates // those of the next shorter prefix
+	// Only the first of a list has these.
+	wider *candidate // the list of the next shorter prefix
+	last  *candidate
 }
 
 // Classify returns the index in Classes of the leaf that a packet belongs to.
 func (p *Policy) Classify(t *Traits) int {
 	class := 0
 	for m := p.matcher; m != nil; {
-		var found *candidate
+		found := m.general.firstMatch(t, nil)
 		for _, index := range m.indexes {
-			key := index.field.keyOf(t)
-			if filed, ok := index.table.Lookup(key); ok {
-				found = filed.firstMatch(t, found)
+			var list *candidate
+			if at := index.field.trait; at.storage == inAddress {
+				list, _ = index.table.Lookup(at.address(t))
+			} else {
+				list, _ = index.table.Lookup(numberKey(at.number(t), index.field.syntax.bits, 0))
 			}
+			found = list.firstMatch(t, found)
 		}
 		// Some child always matches everything.
-		found = m.general.firstMatch(t, found)
 		class, m = int(found.class), found.below
 	}
 	return class
 }
 
 // firstMatch returns the earliest candidate that matches, if it comes before best.
-func (filed *candidates) firstMatch(t *Traits, best *candidate) *candidate {
-	for ; filed != nil; filed = filed.wider {
-		for i := range filed.list {
-			c := &filed.list[i]
-			if best != nil && c.class >= best.class {
-				break
-			}
-			if len(c.rest) == 0 || c.rest.match(t) {
+func (list *candidate) firstMatch(t *Traits, best *candidate) *candidate {
+	for ; list != nil; list = list.wider {
+		for c := list; c != nil && (best == nil || c.class < best.class); c = c.next {
+			if c.rest == nil || c.rest.match(t) {
 				best = c
-				break
 			}
 		}
 	}
@@ -65,19 +62,24 @@ func (filed *candidates) firstMatch(t *Traits, best *candidate) *candidate {
 // Up to this many rules, trying each is quicker than looking up a number.
 const fewRules = 8
 
-// add leaves out of a long list what an early candidate would always take first,
-// since overlapping ranges with the same protocol can make thousands of those.
-func (filed *candidates) add(entry candidate) {
-	if len(filed.list) > fewRules && slices.ContainsFunc(filed.list[:fewRules], func(c candidate) bool {
-		return slices.EqualFunc(c.rest, entry.rest, sameNumbers)
-	}) {
-		return
+// with returns the list with the entry at its end. It leaves out of a long list what an early
+// candidate would always take first, since overlapping ranges can make thousands of those.
+func (list *candidate) with(entry candidate) *candidate {
+	length, shadowed := 0, false
+	for c := list; c != nil && length < fewRules; c = c.next {
+		length, shadowed = length+1, shadowed || c.rest == entry.rest
 	}
-	filed.list = append(filed.list, entry)
-}
-
-func sameNumbers(a, b condition) bool {
-	return a.field == b.field && a.numbers != nil && slices.Equal(a.numbers, b.numbers)
+	if shadowed && length == fewRules {
+		return list
+	}
+	added := new(entry)
+	if list == nil {
+		list = added
+	} else {
+		list.last.next = added
+	}
+	list.last = added
+	return list
 }
 
 func (r *resolver) buildMatcher(parent int) *matcher {
@@ -85,7 +87,7 @@ func (r *resolver) buildMatcher(parent int) *matcher {
 	if len(children) == 0 {
 		return nil
 	}
-	siblings := census{uses: map[use]int{}}
+	siblings := census{uses: map[use]int{}, shared: map[string]*conditions{}}
 	for _, child := range children {
 		for _, rule := range r.Classes[child].rules {
 			siblings.count(rule)
@@ -95,7 +97,7 @@ func (r *resolver) buildMatcher(parent int) *matcher {
 	for _, child := range children {
 		below := r.buildMatcher(child)
 		for _, rule := range r.Classes[child].effectiveRules() {
-			m.add(candidate{int32(child), rule.conditions, below}, &siblings)
+			m.add(candidate{class: int32(child), below: below}, rule.conditions, &siblings)
 		}
 	}
 	for _, index := range m.indexes {
@@ -105,17 +107,17 @@ func (r *resolver) buildMatcher(parent int) *matcher {
 	return m
 }
 
-func (m *matcher) add(entry candidate, siblings *census) {
-	best, prefixes, exact := siblings.bestCondition(entry.rest)
-	if best < 0 {
-		m.general.list = append(m.general.list, entry)
+func (m *matcher) add(entry candidate, all conditions, siblings *census) {
+	best, prefixes, exact := siblings.bestCondition(all)
+	rest := all
+	if exact {
+		rest = slices.Concat(all[:best], all[best+1:])
+	}
+	if entry.rest = siblings.share(rest); best < 0 {
+		m.general = m.general.with(entry)
 		return
 	}
-	sides := entry.rest[best].field.sides()
-	if exact {
-		entry.rest = slices.Concat(entry.rest[:best], entry.rest[best+1:])
-	}
-	for _, side := range sides {
+	for _, side := range all[best].field.sides() {
 		if m.indexOf(side) == nil {
 			m.indexes = append(m.indexes, &index{field: side})
 		}
@@ -134,8 +136,9 @@ func (m *matcher) indexOf(f *field) *index {
 
 // census counts how many of the rules of one class's children begin with each value.
 type census struct {
-	rules int
-	uses  map[use]int
+	rules  int
+	uses   map[use]int
+	shared map[string]*conditions
 }
 
 type use struct {
@@ -150,6 +153,24 @@ func (s *census) count(r *rule) {
 			s.uses[use{c.field, first}]++
 		}
 	}
+}
+
+// share returns one copy for all rules that ask for the same numbers, which then stays in the processor's cache.
+func (s *census) share(all conditions) *conditions {
+	if len(all) == 0 {
+		return nil
+	}
+	var key []byte
+	for _, c := range all {
+		if c.numbers == nil {
+			return &all
+		}
+		key = fmt.Append(key, c.field.key, c.numbers)
+	}
+	if s.shared[string(key)] == nil {
+		s.shared[string(key)] = &all
+	}
+	return s.shared[string(key)]
 }
 
 // bestCondition returns the one that leaves a packet the fewest rules to try, and where to file it; or -1.

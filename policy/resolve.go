@@ -248,7 +248,9 @@ func (r *resolver) addChildren(s *section, down inheritance) {
 }
 
 func parseName(text string) (string, error) {
-	if len(text) > maxNameBytes || strings.ContainsFunc(text, func(c rune) bool { return c == '/' || !unicode.IsPrint(c) }) {
+	// Joiners are invisible, but part of emoji and of Persian and Indic words.
+	isUnfit := func(c rune) bool { return c == '/' || !unicode.IsPrint(c) && !unicode.Is(unicode.Join_Control, c) }
+	if len(text) > maxNameBytes || strings.ContainsFunc(text, isUnfit) {
 		return "", fmt.Errorf(`%.80q is not a name; use up to %d bytes of printable text without "/"`, text, maxNameBytes)
 	}
 	if strings.EqualFold(text, defaultName) {

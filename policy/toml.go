@@ -112,6 +112,8 @@ func syntaxError(file string, text []byte, err error) error {
 		hint = "replace the no-break space with a plain one"
 	case strings.ContainsAny(faulty, "“”‘’"):
 		hint = "replace the curly quotes with plain ones"
+	case strings.HasPrefix(faulty, "```"):
+		hint = "remove the lines of backticks that were copied with the text"
 	case !strings.ContainsAny(faulty, "=["):
 		hint = "write each setting as key = value"
 	}

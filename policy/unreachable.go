@@ -58,13 +58,10 @@ func (r *resolver) whyUnreachable(index int, own *rule, m *matcher) string {
 			return fmt.Sprintf("its conditions contradict those of %q above it", r.Classes[above].Name)
 		}
 	}
-	for _, filed := range m.listsThatMayCover(own) {
-		for ; filed != nil; filed = filed.wider {
+	for _, list := range m.listsThatMayCover(own) {
+		for ; list != nil; list = list.wider {
 			previous := int32(0)
-			for _, c := range filed.list[:min(len(filed.list), maxCompared)] {
-				if int(c.class) >= index {
-					break
-				}
+			for c, compared := list, 0; c != nil && int(c.class) < index && compared < maxCompared; c, compared = c.next, compared+1 {
 				if c.class == previous {
 					continue
 				}
@@ -81,13 +78,13 @@ func (r *resolver) whyUnreachable(index int, own *rule, m *matcher) string {
 }
 
 // listsThatMayCover uses that a rule which covers own matches every value of it, such as the first.
-func (m *matcher) listsThatMayCover(own *rule) []*candidates {
-	lists := []*candidates{&m.general}
+func (m *matcher) listsThatMayCover(own *rule) []*candidate {
+	lists := []*candidate{m.general}
 	for _, c := range own.conditions {
 		first, ok := c.firstKey()
 		if index := m.indexOf(c.field.sides()[0]); ok && index != nil {
-			filed, _ := index.table.Lookup(first)
-			lists = append(lists, filed)
+			list, _ := index.table.Lookup(first)
+			lists = append(lists, list)
 		}
 	}
 	return lists

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+	"golang.org/x/text/width"
 )
 
 func withoutSpaces(text string) string { return strings.Join(strings.Fields(text), "") }
@@ -76,6 +77,7 @@ func parseSwitch(text string) (bool, error) {
 // suggest names the choice nearest to a mistyped word, or all of them if none is near.
 func suggest(word string, choices []string) string {
 	const longestChoice = 32
+	word = width.Fold.String(word) // as typed on an East Asian keyboard
 	nearest, least := "", min(len(word)/3+2, 4)
 	for _, choice := range choices {
 		distance := levenshtein.ComputeDistance(word[:min(len(word), longestChoice)], choice)
