@@ -98,22 +98,25 @@ func (d *Direction) next(now time.Duration) *shaper.Packet {
 	return p
 }
 
+// classOf returns the index of a packet's class in Policy.Classes.
+func (d *Direction) classOf(p *shaper.Packet) int { return d.engine.Plan().Index(p.ClassID) }
+
 func (d *Direction) count(p *shaper.Packet) {
-	cost := int64(p.Cost)
+	class, cost := d.classOf(p), int64(p.Cost)
 	d.backlogBytes -= cost
-	if d.Classes[p.Class] == nil {
-		d.Classes[p.Class] = new(Counters)
+	if d.Classes[class] == nil {
+		d.Classes[class] = new(Counters)
 	}
-	d.Classes[p.Class].add(p)
+	d.Classes[class].add(p)
 	if p.Verdict != shaper.Dropped {
 		d.LastDeparture = p.Departure
 	}
-	if cost > d.smallestBurst[p.Class] {
+	if cost > d.smallestBurst[class] {
 		d.oversize, d.worstBytes = d.oversize+1, max(d.worstBytes, cost)
 	}
 	if d.Series != nil {
 		d.Series.depart(p)
-		d.Flows.add(p)
+		d.Flows.add(p, class)
 	}
 }
 

@@ -32,7 +32,7 @@ type FlowKey struct {
 // Flow sums up the fates of one flow's packets.
 type Flow struct {
 	FlowKey
-	Class    int // of its first packet
+	Class    int // of its first packet, as an index in the policy's Classes
 	Packets  Counts
 	Bytes    int64 // offered
 	MaxDelay time.Duration
@@ -47,7 +47,7 @@ func (f *Flow) MeanDelay() time.Duration {
 
 func newFlows(capacity int) *Flows { return &Flows{index: map[FlowKey]int{}, capacity: capacity} }
 
-func (f *Flows) add(p *shaper.Packet) {
+func (f *Flows) add(p *shaper.Packet, class int) {
 	var h packet.Header
 	h.Parse(p.Data, p.Framing, p.WireLength)
 	key := FlowKey{netip.AddrPortFrom(h.Src(p.Data), h.SrcPort), netip.AddrPortFrom(h.Dst(p.Data), h.DstPort), h.Proto, h.HasPorts}
@@ -61,7 +61,7 @@ func (f *Flows) add(p *shaper.Packet) {
 			}
 		}
 		i = len(f.flows)
-		f.index[key], f.flows = i, append(f.flows, Flow{FlowKey: key, Class: p.Class})
+		f.index[key], f.flows = i, append(f.flows, Flow{FlowKey: key, Class: class})
 	}
 	flow := &f.flows[i]
 	flow.Packets.add(p.Verdict, 1)

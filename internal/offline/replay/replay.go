@@ -158,7 +158,7 @@ func (r *Replay) collect(now time.Duration, direction *Direction) error {
 			return nil
 		}
 		if r.rows != nil {
-			if err := r.rows.record(direction.Policy, p); err != nil {
+			if err := r.rows.record(direction.Policy, direction.classOf(p), p); err != nil {
 				return err
 			}
 		}

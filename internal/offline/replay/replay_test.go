@@ -93,7 +93,7 @@ func TestRowsComeInInputOrderWhateverTheOrderOfFates(t *testing.T) {
 		defer w.discard()
 		for batch := range slices.Chunk(indexes, rapid.IntRange(1, 60).Draw(t, "batch")) {
 			for _, i := range rapid.Permutation(batch).Draw(t, "order") {
-				if err := w.record(policies[0], &shaper.Packet{ID: uint64(newPacketID(i, &Arrival{})), Arrival: time.Duration(i + 1)}); err != nil {
+				if err := w.record(policies[0], 0, &shaper.Packet{ID: uint64(newPacketID(i, &Arrival{})), Arrival: time.Duration(i + 1)}); err != nil {
 					t.Fatal(err)
 				}
 			}

@@ -32,15 +32,15 @@ const (
 
 var le = binary.LittleEndian
 
-func newRow(under *policy.Policy, p *shaper.Packet) (r row) {
+func newRow(under *policy.Policy, class int, p *shaper.Packet) (r row) {
 	cost := p.Cost
-	if p.Verdict != shaper.Bypassed && countsPackets(under, p.Class) {
+	if p.Verdict != shaper.Bypassed && countsPackets(under, class) {
 		cost = 1
 	}
 	le.PutUint64(r[rowArrival:], uint64(p.Arrival))
 	le.PutUint64(r[rowDeparture:], uint64(p.Departure))
 	le.PutUint32(r[rowCost:], uint32(cost))
-	le.PutUint32(r[rowClass:], uint32(p.Class))
+	le.PutUint32(r[rowClass:], uint32(class))
 	r[rowColour], r[rowVerdict], r[rowReason] = byte(p.Colour), byte(p.Verdict), byte(p.Reason)
 	r[rowDirection], r[rowSettled] = byte(under.Direction), 1
 	if packetID(p.ID).continues() {

@@ -40,8 +40,8 @@ func newRowWriter(out io.Writer, policies []*policy.Policy, inMemory int) *rowWr
 
 func (w *rowWriter) slot(index int64) *row { return &w.recent[index&int64(len(w.recent)-1)] }
 
-func (w *rowWriter) record(under *policy.Policy, p *shaper.Packet) error {
-	index, settled := packetID(p.ID).index(), newRow(under, p)
+func (w *rowWriter) record(under *policy.Policy, class int, p *shaper.Packet) error {
+	index, settled := packetID(p.ID).index(), newRow(under, class, p)
 	for index >= w.firstRecent+int64(len(w.recent)) {
 		if err := w.spillOldest(); err != nil {
 			return err

@@ -27,10 +27,10 @@ type Series struct {
 	InPackets bool          // Offered and Shaped count packets, because the policy does
 	Metered   *policy.Class // whose tokens are recorded; nil if no class has one shared meter
 
-	engine       *shaper.Shaper
-	meteredIndex int
-	refillStep   time.Duration
-	maxBins      int
+	engine     *shaper.Shaper
+	meteredID  shaper.ClassID
+	refillStep time.Duration
+	maxBins    int
 }
 
 // Bin is what happened from Start for the series' Width.
@@ -49,7 +49,7 @@ func newSeries(p *policy.Policy, engine *shaper.Shaper, maxBins int) *Series {
 	s := &Series{Width: finestBin, engine: engine, maxBins: maxBins}
 	s.InPackets = root.Meter.Rate.Packets || root.Meter.Rate.IsZero() && root.Pace.Packets
 	if i := slices.IndexFunc(p.Classes, func(c policy.Class) bool { return !c.Meter.Rate.IsZero() && c.Each == policy.Neither }); i >= 0 {
-		s.Metered, s.meteredIndex = &p.Classes[i], i
+		s.Metered, s.meteredID = &p.Classes[i], engine.Plan().ID(i)
 		refillSeconds := float64(s.Metered.Meter.Burst) / s.Metered.Meter.Rate.PerSecond()
 		s.refillStep = time.Duration(min(refillSeconds*1e9/refillSamples, math.MaxInt64/2))
 	}
@@ -103,7 +103,7 @@ func (s *Series) watchRefill(end time.Duration) {
 }
 
 func (s *Series) tokens(now time.Duration) int64 {
-	return s.engine.Tokens(now, s.meteredIndex)
+	return s.engine.TokensOf(now, s.meteredID)
 }
 
 func (s *Series) binAt(now time.Duration) *Bin {
