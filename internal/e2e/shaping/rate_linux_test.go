@@ -1,6 +1,7 @@
 package shaping
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -116,11 +117,8 @@ func TestTheRateCheckCatchesAnErrorOfFivePerCent(t *testing.T) {
 		t.Run(flags, func(t *testing.T) {
 			row := favouredShaper(t, flags)
 			inSomeTry(t, func() error {
-				switch err := checkRate(t, row, 20e6); {
-				case err == nil:
-					t.Fatal("it passed for 20 Mbit/s")
-				case !errors.Is(err, want):
-					return err
+				if got := checkRate(t, row, 20e6); !errors.Is(got, want) {
+					return fmt.Errorf("the check against 20 Mbit/s did not say %q: %w", want, cmp.Or(got, errors.New("it passed")))
 				}
 				return nil
 			})
