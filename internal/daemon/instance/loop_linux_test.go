@@ -1,0 +1,80 @@
+package instance
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"sluice/internal/daemon/device/devicetest"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+func egressPolicy(t testing.TB, text string) *policy.Policy {
+	t.Helper()
+	config := parsed(t, text).Config
+	p, err := config.Resolve(policy.Egress, 1500)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// idleLoop returns a loop for the test to turn by hand.
+func idleLoop(t testing.TB, p *policy.Policy) (*loop, *devicetest.Port) {
+	port := devicetest.NewLink(t).Egress
+	l, err := newLoop(port, p, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(l.calls.refuseMore)
+	return l, port
+}
+
+func TestAPacketAllocatesNothing(t *testing.T) {
+	l, port := idleLoop(t, egressPolicy(t, "[egress]\nrate = '10gbit'\n"+voice))
+	l.window.busiest = new(busiest)
+	l.addCapture(newCapture(l, "voice"))
+	frame := devicetest.Datagram(5060)
+	port.Deliver(t, frame)
+	l.turn(true)
+	allocations := testing.AllocsPerRun(50, func() {
+		port.Deliver(t, frame)
+		l.turn(true)
+	})
+	if allocations != 0 || port.Sent.Load() != 52 {
+		t.Errorf("%v allocations for each of %d packets", allocations, port.Sent.Load())
+	}
+}
+
+// BenchmarkHoldUp reports how long the packet thread spends on a change and on a
+// sample, with 10,000 classes and 1,000 packets waiting.
+func BenchmarkHoldUp(b *testing.B) {
+	var classes strings.Builder
+	for port := 1; port <= 10_000; port++ {
+		fmt.Fprintf(&classes, "[[egress.class]]\nname = 'c%d'\nmatch = [{dport = %[1]d}]\n", port)
+	}
+	policies := [...]*policy.Policy{
+		egressPolicy(b, "[egress]\nrate = '1bit'\nqueue = 'fifo'\n"+classes.String()),
+		egressPolicy(b, "[egress]\nrate = '2bit'\nqueue = 'fifo'\n"+voice+classes.String()),
+	}
+	l, _ := idleLoop(b, policies[0])
+	for i := range 1000 {
+		l.offer(l.now(), devicetest.Datagram(uint16(10*i+10)))
+	}
+	var snapshot shaper.Snapshot
+	var changing, sampling time.Duration
+	for i := 1; b.Loop(); i++ {
+		next := update{plan: l.engine.Prepare(policies[i%2]), wakeups: wakeupsFor(policies[i%2])}
+		began := l.now()
+		l.apply(next)
+		l.sendDue(l.now())
+		applied := l.now()
+		l.engine.Snapshot(applied, &snapshot)
+		l.window.follow(next.plan)
+		changing, sampling = changing+applied-began, sampling+l.now()-applied
+	}
+	b.ReportMetric(changing.Seconds()*1000/float64(b.N), "ms/change")
+	b.ReportMetric(sampling.Seconds()*1000/float64(b.N), "ms/sample")
+}
