@@ -155,17 +155,20 @@ func (s *census) count(r *rule) {
 	}
 }
 
-// share returns one copy for all rules that ask for the same numbers, which then stays in the processor's cache.
+// share returns one copy for all rules that ask the same, which then stays in the processor's cache.
 func (s *census) share(all conditions) *conditions {
 	if len(all) == 0 {
 		return nil
 	}
 	var key []byte
 	for _, c := range all {
-		if c.numbers == nil {
+		if c.patterns != nil {
 			return &all
 		}
-		key = fmt.Append(key, c.field.key, c.numbers)
+		key = fmt.Appendf(key, "%s%v", c.field.key, c.numbers)
+		if !c.addresses.isAll() {
+			key = fmt.Append(key, c.keyRanges())
+		}
 	}
 	if s.shared[string(key)] == nil {
 		s.shared[string(key)] = &all

@@ -21,29 +21,31 @@ type condition struct {
 func (all conditions) match(t *Traits) bool {
 	for i := range all {
 		c := &all[i]
+		var met bool
 		switch f := c.field; {
+		case c.numbers == nil && f.isEither():
+			met = c.holds(f.either[0].trait, t) || c.holds(f.either[1].trait, t)
+		case c.numbers == nil:
+			met = c.holds(f.trait, t)
+		// Numbers are the commonest, and are spared a call.
 		case f.isEither():
-			if !c.holds(f.either[0].trait, t) && !c.holds(f.either[1].trait, t) {
-				return false
-			}
-		case c.numbers != nil: // the commonest case, spared a call
-			if !c.numbers.contains(f.trait.number(t)) {
-				return false
-			}
-		case !c.holds(f.trait, t):
+			met = c.numbers.contains(f.either[1].trait.number(t)) || c.numbers.contains(f.either[0].trait.number(t))
+		default:
+			met = c.numbers.contains(f.trait.number(t))
+		}
+		if !met {
 			return false
 		}
 	}
 	return true
 }
 
+// holds tries addresses or patterns.
 func (c *condition) holds(at trait, t *Traits) bool {
-	switch {
-	case c.numbers != nil:
-		return c.numbers.contains(at.number(t))
-	case at.storage == inAddress:
+	switch at.storage {
+	case inAddress:
 		return c.addresses.contains(at.address(t))
-	case at.storage == inString:
+	case inString:
 		return c.patterns.contains(absent, at.text(t))
 	}
 	return c.patterns.contains(at.number(t), "")

@@ -17,10 +17,9 @@ const usualMTU = 1500
 
 // The answer to --packet is kept to about a screenful.
 const (
-	screenLines       = 40
-	screenColumns     = 120
-	maxPacketRules    = 4
-	maxPacketWarnings = 5
+	screenLines    = 40
+	screenColumns  = 120
+	maxPacketRules = 4
 )
 
 func newCheckCommand() *cobra.Command {
@@ -66,9 +65,7 @@ func check(cmd *cobra.Command, path string, mtu int, described string) (string, 
 	}
 	report := ""
 	if cmd.Flags().Changed("packet") {
-		if len(warnings) > maxPacketWarnings {
-			warnings = append(warnings[:maxPacketWarnings], fmt.Sprintf("and %d more; check without --packet prints all", len(warnings)-maxPacketWarnings))
-		}
+		warnings = settings.Abridge(warnings)
 		traits, err := policy.ParseTraits(described)
 		if err != nil {
 			return "", fmt.Errorf("--packet: %w", err)
