@@ -39,6 +39,9 @@ func drawTree(t *rapid.T, guarantee float64, depth int, ceilings []string, sourc
 		if key := rapid.SampledFrom(ceilings).Draw(t, "ceiling"); key != "" {
 			c.ceiling, c.paced = max(c.guarantee, 0.01)*rapid.SampledFrom([]float64{1, 1.1, 2}).Draw(t, "headroom"), key == "pace"
 			table += fmt.Sprintf(`, %s = "%.0fbit"`, key, c.ceiling*1e6)
+			if !c.paced {
+				table += ", burst = 15000" // a bucket that overflows while its class waits for others loses rate
+			}
 		}
 		if depth > 1 && rapid.Bool().Draw(t, "nested") {
 			var below string
@@ -54,15 +57,19 @@ func drawTree(t *rapid.T, guarantee float64, depth int, ceilings []string, sourc
 	return classes, strings.TrimSuffix(tables, ",")
 }
 
-func (c *tree) demands() float64 {
-	total := 0.0
-	for _, child := range c.children {
-		total += child.demands()
-	}
+// demands returns the most that a class can send, and how much of that is sure: a pace is, only up to its guarantee.
+func (c *tree) demands() (most, sure float64) {
 	if c.children == nil {
-		return c.ceiling
+		most, sure = c.ceiling, c.ceiling
 	}
-	return min(total, c.ceiling)
+	for _, child := range c.children {
+		childMost, childSure := child.demands()
+		most, sure = most+childMost, sure+childSure
+	}
+	if c.paced {
+		sure = min(sure, c.guarantee)
+	}
+	return min(most, c.ceiling), min(sure, c.ceiling)
 }
 
 // pour divides a rate among classes, and reports what each gets at every depth.
@@ -70,7 +77,7 @@ func pour(mbit float64, classes []*tree, report func(c *tree, mbit float64)) {
 	shares := make([]share, len(classes))
 	for i, c := range classes {
 		shares[i] = c.share
-		shares[i].demand = c.demands()
+		shares[i].demand, _ = c.demands()
 	}
 	for i, got := range divide(mbit, shares) {
 		report(classes[i], got)
@@ -84,11 +91,13 @@ func TestGuaranteesHoldAtEveryDepth(t *testing.T) {
 		ceilings := rapid.SampledFrom([][]string{{""}, {"", "", "pace"}, {"", "", "rate"}}).Draw(t, "ceilings")
 		classes, tables := drawTree(t, 1, 3, ceilings, &sources)
 		r := newRig(t, `%s = "1mbit", queue = "fifo", class = [%s]`, rapid.SampledFrom([]string{"rate", "pace"}).Draw(t, "bottleneck"), tables)
+		pour(1, classes, func(c *tree, fluid float64) { sources[c.first].mbit = 1.3*fluid + 0.02 })
 		r.load(40*time.Second, sources...)
 		pour(1, classes, func(c *tree, fluid float64) {
 			const fewPackets = 0.0015 // in the time that is measured
 			got := r.mbit(5*time.Second, func(f fate) bool { return f.port >= c.first && f.port <= c.last })
-			if want := min(c.guarantee, fluid); got < want*0.99-fewPackets || got > c.ceiling+fewPackets {
+			_, sure := c.demands()
+			if want := min(c.guarantee, sure); got < want*0.99-fewPackets || got > c.ceiling+fewPackets {
 				t.Fatalf("ports %d to %d got %.4f Mbit/s, want %.4f to %.4f, under %s", c.first, c.last, got, want, c.ceiling, tables)
 			}
 			// Under a ceiling, whole packets cannot fill every gap as a fluid does.

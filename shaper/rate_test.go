@@ -20,7 +20,7 @@ func (r *rig) setRate(id ClassID, mbit float64) {
 
 func TestWhatDerivesFromAMovedRateIsAsIfItWereWritten(t *testing.T) {
 	const keys = `%s = "%dmbit", class = [
-		{ name = "share", match = { dport = 1 }, rate = "50%%", guarantee = "10%%", limit = "30ms", class = [
+		{ name = "share", match = { dport = 1 }, rate = "50%%", guarantee = "10%%", limit = "50ms", class = [
 			{ name = "each", rate = "50%%", each = "src", burst = "2s" }] },
 		{ name = "fixed", match = { dport = 2 }, rate = "3mbit", burst = "40k", limit = "90k" },
 		{ name = "colours", match = { dport = 3 }, rate = "20%%", meter = "trtcm", excess_rate = "40%%", pace = "80%%" }]`
