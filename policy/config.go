@@ -10,9 +10,9 @@ import (
 
 // The keys of each kind of table.
 var (
-	optionKeys = []string{"dev", "direction", "offload", "metrics", "dry_run", "log_format", "tun", "addr", "peer", "netns"}
+	optionKeys = []string{"dev", "direction", "offload", "metrics", "dry_run", "log_format", "tun", "addr", "peer", "netns", "link"}
 	meterKeys  = []string{"burst", "start", "exceed", "meter", "excess_rate", "excess_burst", "colour_aware", "green", "yellow", "red", "each"}
-	limitKeys  = slices.Concat([]string{"rate", "pace", "dscp", "limit", "queue", "fairness", "set_dscp"}, meterKeys)
+	limitKeys  = slices.Concat([]string{"rate", "pace", "dscp", "limit", "queue", "fairness", "set_dscp", "trace", "seed"}, meterKeys, linkKeys)
 
 	directionKeys = slices.Concat(limitKeys, []string{"overhead"})
 	classKeys     = slices.Concat(limitKeys, []string{"name", "guarantee", "priority", "weight", "exempt"})
@@ -32,6 +32,11 @@ type section struct {
 	settings map[string]setting
 	match    []map[string]setting
 	classes  []*section
+}
+
+func (s *section) has(key string) bool {
+	_, ok := s.settings[key]
+	return ok
 }
 
 // setting is one key's value and where it was given.
@@ -87,12 +92,17 @@ func (c *Config) Option(key string) string { return c.options[canonicalKey(key)]
 func (c *Config) Has(d Direction) bool { return c.directions[d] != nil }
 
 // Set gives one key of a direction a value, as a flag does. The value "default"
-// removes the key. Values are checked by [Config.Resolve].
+// removes the key. A "link" is set for each direction in turn. Values are checked by [Config.Resolve].
 func (c *Config) Set(d Direction, key, value string) error {
 	changed := setting{key: canonicalKey(key), items: []string{strings.TrimSpace(value)}}
-	if !slices.Contains(directionKeys, changed.key) {
+	if !slices.Contains(directionKeys, changed.key) && changed.key != "link" {
 		return changed.errorf("unknown key; %s", suggest(changed.key, directionKeys))
 	}
+	c.set(d, changed)
+	return nil
+}
+
+func (c *Config) set(d Direction, changed setting) {
 	root := section{settings: map[string]setting{}}
 	if c.Has(d) {
 		root = *c.directions[d]
@@ -103,5 +113,4 @@ func (c *Config) Set(d Direction, key, value string) error {
 		delete(root.settings, changed.key)
 	}
 	c.directions[d] = &root
-	return nil
 }

@@ -46,11 +46,16 @@ func (c *Class) describe(line lineWriter) {
 	if !c.Meter.Rate.IsZero() {
 		c.describeMeter(line)
 	}
-	if !c.Pace.IsZero() {
+	if c.Trace != nil {
+		line("trace", "%q: %v on average, repeating every %v", c.Trace.File, c.Pace, c.Trace.period())
+	} else if !c.Pace.IsZero() {
 		line("pace", "%v", c.Pace)
 	}
 	if c.Leaf {
 		c.describeQueue(line)
+	}
+	if c.Link != nil {
+		line("link", "%v", c.Link)
 	}
 }
 

@@ -63,6 +63,10 @@ func Parse(name string, text []byte) (*Config, error) {
 			return nil, err
 		}
 	}
+	if preset, ok := config.options["link"]; ok {
+		config.set(Egress, preset)
+		config.set(Ingress, preset)
+	}
 	return config, nil
 }
 

@@ -78,7 +78,7 @@ func (p *Policy) queueWarnings(class *Class) (warnings []string) {
 		warnings = append(warnings, given.errorf(`%v is less than one full packet, so TCP will lose much; for a number of packets write "100 packets"`, class.Limit).Error())
 	}
 	rate, pace := class.Meter.Rate, class.Pace
-	if class.Waits && !pace.IsZero() && rate.Packets == pace.Packets && rate.PerSecond() > pace.PerSecond() {
+	if class.Waits && class.Trace == nil && !pace.IsZero() && rate.Packets == pace.Packets && rate.PerSecond() > pace.PerSecond() {
 		given, _ := class.given("rate")
 		warnings = append(warnings, given.errorf("%v cannot be reached under a pace of %v; raise the pace", rate, pace).Error())
 	}

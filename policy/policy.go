@@ -52,6 +52,8 @@ type Class struct {
 	Waits   bool      // out-of-profile packets wait for the meter, instead of meeting Actions
 	Actions [3]Action // by Colour
 	Pace    Rate
+	Trace   *Trace // if not nil, it takes the place of Pace, which is then its mean
+	Link    *Link  // nil without delay or loss of its own
 
 	Guarantee Rate
 	Priority  int

@@ -31,9 +31,13 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 	if mtu < 1 {
 		return nil, fmt.Errorf("an MTU of %d holds no packet", mtu)
 	}
-	r := &resolver{Policy: &Policy{Direction: d, MTU: mtu}}
+	root, err := withPreset(root, d)
+	if err != nil {
+		return nil, err
+	}
+	r := &resolver{Policy: &Policy{Direction: d, MTU: mtu}, traces: map[string]*Trace{}}
 	read(r, root, "overhead", &r.Overhead, parseOverhead)
-	top := inheritance{parent: -1, fair: true, fairness: Source}
+	top := inheritance{parent: -1, fair: true, fairness: Source, seed: defaultSeed}
 	if d == Ingress {
 		top.fairness = Destination
 	}
@@ -41,8 +45,8 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	if !slices.ContainsFunc(r.Classes, func(c Class) bool { return !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Rewrite }) {
-		return nil, root.at.errorf("nothing limits %v; set a rate or a pace", d)
+	if !slices.ContainsFunc(r.Classes, func(c Class) bool { return !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Rewrite || c.Link != nil }) {
+		return nil, root.at.errorf("nothing limits %v; set a rate, a pace, a delay or a loss", d)
 	}
 	r.qualifyNames()
 	r.matcher = r.buildMatcher(0)
@@ -52,7 +56,8 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 // resolver builds a policy. It keeps the first error, so that steps need not each be checked.
 type resolver struct {
 	*Policy
-	children [][]int // of each class, in the order that they are tried
+	children [][]int           // of each class, in the order that they are tried
+	traces   map[string]*Trace // by file
 	err      error
 
 	writtenClasses int
@@ -72,6 +77,7 @@ type inheritance struct {
 	limitAt  Rate // in force where the limit was written, which gives a bare number its unit
 	rewrite  bool
 	dscp     DSCP
+	seed     uint64
 }
 
 func (r *resolver) fail(err error) {
@@ -148,13 +154,15 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 	r.readMatch(s, &class)
 	read(r, s, "exempt", &class.Exempt, parseSwitch)
 	if class.Exempt {
-		r.refuse(s, "an exempt class is never limited or queued; remove one of the two", "rate", "pace", "guarantee", "priority", "weight", "limit", "queue", "fairness")
+		r.refuse(s, "an exempt class is never limited or queued; remove one of the two", "rate", "pace", "guarantee", "priority", "weight", "limit", "queue", "fairness", "trace")
+		r.refuse(s, "an exempt class is never delayed or lost; remove one of the two", linkKeys...)
 		if !class.Leaf {
 			r.refuse(s, "an exempt class cannot have classes of its own", "exempt")
 		}
 	}
 	r.readMeter(s, &class, from.ceiling)
 	read(r, s, "pace", &class.Pace, shareOf(from.ceiling))
+	r.readTrace(s, &class)
 	read(r, s, "guarantee", &class.Guarantee, shareOf(from.ceiling))
 	read(r, s, "priority", &class.Priority, between(0, lowestPriority))
 	read(r, s, "weight", &class.Weight, between(1, maxWeight))
@@ -162,6 +170,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 	r.warnOfIdleShares(s, from)
 
 	down := r.inherit(s, &class, from)
+	r.readLink(s, &class, &down)
 	class.Fair, class.Fairness, class.Drain = down.fair, down.fairness, down.drain
 	class.Rewrite, class.DSCP = down.rewrite, down.dscp
 	class.Limit, class.derived = r.limit(down), derive(s, &class, from, down)

@@ -35,6 +35,8 @@ func (p *Policy) validateClass(i int) error {
 		return fmt.Errorf("its Priority is %d; use 0 to %d", c.Priority, lowestPriority)
 	case queues && p.matcher == nil && !c.Leaf && (!c.Waits || c.Each == Neither):
 		return errors.New("its packets wait, but it has no queue; set Leaf")
+	case c.Trace != nil && (c.Pace.IsZero() || len(c.Trace.Milliseconds) == 0 || c.Trace.period() == 0):
+		return errors.New("its Trace must end after time zero, and have its mean as the Pace")
 	case meter.Rate.IsZero():
 	case meter.Kind > RFC4115:
 		return fmt.Errorf("%v is not a kind of meter", meter.Kind)

@@ -5,7 +5,7 @@ import "sluice/queue"
 // admit sends a packet that need not wait, and finds room for one that must.
 func (s *Shaper) admit(c *class, p *Packet) {
 	if !c.queues {
-		s.finish(p)
+		s.transmit(c, p)
 		return
 	}
 	for p != nil {

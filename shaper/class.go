@@ -28,6 +28,7 @@ type class struct {
 	fairness policy.Side
 	each     policy.Side
 	policers []*class   // itself and those above it that meter on arrival, from the leaf up
+	link     *link      // the first that its packets cross: its own, or that of a class above it
 	piece    queue.Load // the most that leaves at once
 	limit    queue.Load
 	waiting  queue.Load
@@ -56,7 +57,7 @@ type shape struct {
 	overhead                                 policy.Overhead
 	mtu, priority                            int
 	fairness                                 policy.Side
-	leaf, exempt, waits, fair                bool
+	leaf, exempt, waits, fair, linked        bool
 	paced, guaranteed, drains, drainsPackets bool
 }
 
@@ -68,12 +69,16 @@ type meterShape struct {
 	packets        bool
 }
 
+func sameShape(a *policy.Policy, inA int, b *policy.Policy, inB int) bool {
+	return shapeOf(a, inA) == shapeOf(b, inB) && sameTrace(a.Classes[inA].Trace, b.Classes[inB].Trace)
+}
+
 func shapeOf(p *policy.Policy, index int) shape {
 	c := &p.Classes[index]
 	return shape{
 		meter:    meterShape{c.Meter.Kind, c.Each, c.Meter.Rate.Per, c.Meter.ExcessRate.Per, c.Meter.Rate.Packets},
 		overhead: p.Overhead, mtu: p.MTU, priority: c.Priority, fairness: c.Fairness,
-		leaf: c.Leaf, exempt: c.Exempt, waits: c.Waits, fair: c.Fair,
+		leaf: c.Leaf, exempt: c.Exempt, waits: c.Waits, fair: c.Fair, linked: c.Link != nil,
 		paced: !c.Pace.IsZero(), guaranteed: !c.Guarantee.IsZero(), drains: !c.Drain.IsZero(), drainsPackets: c.Drain.Packets,
 	}
 }
@@ -88,13 +93,19 @@ func (s *Shaper) newClass(p *policy.Policy, index int, id ClassID, parent *class
 	n := &c.node
 	n.init(c, asked.Priority)
 	if parent != nil && !asked.Exempt {
-		n.parent, c.policers = &parent.node, parent.policers
+		n.parent, c.policers, c.link = &parent.node, parent.policers, parent.link
 		if !asked.Guarantee.IsZero() {
 			n.guarantee = newGuarantee(n, asked.Guarantee)
 		}
 	}
 	if !asked.Pace.IsZero() {
 		n.pace = new(newClock(asked.Pace))
+	}
+	if asked.Trace != nil {
+		n.trace = &trace{times: asked.Trace.Milliseconds}
+	}
+	if asked.Link != nil {
+		c.link = newLink(p, asked, c.link)
 	}
 	if !asked.Meter.Rate.IsZero() {
 		c.meter = newMeter(asked.Meter)

@@ -33,3 +33,19 @@ func (c *clock) setRate(rate policy.Rate, at time.Duration) {
 	*c = newClock(rate)
 	c.adopt(before, at)
 }
+
+// paceReadyAt and chargePace are for a node that has a pace, for which a trace may stand in.
+func (n *node) paceReadyAt(now time.Duration, load queue.Load) time.Duration {
+	if n.trace != nil {
+		return n.trace.readyAt(now, load.Bytes, n.ready)
+	}
+	return n.pace.ReadyAt()
+}
+
+func (n *node) chargePace(now time.Duration, load queue.Load) {
+	if n.trace != nil {
+		n.trace.charge(load.Bytes)
+	} else {
+		n.pace.charge(n.pacedFrom(now), load)
+	}
+}

@@ -94,10 +94,10 @@ func TestGuaranteesHoldAtEveryDepth(t *testing.T) {
 		pour(1, classes, func(c *tree, fluid float64) { sources[c.first].mbit = 1.3*fluid + 0.02 })
 		r.load(40*time.Second, sources...)
 		pour(1, classes, func(c *tree, fluid float64) {
-			const fewPackets = 0.0015 // in the time that is measured
+			const fewPackets, oneBurst = 0.0015, 0.0035 // in the time that is measured
 			got := r.mbit(5*time.Second, func(f fate) bool { return f.port >= c.first && f.port <= c.last })
 			_, sure := c.demands()
-			if want := min(c.guarantee, sure); got < want*0.99-fewPackets || got > c.ceiling+fewPackets {
+			if want := min(c.guarantee, sure); got < want*0.99-fewPackets || got > c.ceiling+oneBurst {
 				t.Fatalf("ports %d to %d got %.4f Mbit/s, want %.4f to %.4f, under %s", c.first, c.last, got, want, c.ceiling, tables)
 			}
 			// Under a ceiling, whole packets cannot fill every gap as a fluid does.

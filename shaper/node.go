@@ -31,6 +31,7 @@ type node struct {
 	stride    int64 // virtual time for each byte
 	turn      turn
 	guarantee *guarantee
+	trace     *trace
 
 	key     uint64
 	address *address // if it serves only one

@@ -40,6 +40,7 @@ type Packet struct {
 	Segments  int     // how many packets it is on the wire: 1, but for a super-packet
 	Arrival   time.Duration
 	Departure time.Duration // or when it was dropped
+	LinkDelay time.Duration // the part of the time between them that a link added, and no queue
 
 	// Class is an index in the policy's Classes; 0 if bypassed.
 	//
@@ -49,7 +50,7 @@ type Packet struct {
 	item        queue.Item
 	header      packet.Header
 	segmentCost int64   // of each segment but the last
-	next        *Packet // among the finished, or the spare
+	next        *Packet // in a packetList, or among the spare
 	buffer      []byte  // all of the pooled memory that Data lies in
 	sizeClass   uint8
 	owner       owner
@@ -78,10 +79,32 @@ const (
 	QueueFull           // there was no room
 	Evicted             // it was marked, and gave way to a packet that was not
 	AQM                 // its flow kept a standing queue
+	Loss                // a link lost it
 
 	reasonCount = iota
 )
 
-func (r Reason) String() string { return [...]string{"", "profile", "full", "evicted", "aqm"}[r] }
+func (r Reason) String() string {
+	return [...]string{"", "profile", "full", "evicted", "aqm", "loss"}[r]
+}
 
 func packetOf(item *queue.Item) *Packet { return item.Packet.(*Packet) }
+
+// packetList is packets that are in no queue, oldest first.
+type packetList struct{ first, last *Packet }
+
+func (l *packetList) push(p *Packet) {
+	p.next, p.owner = nil, ownedByShaper
+	if l.first == nil {
+		l.first = p
+	} else {
+		l.last.next = p
+	}
+	l.last = p
+}
+
+func (l *packetList) pop() *Packet {
+	p := l.first
+	l.first = p.next
+	return p
+}

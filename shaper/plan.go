@@ -16,14 +16,15 @@ type Plan struct {
 	// What Apply has left to do.
 	added   []*class
 	retired []succession
+	linked  []*class // that have a link of their own
 }
 
 // succession says what becomes of a class that the next policy removes, or gives another shape.
 type succession struct {
-	from      *class
-	heir      *class // of the same path, if there is one
-	counts    *class
-	sameMeter bool
+	from                 *class
+	heir                 *class // of the same path, if there is one
+	counts               *class
+	sameMeter, sameTrace bool
 }
 
 // Prepare does the slow part of a change of policy. Any goroutine may call it,
@@ -54,7 +55,7 @@ func (s *Shaper) Prepare(p *policy.Policy) *Plan {
 			}
 			plan.add(i, s.newClass(p, i, nextID, parent), true)
 			nextID++
-		case base.classes[before].parent == parent && shapeOf(base.policy, before) == shapeOf(p, i):
+		case base.classes[before].parent == parent && sameShape(base.policy, before, p, i):
 			plan.add(i, base.classes[before], false)
 		default:
 			plan.add(i, s.newClass(p, i, base.classes[before].id, parent), true)
@@ -72,6 +73,9 @@ func (p *Plan) add(index int, c *class, isNew bool) {
 		p.byID = append(p.byID, -1)
 	}
 	p.classes[index], p.byID[c.id], p.byPath[p.policy.Classes[index].Path] = c, int32(index), index
+	if p.policy.Classes[index].Link != nil {
+		p.linked = append(p.linked, c)
+	}
 	if isNew {
 		p.added = append(p.added, c)
 	}
@@ -103,7 +107,10 @@ func (p *Plan) findHeirs(base *Plan) {
 		if nearest[i] = p.classes[index]; nearest[i] == old {
 			continue
 		}
-		next := succession{old, nearest[i], nearest[i], shapeOf(base.policy, i).meter == shapeOf(p.policy, index).meter}
+		next := succession{
+			from: old, heir: nearest[i], counts: nearest[i],
+			sameMeter: shapeOf(base.policy, i).meter == shapeOf(p.policy, index).meter, sameTrace: sameTrace(asked.Trace, p.policy.Classes[index].Trace),
+		}
 		if rest, ok := p.byPath[asked.Path+"/default"]; ok && asked.Leaf {
 			next.counts = p.classes[rest]
 		}

@@ -48,7 +48,7 @@ func (s *Shaper) NewPacket(length int) *Packet {
 	if p == nil {
 		p = &Packet{buffer: make([]byte, bufferSizes[class]), sizeClass: uint8(class)}
 		s.pool.totalBytes += p.footprint()
-		s.pool.shrinkTo(s.memoryBudget)
+		s.pool.shrinkTo(s.memoryBudget + s.inFlightMemory)
 	} else {
 		s.pool.spare[class] = p.next
 	}

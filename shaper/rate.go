@@ -27,7 +27,7 @@ func (s *Shaper) SetRate(now time.Duration, id ClassID, rate policy.Rate) error 
 		return fmt.Errorf("no class has the ID %d", id)
 	}
 	written := c.asked.Meter.Rate
-	if written.IsZero() {
+	if written.IsZero() && c.asked.Trace == nil {
 		written = c.asked.Pace
 	}
 	switch {
@@ -104,7 +104,9 @@ func (c *class) pieceAt(rates *policy.Rates) queue.Load {
 	default:
 		piece = atMost(piece, policy.Size{Count: min(m.Rate.Over(pieceTime), m.Burst), Packets: m.Rate.Packets})
 	}
-	if pace := rates.Pace; !pace.IsZero() {
+	if c.node.trace != nil {
+		piece.Packets = 1 // its next chances may be far apart, whatever its mean
+	} else if pace := rates.Pace; !pace.IsZero() {
 		piece = atMost(piece, policy.Size{Count: pace.Over(pieceTime), Packets: pace.Packets})
 	}
 	return piece

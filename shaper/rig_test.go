@@ -2,6 +2,7 @@ package shaper
 
 import (
 	"encoding/binary"
+	"flag"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -10,6 +11,9 @@ import (
 	"sluice/internal/packet"
 	"sluice/policy"
 )
+
+// The properties are checked on the same cases each time, unless -rapid.seed says otherwise.
+var _ = flag.Set("rapid.seed", "1")
 
 // fataler is a test, a benchmark or a property check.
 type fataler interface {
@@ -96,6 +100,7 @@ type fate struct {
 	dscp               policy.DSCP
 	port               uint16
 	src                netip.Addr
+	linkDelay          time.Duration
 }
 
 // rig drives a shaper in virtual time, as a replay does.
@@ -153,7 +158,7 @@ func (r *rig) record(p *Packet) {
 		total += cost
 		r.fates = append(r.fates, fate{
 			p.ID, p.Arrival, p.Departure, cost, r.policy.Classes[p.Class].Name, p.Colour, p.Verdict, p.Reason,
-			p.Congested, policy.DSCP(h.DSCP), h.DstPort, h.Src(p.Data),
+			p.Congested, policy.DSCP(h.DSCP), h.DstPort, h.Src(p.Data), p.LinkDelay,
 		})
 	}
 	if count != p.Segments || total != p.Cost {
@@ -168,7 +173,7 @@ func (r *rig) finish() []fate {
 	r.checkConservation()
 	r.runUntil(Never)
 	r.checkConservation()
-	if total := r.Stats(r.time)[0]; total.In.Packets != int64(len(r.fates)) || r.held.bytes != 0 || r.held.count != 0 {
+	if total := r.Stats(r.time)[0]; total.In.Packets != int64(len(r.fates)) || r.held.bytes != 0 || r.held.count != 0 || r.inFlightMemory != 0 || total.Queued.Packets != 0 {
 		r.t.Fatalf("%d packets came back, but the shaper says %+v and holds %d bytes", len(r.fates), total, r.held.bytes)
 	}
 	fates := slices.Clone(r.fates)

@@ -10,8 +10,7 @@ import (
 // schedule sends all that may leave at s.now, and sets the time to look again.
 func (s *Shaper) schedule() {
 	s.wakeSleepers()
-	s.wake = s.serveReady()
-	s.wake = min(s.wake, s.sleepers.nextWake(s.now))
+	s.wake = min(s.serveReady(), s.sleepers.nextWake(s.now), s.deliver())
 }
 
 // serveReady serves leaves until none is ready, or the root holds one back. Then it returns until when.
@@ -92,7 +91,7 @@ func (s *Shaper) firstBlocked(leaf *node, load queue.Load) (*node, time.Duration
 			until = m.readyAt(n.level, costOf(load, m.perPacket))
 		}
 		if n.pace != nil {
-			until = max(until, n.pace.ReadyAt())
+			until = max(until, n.paceReadyAt(s.now, load))
 		}
 		if until > s.now {
 			return n, until
@@ -114,10 +113,10 @@ func (s *Shaper) depart(leaf *node, p *Packet) {
 			}
 		}
 		if n.pace != nil {
-			n.pace.charge(n.pacedFrom(s.now), load)
+			n.chargePace(s.now, load)
 		}
 	}
-	s.finish(p)
+	s.transmit(leaf.class, p)
 }
 
 // activate makes a node and those above it ready. Even a sleeping one must look

@@ -68,8 +68,8 @@ func (s *Shaper) cut(p *Packet, first, count, firstKept int64) *Packet {
 	piece := s.NewPacket(p.header.PieceBytes(int(count)))
 	piece.Data, piece.header = p.header.Cut(piece.Data, p.Data, int(first), int(count))
 	piece.ID, piece.Framing, piece.Arrival, piece.Class, piece.ClassID = p.ID, p.Framing, p.Arrival, p.Class, p.ClassID
-	piece.Colour, piece.Verdict, piece.Reason, piece.Congested = p.Colour, p.Verdict, NotDropped, false
-	piece.item.Expendable = p.item.Expendable
+	piece.Colour, piece.Verdict, piece.Reason, piece.Congested = p.Colour, p.Verdict, NotDropped, p.Congested
+	piece.LinkDelay, piece.item.Expendable = p.LinkDelay, p.item.Expendable
 	s.measure(piece)
 
 	inPlace := p.Data[int(firstKept)*p.header.SegmentBytes():]

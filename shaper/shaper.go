@@ -3,7 +3,7 @@
 //
 // A packet's way through the engine, and through this package's files, is:
 //
-//	Offer → classify → police → admit → schedule → Next
+//	Offer → classify → police → admit → schedule → link → Next
 //
 // The engine reads no clock, starts no goroutine and does no I/O. The caller
 // passes the time in, as a duration since the shaper was made, and the engine
@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sluice/internal/container"
 	"sluice/policy"
 	"sluice/queue"
 )
@@ -46,17 +47,19 @@ type Shaper struct {
 	options  Options
 	plan     atomic.Pointer[Plan] // in force
 
-	finishedFirst, finishedLast *Packet
-	offered                     queue.Load
+	finished packetList
+	offered  queue.Load
 
 	sleepers   sleepers
+	links      container.Heap[link] // that have packets in flight, by when the first is due
 	flows      queue.Flows
 	addresses  addressTable
 	admissions admissions // spare
 
-	pool         pool
-	memoryBudget int64
-	held         holding
+	pool           pool
+	memoryBudget   int64
+	held           holding
+	inFlightMemory int64
 }
 
 // New returns a shaper whose time starts at zero. It panics if [policy.Policy.Validate] refuses the policy.
@@ -75,7 +78,7 @@ func New(p *policy.Policy, options Options) *Shaper {
 func (s *Shaper) Offer(now time.Duration, p *Packet) {
 	s.advance(now)
 	p.handOver()
-	p.Arrival, p.Class, p.ClassID, p.item.Expendable = s.now, 0, Root, false
+	p.Arrival, p.Class, p.ClassID, p.LinkDelay, p.item.Expendable = s.now, 0, Root, 0, false
 	p.Colour, p.Verdict, p.Reason, p.Congested = policy.Green, Sent, NotDropped, false
 	p.header.Parse(p.Data, p.Framing, p.WireLength)
 	if p.header.Bypass {
@@ -110,20 +113,20 @@ func (s *Shaper) Offer(now time.Duration, p *Packet) {
 //
 // A caller that is up to 2 ms late loses no rate: packets keep the Departure they were due.
 func (s *Shaper) Next(now time.Duration) (*Packet, time.Duration) {
-	if s.finishedFirst == nil {
-		s.advance(now)
+	if s.finished.first == nil {
+		if s.advance(now); s.finished.first == nil {
+			return nil, s.wake
+		}
 	}
-	p := s.finishedFirst
-	if p == nil {
-		return nil, s.wake
-	}
-	s.finishedFirst, p.owner = p.next, ownedByCaller
+	p := s.finished.pop()
+	p.owner = ownedByCaller
 	return p, s.now
 }
 
 // Flush gives up shaping for the packets that are waiting: Next returns them all at once, to be sent.
 func (s *Shaper) Flush(now time.Duration) {
 	s.advance(now)
+	s.flushLinks()
 	for _, p := range s.takeWaiting(func(*node) bool { return true }) {
 		s.finish(p)
 	}
@@ -154,11 +157,5 @@ func (s *Shaper) drop(p *Packet, why Reason) {
 func (s *Shaper) finish(p *Packet) {
 	p.Departure, p.Cost, p.Segments = s.now, int(p.item.Load.Bytes), int(p.item.Load.Packets)
 	s.classes[p.Class].counts.add(p)
-	p.next, p.owner = nil, ownedByShaper
-	if s.finishedFirst == nil {
-		s.finishedFirst = p
-	} else {
-		s.finishedLast.next = p
-	}
-	s.finishedLast = p
+	s.finished.push(p)
 }

@@ -22,6 +22,7 @@ func (s *Shaper) Apply(now time.Duration, plan *Plan) {
 		panic("shaper: the plan was not prepared from the policy in force")
 	}
 	s.now = s.settledTime(now)
+	before := s.classes
 	for i, c := range plan.classes {
 		c.asked, c.index, c.moved = &plan.policy.Classes[i], i, policy.Rate{}
 	}
@@ -32,6 +33,9 @@ func (s *Shaper) Apply(now time.Duration, plan *Plan) {
 	moving := s.takeWaiting(s.mustMove)
 
 	for _, c := range plan.added {
+		if c.node.trace != nil {
+			c.node.trace.began = s.now
+		}
 		if c.hasOneLevel() {
 			c.meter.start(&c.level, s.now, &s.admissions)
 		}
@@ -39,7 +43,8 @@ func (s *Shaper) Apply(now time.Duration, plan *Plan) {
 	for _, next := range plan.retired {
 		s.retire(next)
 	}
-	plan.added, plan.retired = nil, nil
+	s.relink(plan, before)
+	plan.added, plan.retired, plan.linked = nil, nil, nil
 	s.classes[0].changedAt = s.now
 	s.plan.Store(plan)
 	s.beginEpoch()
@@ -117,7 +122,9 @@ func (s *Shaper) retire(next succession) {
 		c.level = old.level
 		c.meter.adopt(&c.level, &old.meter, s.now, &s.admissions)
 	}
-	c.node.adopt(&old.node, s.now)
+	if c.node.adopt(&old.node, s.now); c.node.trace != nil && next.sameTrace {
+		c.node.trace = old.node.trace
+	}
 }
 
 func (n *node) adopt(old *node, now time.Duration) {
@@ -134,13 +141,44 @@ func (n *node) adopt(old *node, now time.Duration) {
 	}
 }
 
-func (s *Shaper) requeue(p *Packet) {
+// relink keeps packets in flight on the link of the class with the same path. Without one, their delay ends now.
+func (s *Shaper) relink(plan *Plan, before []*class) {
+	for l := range s.links.All {
+		for p := l.inFlight.first; p != nil; p = p.next {
+			old := before[p.Class]
+			old.waiting = old.waiting.Minus(p.item.Load)
+			c := s.reclassify(p)
+			c.waiting = c.waiting.Plus(p.item.Load)
+		}
+	}
+	for _, next := range plan.retired {
+		if old := next.from; old.asked.Link != nil && next.heir != nil && next.heir.asked.Link != nil {
+			s.links.Remove(&old.link.timer)
+			next.heir.link.adopt(old.link)
+		}
+	}
+	for _, c := range plan.linked {
+		s.retuneLink(c)
+	}
+	for _, next := range plan.retired {
+		for old := next.from; old.asked.Link != nil && old.link.inFlight.first != nil; {
+			s.cross(next.counts.link, s.land(old.link))
+		}
+	}
+}
+
+// reclassify also measures the packet again, since the overhead may have changed.
+func (s *Shaper) reclassify(p *Packet) *class {
 	load := p.item.Load
 	s.measure(p)
 	s.offered = s.offered.Plus(p.item.Load).Minus(load)
-	c := s.classify(p)
+	return s.classify(p)
+}
+
+func (s *Shaper) requeue(p *Packet) {
+	c := s.reclassify(p)
 	if s.keepUp(&c.node); !c.queues {
-		s.finish(p)
+		s.transmit(c, p)
 	} else if leaf := s.leafFor(c, p); leaf != nil {
 		s.push(leaf, p)
 	} else {

@@ -22,6 +22,8 @@ func TestUpdatesLoseAndReorderNothing(t *testing.T) {
 		`rate = "1mbit", queue = "fifo", limit = "1m"`,
 		`rate = "2mbit", limit = "1m", overhead = "ethernet"`,
 		`pace = "500pps", limit = "1m"`,
+		`delay = "20ms", jitter = "10ms"`,
+		`rate = "1mbit", limit = "1m", delay = "1ms"`,
 		`rate = "1mbit", meter = "sliding-window", each = "src", limit = "1m"`,
 		`rate = "1mbit", meter = "fixed-window", each = "src", limit = "1m"`,
 		`pace = "1mbit", limit = "1m", class = [{ name = "a", match = { dport = 1 }, guarantee = "50%", rate = "60%" }]`,

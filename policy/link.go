@@ -1,0 +1,165 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	// MaxInFlight is the most bytes that a class's rate and delay may keep on its link.
+	MaxInFlight = 512 << 20
+
+	maxDelay     = time.Hour
+	maxLossBurst = 1_000_000
+	defaultSeed  = 1
+)
+
+var linkKeys = []string{"delay", "jitter", "reorder", "loss", "loss_burst"}
+
+// Link is what happens to a class's packets after they have left the queue.
+// They then cross the links of the classes above it too.
+type Link struct {
+	Delay, Jitter time.Duration
+	Reorder, Loss float64 // shares of the packets, from 0 to 1
+	LossBurst     float64 // the mean length of a run of losses; 0 if they are independent
+	Seed          uint64
+}
+
+func (l *Link) String() string {
+	parts := []string{fmt.Sprint("delay ", l.Delay)}
+	if l.Jitter != 0 {
+		parts[0] += fmt.Sprint(" ± ", l.Jitter)
+	}
+	if l.Reorder != 0 {
+		parts = append(parts, fmt.Sprintf("%.6g%% skip it", 100*l.Reorder))
+	}
+	if l.Loss != 0 {
+		parts = append(parts, fmt.Sprintf("loss %.6g%%", 100*l.Loss))
+	}
+	if l.LossBurst != 0 {
+		parts[len(parts)-1] += fmt.Sprintf(" in runs of %v", l.LossBurst)
+	}
+	if l.Jitter != 0 || l.Reorder != 0 || l.Loss != 0 {
+		parts = append(parts, fmt.Sprint("seed ", l.Seed))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// readLink gives the class a Link if any of its keys is there. The ceiling includes the class's own.
+func (r *resolver) readLink(s *section, class *Class, down *inheritance) {
+	read(r, s, "seed", &down.seed, parseSeed)
+	if !slices.ContainsFunc(linkKeys, s.has) {
+		return
+	}
+	link := &Link{Seed: down.seed}
+	class.Link = link
+	read(r, s, "delay", &link.Delay, parseDelay)
+	read(r, s, "jitter", &link.Jitter, parseDelay)
+	read(r, s, "reorder", &link.Reorder, parsePercent)
+	read(r, s, "loss", &link.Loss, parsePercent)
+	read(r, s, "loss_burst", &link.LossBurst, parseLossBurst)
+
+	if link.Jitter > link.Delay {
+		r.refuse(s, fmt.Sprintf("%v is more than the delay of %v; raise the delay to at least that", link.Jitter, link.Delay), "jitter")
+	}
+	if link.Reorder != 0 && link.Delay == 0 {
+		r.refuse(s, "needs a delay for those packets to skip; give one, as in 10ms", "reorder")
+	}
+	if !s.has("loss") {
+		r.refuse(s, "needs a loss beside it, as in 1%", "loss_burst")
+	}
+	// Each run ends with a packet that arrives.
+	if most := link.LossBurst / (link.LossBurst + 1); link.LossBurst != 0 && link.Loss > most {
+		r.refuse(s, fmt.Sprintf("runs of %v lose at most %.3g%%; raise it, or lower the loss", link.LossBurst, 100*most), "loss_burst")
+	}
+	longest := link.Delay + link.Jitter
+	if bytes := r.bitsPerSecond(down.capacity) / 8 * longest.Seconds(); bytes > MaxInFlight {
+		r.refuse(s, fmt.Sprintf("%v at %v keeps %.0f MiB in flight, and the limit is %d MiB; lower one of the two",
+			longest, down.capacity, bytes/(1<<20), MaxInFlight>>20), "delay")
+	}
+}
+
+func parseDelay(text string) (time.Duration, error) {
+	number, unit, ok := splitQuantity(text)
+	factor := timeUnits[strings.ToLower(unit)]
+	if !ok || factor == 0 && (unit != "" || number.Sign() != 0) {
+		return 0, fmt.Errorf("%q is not a time; write a number and a unit, as in 40ms, 500us or 1.5s", text)
+	}
+	nanoseconds, _ := scale(number, int64(factor))
+	if nanoseconds < 0 || nanoseconds > int64(maxDelay) {
+		return 0, fmt.Errorf("%q is out of range; use from 0 to an hour", text)
+	}
+	return time.Duration(nanoseconds), nil
+}
+
+// parsePercent refuses a bare number, which is a percentage to netem and a fraction to Mahimahi.
+func parsePercent(text string) (float64, error) {
+	number, unit, ok := splitQuantity(text)
+	if !ok || unit != "%" && (unit != "" || number.Sign() != 0) {
+		return 0, fmt.Errorf("%q is not a percentage; write it as in 1%% or 0.05%%", text)
+	}
+	share, _ := number.Quo(number, big.NewRat(100, 1)).Float64()
+	if share < 0 || share > 1 {
+		return 0, fmt.Errorf("%q is out of range; use from 0%% to 100%%", text)
+	}
+	return share, nil
+}
+
+func parseLossBurst(text string) (float64, error) {
+	if number, unit, ok := splitQuantity(text); ok && unit == "" {
+		if length, _ := number.Float64(); length >= 1 && length <= maxLossBurst {
+			return length, nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not a mean number of packets from 1 to %d", text, maxLossBurst)
+}
+
+func parseSeed(text string) (uint64, error) {
+	seed, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a whole number of 0 or more", text)
+	}
+	return seed, nil
+}
+
+// preset is a kind of access link. The figures are WebPageTest's, with half of the round trip each way.
+type preset struct {
+	rates [2]string // by direction: up, then down
+	delay string
+}
+
+var presets = map[string]preset{
+	"2g":      {[2]string{"256kbit", "280kbit"}, "400ms"},
+	"3g-slow": {[2]string{"400kbit", "400kbit"}, "200ms"},
+	"3g":      {[2]string{"768kbit", "1.6mbit"}, "150ms"},
+	"3g-fast": {[2]string{"768kbit", "1.6mbit"}, "75ms"},
+	"4g":      {[2]string{"9mbit", "9mbit"}, "85ms"},
+	"lte":     {[2]string{"12mbit", "12mbit"}, "35ms"},
+	"dsl":     {[2]string{"384kbit", "1.5mbit"}, "25ms"},
+	"cable":   {[2]string{"1mbit", "5mbit"}, "14ms"},
+}
+
+// withPreset returns a direction with the rate and delay of its "link", where it has none of its own.
+func withPreset(root *section, d Direction) (*section, error) {
+	given, ok := root.settings["link"]
+	if !ok {
+		return root, nil
+	}
+	names := slices.Sorted(maps.Keys(presets))
+	index, err := parseChoice(given.text(), names...)
+	if err != nil {
+		return nil, given.errorf("%w", err)
+	}
+	chosen, filled := presets[names[index]], *root
+	filled.settings = map[string]setting{
+		"rate":  {"link", []string{chosen.rates[d]}, given.at},
+		"delay": {"link", []string{chosen.delay}, given.at},
+	}
+	maps.Copy(filled.settings, root.settings)
+	return &filled, nil
+}

@@ -1,0 +1,113 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// TraceBytes is how much may leave at each time of a [Trace].
+	TraceBytes = 1500
+
+	maxTraceFileBytes = 128 << 20 // over two minutes at 1 Gbit/s, or four hours at 10 Mbit/s
+	maxTraceTime      = 24 * time.Hour
+)
+
+// Trace is a link whose capacity varies, in Mahimahi's format. It repeats after its last time.
+type Trace struct {
+	File string
+	// Milliseconds are the times at which TraceBytes may leave. They never decrease, and the last is above zero.
+	Milliseconds []uint32
+}
+
+func (t *Trace) period() time.Duration {
+	return time.Duration(t.Milliseconds[len(t.Milliseconds)-1]) * time.Millisecond
+}
+
+func (t *Trace) meanRate() Rate {
+	return BitsPerSecond(max(mulDiv(int64(len(t.Milliseconds))*TraceBytes, int64(perBitSecond), int64(t.period())), 1))
+}
+
+// readTrace also gives the class the trace's mean rate as its pace, from which limits and percentages follow.
+func (r *resolver) readTrace(s *section, class *Class) {
+	if !s.has("trace") {
+		return
+	}
+	r.refuse(s, "a trace takes the place of a pace; remove one of the two", "pace")
+	load := func(path string) (*Trace, error) {
+		if file := s.settings["trace"].at.file; file != "" && !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(file), path)
+		}
+		if r.traces[path] != nil {
+			return r.traces[path], nil
+		}
+		trace, err := loadTrace(path)
+		r.traces[path] = trace
+		return trace, err
+	}
+	if read(r, s, "trace", &class.Trace, load) {
+		class.Pace = class.Trace.meanRate()
+	}
+}
+
+func loadTrace(path string) (*Trace, error) {
+	// It is read at each change of policy, and a pipe could keep that waiting for ever.
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	case info.Size() > maxTraceFileBytes:
+		return nil, fmt.Errorf("%s is over %d MiB, the most that a trace may be", path, maxTraceFileBytes>>20)
+	}
+	text, err := os.ReadFile(path)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return parseTrace(path, string(text))
+}
+
+func parseTrace(path, text string) (*Trace, error) {
+	trace, at, last := &Trace{File: path}, position{path, 0}, position{path, 1}
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
+		if at.line++; strings.TrimSpace(line) == "" {
+			continue
+		}
+		if err := trace.add(strings.TrimSpace(line)); err != nil {
+			return nil, at.errorf("%w", err)
+		}
+		last = at
+	}
+	switch {
+	case len(trace.Milliseconds) == 0:
+		return nil, last.errorf("the trace is empty; each line is a time in ms at which %d bytes may leave", TraceBytes)
+	case trace.period() == 0:
+		return nil, last.errorf("the trace ends at 0, so it cannot repeat; end it at 1 ms or later")
+	}
+	return trace, nil
+}
+
+func (t *Trace) add(word string) error {
+	ms, err := strconv.ParseUint(word, 10, 32)
+	switch {
+	case errors.Is(err, strconv.ErrSyntax):
+		return fmt.Errorf("%.40q is not a whole number of milliseconds", word)
+	case ms > uint64(maxTraceTime.Milliseconds()):
+		return fmt.Errorf("%.40s ms is over a day; times count from the start of the trace", word)
+	case len(t.Milliseconds) > 0 && uint32(ms) < t.Milliseconds[len(t.Milliseconds)-1]:
+		return fmt.Errorf("the time goes backwards, from %d to %d ms", t.Milliseconds[len(t.Milliseconds)-1], ms)
+	}
+	t.Milliseconds = append(t.Milliseconds, uint32(ms))
+	return nil
+}
