@@ -17,6 +17,8 @@ type Plan struct {
 	added   []*class
 	retired []succession
 	linked  []*class // that have a link of their own
+
+	sameRules bool // as the plan before, so no waiting packet need be classified again
 }
 
 // succession says what becomes of a class that the next policy removes, or gives another shape.
@@ -62,6 +64,7 @@ func (s *Shaper) Prepare(p *policy.Policy) *Plan {
 		}
 	}
 	plan.findHeirs(base)
+	plan.sameRules = p.ClassifiesAs(base.policy)
 	if s.options.BoundMemory {
 		plan.memoryBudget = memoryBudgetOf(p)
 	}

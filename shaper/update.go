@@ -30,7 +30,7 @@ func (s *Shaper) Apply(now time.Duration, plan *Plan) {
 		next.from.retired = true
 	}
 	s.policy, s.overhead, s.classes, s.memoryBudget = plan.policy, plan.policy.Overhead, plan.classes, plan.memoryBudget
-	moving := s.takeWaiting(s.mustMove)
+	moving := s.takeWaiting(func(leaf *node) bool { return leaf.class.retired || !plan.sameRules && s.holdsStrays(leaf) })
 
 	for _, c := range plan.added {
 		if c.node.trace != nil {
@@ -58,11 +58,8 @@ func (s *Shaper) settledTime(now time.Duration) time.Duration {
 	return max(s.now, min(now, s.wake, Never-1))
 }
 
-// mustMove reports whether the leaf is gone, or holds a packet that now belongs elsewhere.
-func (s *Shaper) mustMove(leaf *node) bool {
-	if leaf.class.retired || len(s.classes) == 1 {
-		return leaf.class.retired
-	}
+// holdsStrays reports whether any of the leaf's packets now belongs elsewhere.
+func (s *Shaper) holdsStrays(leaf *node) bool {
 	for item := range leaf.items {
 		if s.classify(packetOf(item)) != leaf.class {
 			return true
@@ -143,13 +140,8 @@ func (n *node) adopt(old *node, now time.Duration) {
 
 // relink keeps packets in flight on the link of the class with the same path. Without one, their delay ends now.
 func (s *Shaper) relink(plan *Plan, before []*class) {
-	for l := range s.links.All {
-		for p := l.inFlight.first; p != nil; p = p.next {
-			old := before[p.Class]
-			old.waiting = old.waiting.Minus(p.item.Load)
-			c := s.reclassify(p)
-			c.waiting = c.waiting.Plus(p.item.Load)
-		}
+	if len(plan.retired) > 0 || !plan.sameRules {
+		s.reclassifyInFlight(before)
 	}
 	for _, next := range plan.retired {
 		if old := next.from; old.asked.Link != nil && next.heir != nil && next.heir.asked.Link != nil {
@@ -163,6 +155,17 @@ func (s *Shaper) relink(plan *Plan, before []*class) {
 	for _, next := range plan.retired {
 		for old := next.from; old.asked.Link != nil && old.link.inFlight.first != nil; {
 			s.cross(next.counts.link, s.land(old.link))
+		}
+	}
+}
+
+func (s *Shaper) reclassifyInFlight(before []*class) {
+	for l := range s.links.All {
+		for p := l.inFlight.first; p != nil; p = p.next {
+			old := before[p.Class]
+			old.waiting = old.waiting.Minus(p.item.Load)
+			c := s.reclassify(p)
+			c.waiting = c.waiting.Plus(p.item.Load)
 		}
 	}
 }

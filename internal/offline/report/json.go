@@ -73,7 +73,9 @@ func directionJSON(name string, direction *replay.Direction) *countersJSON {
 func newCountersJSON(name string, t *replay.Counters) countersJSON {
 	drops := map[string]int64{}
 	for reason := shaper.OutOfProfile; int(reason) < len(t.Drops); reason++ {
-		drops[reason.String()] = t.Drops[reason]
+		if reason <= shaper.AQM || t.Drops[reason] != 0 {
+			drops[reason.String()] = t.Drops[reason]
+		}
 	}
 	delay := delayJSON{t.Delay.Mean(), t.Delay.Percentile(50), t.Delay.Percentile(99), t.Delay.Max()}
 	return countersJSON{Name: name, Packets: t.Packets, Bytes: t.Bytes, Drops: drops, Delay: delay}
