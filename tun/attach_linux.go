@@ -18,6 +18,11 @@ type Options struct {
 	// Offload lets TCP and UDP super-packets of up to 64 KiB, and unfinished
 	// checksums, through the ports. A virtio header then describes each packet.
 	Offload bool
+
+	// Context has each frame carry what the kernel knew about it. Pass all that is
+	// read through [Port.Unwrap], and call [Port.Restore] before each write.
+	// Without it a packet loses its mark and priority.
+	Context bool
 }
 
 // Attach prepares to steer the packets of the interface dev, in the calling
@@ -72,7 +77,7 @@ func (a *attachment) setUp(l *Link, dev string, opts Options) (err error) {
 	wanted := [...]bool{Egress: opts.Egress, Ingress: opts.Ingress}
 	for d := Egress; d <= Ingress; d++ {
 		if wanted[d] {
-			if l.ports[d], err = a.addRedirect(l, d, opts.Offload); err != nil {
+			if l.ports[d], err = a.addRedirect(l, d, opts); err != nil {
 				return err
 			}
 		}
@@ -86,13 +91,13 @@ func (a *attachment) setUp(l *Link, dev string, opts Options) (err error) {
 			}
 		}
 	}
-	if err := sweepFilters(a.ns, link); err != nil {
+	if err := sweepFilters(a.ns, link, filterParents[:]...); err != nil {
 		return err
 	}
 	if err := a.repairRedirects(link); err != nil {
 		return err
 	}
-	l.repair = a.repair
+	l.repair, l.warnings = a.repair, a.warnings
 	l.look()
 	return nil
 }
@@ -109,9 +114,9 @@ func (a *attachment) find(dev string) (netlink.Link, error) {
 	return link, nil
 }
 
-func (a *attachment) addRedirect(l *Link, d Direction, offload bool) (*Port, error) {
+func (a *attachment) addRedirect(l *Link, d Direction, opts Options) (*Port, error) {
 	name := deviceName(a.name, d)
-	r, err := openRedirect(a, d, name, framing{ethernet: a.ethernet, virtio: offload}, &l.undo)
+	r, err := openRedirect(a, d, name, framing{ethernet: a.ethernet, virtio: opts.Offload}, opts.Context, &l.undo)
 	if errors.Is(err, errNameTaken) {
 		return nil, cmp.Or(a.checkFree(name), err)
 	}
@@ -120,7 +125,7 @@ func (a *attachment) addRedirect(l *Link, d Direction, offload bool) (*Port, err
 	}
 	a.redirects = append(a.redirects, r)
 	fd := r.device.fd
-	return &Port{ReadFD: fd, WriteFD: fd, Ethernet: a.ethernet, Virtio: offload, link: l, source: r.device, control: r.control}, nil
+	return &Port{ReadFD: fd, WriteFD: fd, Ethernet: a.ethernet, Virtio: opts.Offload, link: l, source: r.device, programs: r.programs}, nil
 }
 
 // deviceName names our device for one direction of dev: sle-eth0 or sli-eth0.

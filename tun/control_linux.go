@@ -2,7 +2,6 @@ package tun
 
 import (
 	"fmt"
-	"os"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -11,83 +10,73 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"sluice/internal/sieve"
+	"sluice/tun/internal/bpf"
 )
 
 // lease is how long a beat keeps packets coming: three beats' time, so that a
 // late one changes nothing and a frozen reader is passed by well within a second.
 const lease = 600 * time.Millisecond
 
-// shared is the memory that we share with the programs. It fits one page.
-type shared struct {
-	steerUntil  atomic.Int64  // on CLOCK_MONOTONIC, in nanoseconds
-	paused      atomic.Uint32 // 1 stops steering
-	deviceIndex atomic.Uint32 // our device; 0 stops steering
-	linkIndex   atomic.Uint32 // the interface that packets return to
-	shortcut    atomic.Uint32 // the slot in use
-
-	_    [40]byte // to the end of the cache line, since the programs write what follows
-	kept [shortcutSlots][sieve.MaxClasses]keptCounts
-}
-
-// control controls one direction's programs without system calls.
+// control steers one direction's programs without system calls.
 type control struct {
-	shortcuts *ebpf.Map // exempting programs, by slot
-	table     *ebpf.Map
-	shared    *shared // the table's only value, mapped; keep the control alive while using it
+	shared *bpf.SteerShared // mapped; keep the control alive while using it
 
 	// Go reads CLOCK_MONOTONIC cheaply but shows only differences, so these tie the two together.
 	started       time.Time
 	startedKernel time.Duration
 }
 
-func newControl(undo *undoList) (*control, error) {
-	table, err := ebpf.NewMap(&ebpf.MapSpec{
-		Name: "sluice_shared", Type: ebpf.Array, Flags: unix.BPF_F_MMAPABLE,
-		KeySize: 4, ValueSize: uint32(unsafe.Sizeof(shared{})), MaxEntries: 1,
-	})
-	if err != nil {
-		return nil, explainBPF(err)
-	}
-	undo.add(table.Close)
-	shortcuts, err := ebpf.NewMap(&ebpf.MapSpec{Name: "sluice_exempts", Type: ebpf.ProgramArray, KeySize: 4, ValueSize: 4, MaxEntries: shortcutSlots})
-	if err != nil {
-		return nil, explainBPF(err)
-	}
-	undo.add(shortcuts.Close)
-
+func newControl(shared *ebpf.Map) (*control, error) {
 	var now unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
 		return nil, fmt.Errorf("reading the clock: %w", err)
 	}
-	b := &control{shortcuts: shortcuts, table: table, started: time.Now(), startedKernel: time.Duration(now.Nano())}
-	page, err := unix.Mmap(table.FD(), 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	c := &control{started: time.Now(), startedKernel: time.Duration(now.Nano())}
+	memory, err := mapArray(c, shared)
+	if err != nil {
+		return nil, err
+	}
+	c.shared = (*bpf.SteerShared)(unsafe.Pointer(&memory[0]))
+	return c, nil
+}
+
+// mapArray maps an array's values for as long as owner is reachable. That
+// outlives the array's descriptor, so a late beat or count is harmless.
+func mapArray[T any](owner *T, array *ebpf.Map) ([]byte, error) {
+	memory, err := unix.Mmap(array.FD(), 0, int(array.MaxEntries()*array.ValueSize()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return nil, explainBPF(err)
 	}
-	b.shared = (*shared)(unsafe.Pointer(&page[0]))
-	// The page outlives Close, so that a late beat is harmless.
-	runtime.AddCleanup(b, func(page []byte) { _ = unix.Munmap(page) }, page)
-	return b, nil
+	runtime.AddCleanup(owner, func(memory []byte) { _ = unix.Munmap(memory) }, memory)
+	return memory, nil
 }
 
-func (b *control) beat() {
-	b.shared.steerUntil.Store(int64(b.startedKernel + time.Since(b.started) + lease))
-	runtime.KeepAlive(b)
+// set writes a word of the shared memory.
+func (c *control) set(word *uint32, value uint32) {
+	atomic.StoreUint32(word, value)
+	runtime.KeepAlive(c)
 }
 
-func (b *control) pause() {
-	b.shared.paused.Store(1)
-	runtime.KeepAlive(b)
+func (c *control) beat() {
+	atomic.StoreInt64(&c.shared.SteerUntil, int64(c.startedKernel+time.Since(c.started)+lease))
+	runtime.KeepAlive(c)
 }
 
-func (b *control) connect(linkIndex, deviceIndex int) {
-	b.shared.linkIndex.Store(uint32(linkIndex))
-	b.shared.deviceIndex.Store(uint32(deviceIndex))
-	runtime.KeepAlive(b)
+func (c *control) pause() { c.set(&c.shared.Paused, 1) }
+
+func (c *control) connect(linkIndex, deviceIndex int) {
+	c.set(&c.shared.LinkIndex, uint32(linkIndex))
+	c.set(&c.shared.DeviceIndex, uint32(deviceIndex))
 }
 
-func (b *control) disconnect() {
-	b.shared.deviceIndex.Store(0)
-	runtime.KeepAlive(b)
+func (c *control) disconnect() { c.set(&c.shared.DeviceIndex, 0) }
+
+func (c *control) setBridgeAddress(address uint64) {
+	atomic.StoreUint64(&c.shared.BridgeAddress, address)
+	runtime.KeepAlive(c)
+}
+
+func (c *control) sawRPS() bool {
+	defer runtime.KeepAlive(c)
+	return atomic.LoadUint32(&c.shared.SawRps) != 0
 }

@@ -1,7 +1,7 @@
 // Package tun carries a Linux interface's packets to a program and back.
 //
-// [Attach] steers an existing interface through TUN or TAP devices with a few
-// instructions of eBPF. [Pair] creates a test interface, which needs no eBPF.
+// [Attach] steers an existing interface through TUN or TAP devices with
+// eBPF. [Pair] creates a test interface, which needs no eBPF.
 // Either gives a [Link] with a [Port] for each direction: read a packet from
 // the port, and write it back when it may go on.
 //

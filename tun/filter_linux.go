@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/asm"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
@@ -71,24 +70,6 @@ func (h *filterHook) place(d Direction, program *ebpf.Program) error {
 	return nil
 }
 
-func loadStub(program *ebpf.Program, undo *undoList) (*ebpf.Program, error) {
-	table, err := ebpf.NewMap(&ebpf.MapSpec{
-		Name: "sluice_jump", Type: ebpf.ProgramArray, KeySize: 4, ValueSize: 4, MaxEntries: 1,
-		Contents: []ebpf.MapKV{{Key: uint32(0), Value: program}},
-	})
-	if err != nil {
-		return nil, explainBPF(err)
-	}
-	undo.add(table.Close)
-	return load("sluice_stub", asm.Instructions{
-		asm.LoadMapPtr(asm.R2, table.FD()),
-		asm.Mov.Imm(asm.R3, 0),
-		asm.FnTailCall.Call(),
-		asm.Mov.Imm(asm.R0, verdictNext),
-		asm.Return(),
-	}, undo)
-}
-
 // provideQdisc adds a clsact qdisc unless a qdisc that will serve is there,
 // and returns the name that our filter should bear.
 func (h *filterHook) provideQdisc(d Direction) (filterName string, err error) {
@@ -126,8 +107,8 @@ func (h *filterHook) Close() error {
 }
 
 // sweepFilters removes what a killed daemon left on link.
-func sweepFilters(ns *namespace, link netlink.Link) error {
-	ownsQdisc, err := removeOurFilters(ns, link, filterParents[:]...)
+func sweepFilters(ns *namespace, link netlink.Link, parents ...uint32) error {
+	ownsQdisc, err := removeOurFilters(ns, link, parents...)
 	if err != nil || !ownsQdisc {
 		return err
 	}

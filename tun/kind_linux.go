@@ -15,6 +15,9 @@ func carriesEthernet(link netlink.Link) (bool, error) {
 	if needsRoute(link) {
 		return false, refuse(fs.ErrInvalid, "%s is a %s link that needs each packet's route, which steering loses; shape the interface beneath it", name, link.Type())
 	}
+	if link.Type() == "ifb" {
+		return false, refuse(fs.ErrInvalid, "%s is an IFB device, which needs each packet's original interface; shape that interface, with --direction ingress for what it receives", name)
+	}
 	switch encapsulation {
 	case "ether":
 		return true, nil

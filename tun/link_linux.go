@@ -3,6 +3,7 @@ package tun
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -38,7 +39,9 @@ type Link struct {
 
 	// repair compares the kernel with what the link needs and repairs the
 	// difference. Its error is the reason why packets cannot be shaped.
-	repair func() (mtu int, err error)
+	repair   func() (mtu int, err error)
+	warnings func() []string // nil for a pair
+	mtu      atomic.Int32    // as in state, for the readers
 
 	mu     sync.Mutex // guards the rest, and everything that repair touches
 	state  State
@@ -117,6 +120,7 @@ func (l *Link) look() (state State, open bool) {
 	mtu, err := l.repair()
 	if mtu != 0 {
 		l.state.MTU = mtu
+		l.mtu.Store(int32(mtu))
 	}
 	l.state.Shaping, l.state.Reason = true, ""
 	if err != nil {
@@ -131,8 +135,8 @@ func (l *Link) look() (state State, open bool) {
 // its packets, so Pause does nothing to it.
 func (l *Link) Pause() {
 	for _, port := range l.ports {
-		if port != nil && port.control != nil {
-			port.control.pause()
+		if port != nil && port.programs != nil {
+			port.programs.pause()
 		}
 	}
 }

@@ -1,7 +1,13 @@
 package tun
 
+import (
+	"sync/atomic"
+
+	"sluice/internal/conntrack"
+)
+
 // MaxFrame is a buffer size, in bytes, that holds anything a port delivers:
-// 64 KiB of packet and the headers before it. A shorter read cuts the packet silently.
+// 64 KiB of packet and the headers and context before it. A shorter read cuts the packet silently.
 const MaxFrame = 64<<10 + 128
 
 // Port is one direction of a link. Each read gives one packet and each write takes one.
@@ -16,17 +22,20 @@ type Port struct {
 	Ethernet bool // packets have an Ethernet header; otherwise they are bare IP
 	Virtio   bool // a 10-byte virtio header comes first, and there may be super-packets
 
-	link    *Link
-	source  *device
-	control *control // nil for a pair
+	link     *Link
+	source   *device
+	programs *programs // nil for a pair
+
+	conntrack *conntrack.Table                // once it has been asked for
+	tracking  atomic.Pointer[conntrack.Table] // the same, while it is wanted
 }
 
 // Beat tells the kernel that the reader is alive. Call it from the loop that
 // reads, at least every 200 ms. Nothing is steered before the first beat, or
 // later than 600 ms after the last. It makes no system call and takes no lock.
 func (p *Port) Beat() {
-	if p.control != nil {
-		p.control.beat()
+	if p.programs != nil {
+		p.programs.beat()
 	}
 }
 

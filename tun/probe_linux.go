@@ -10,7 +10,7 @@ import (
 
 // Finding is what Probe learnt about one requirement.
 type Finding struct {
-	Name string // "privileges", "tun", "offload", "ebpf" or "steering"
+	Name string // "privileges", "tun", "offload", "ebpf", "steering", "user", "cgroup", "ctmark" or "nat"
 
 	// Err is nil if the requirement is met, and otherwise one line that says
 	// what to do. What could not be tried bears the error that prevented it.
@@ -18,7 +18,7 @@ type Finding struct {
 }
 
 // Probe tries each thing that Attach needs. Pair needs only "privileges" and
-// "tun"; "offload" is optional to both. It touches no existing interface:
+// "tun"; "offload" is optional to both, and the last four are the [Extras]. It touches no existing interface:
 // whatever needs one is tried on a device of its own, gone when it returns.
 func Probe() []Finding {
 	var undo undoList
@@ -31,15 +31,26 @@ func Probe() []Finding {
 	if device == nil {
 		offload = probeDevice(name, framing{virtio: true}, nil)
 	}
-	_, bpf := loadPrograms(Ingress, true, &undo)
+	_, bpf := loadPrograms(Ingress, true, true, &undo)
 	steering := device
 	if steering == nil {
 		steering = bpf
 	}
+	var link *Link
 	if steering == nil {
-		steering = probeSteering(name, &undo)
+		link, steering = probeSteering(name, &undo)
 	}
-	return []Finding{{"privileges", privileges}, {"tun", device}, {"offload", offload}, {"ebpf", bpf}, {"steering", steering}}
+	gather := func(want Extras) error {
+		if steering != nil {
+			return steering
+		}
+		return link.Gather(want)
+	}
+	return []Finding{
+		{"privileges", privileges}, {"tun", device}, {"offload", offload}, {"ebpf", bpf}, {"steering", steering},
+		{"user", gather(Extras{User: true})}, {"cgroup", gather(Extras{Cgroup: true})},
+		{"ctmark", gather(Extras{Ctmark: true})}, {"nat", gather(Extras{NAT: true})},
+	}
 }
 
 func probeDevice(name string, f framing, privileges error) error {
@@ -58,18 +69,19 @@ func probeDevice(name string, f framing, privileges error) error {
 	return unix.Close(fd)
 }
 
-func probeSteering(name string, undo *undoList) error {
+func probeSteering(name string, undo *undoList) (*Link, error) {
 	ns, err := openNamespace(ownNamespace, nil, undo)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	stand := &device{ns: ns, name: name, prepare: func(link netlink.Link) error { return ns.LinkSetMTU(link, deviceMTU) }}
 	if err := stand.open(undo); err != nil {
-		return err
+		return nil, err
 	}
-	link, err := Attach(name, Options{Egress: true, Ingress: true})
+	link, err := Attach(name, Options{Egress: true, Ingress: true, Context: true})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return link.Close()
+	undo.add(link.Close)
+	return link, nil
 }

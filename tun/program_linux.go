@@ -1,214 +1,104 @@
 package tun
 
 import (
-	"encoding/binary"
-	"slices"
-	"unsafe"
+	"errors"
+	"math/rand/v2"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/features"
 	"github.com/cilium/ebpf/rlimit"
-	"golang.org/x/sys/unix"
+
+	"sluice/tun/internal/bpf"
 )
 
-// A packet meets the programs in this order:
-//
-//	interface: steer ─▶ device: guard ─▶ reader ─▶ device: reinject ─▶ interface: steer
-//
-// They tell each other where it has been through its tc_index, which survives
-// a redirect and leaves the mark to firewalls and VPNs. steer clears the note,
-// so a second daemon further along the packet's way takes its own turn.
-const (
-	noteSteered  = 0x51c0
-	noteReturned = 0x51c1
-)
-
-// Offsets in struct __sk_buff.
-const (
-	skbLength       = 0
-	skbPacketType   = 4
-	skbProtocol     = 16
-	skbHasVLAN      = 20
-	skbVLAN         = 24
-	skbNote         = 44  // tc_index
-	skbSegmentBytes = 176 // gso_size
-)
-
-// Verdicts, the same for a filter and for TCX.
-const (
-	verdictNext = -1 // on to later filters, as if we were not there
-	verdictDrop = 2
-)
-
-const (
-	skb      = asm.R6
-	sharedAt = asm.R7
-)
-
-// programs are the three of one direction.
+// programs are those of one direction, with their maps. Their source is in internal/bpf.
 type programs struct {
-	steer, guard, reinject *ebpf.Program
-	control                *control
+	bpf.SteerObjects
+	*control
+	direction Direction
+	cookie    uint64 // begins each context; 0 if frames are plain
+	hasOwner  bool   // the program that finds a packet's owner is loaded
 }
 
-func loadPrograms(d Direction, ethernet bool, undo *undoList) (p programs, err error) {
+func loadPrograms(d Direction, ethernet, context bool, undo *undoList) (*programs, error) {
 	// Before Linux 5.11 eBPF counts as locked memory. If the limit cannot be
 	// raised it may still be enough, and the refusal names it when it is not.
 	_ = rlimit.RemoveMemlock()
-	if p.control, err = newControl(undo); err != nil {
-		return p, err
+	p := &programs{direction: d}
+	if context {
+		p.cookie = rand.Uint64() | 1 //nolint:gosec // the global source is ChaCha8, seeded by the system
 	}
-
-	var leaving, returning asm.Instructions
-	if !ethernet {
-		leaving = passAllButIP()
+	spec, err := bpf.LoadSteer()
+	if err != nil {
+		return nil, err
 	}
-	if d == Ingress && features.HaveProgramHelper(ebpf.SchedCLS, asm.FnSkbGetXfrmState) == nil {
-		leaving = append(leaving, passDecrypted()...)
+	if err := errors.Join(
+		spec.Variables[bpf.SteerVarIngress].Set(d == Ingress),
+		spec.Variables[bpf.SteerVarEthernet].Set(ethernet),
+		spec.Variables[bpf.SteerVarContextCookie].Set(p.cookie),
+	); err != nil {
+		return nil, err
 	}
-	if d == Ingress && ethernet {
-		own, err := ebpf.NewMap(&ebpf.MapSpec{Name: "sluice_own_macs", Type: ebpf.LRUHash, KeySize: 8, ValueSize: 1, MaxEntries: 256})
-		if err != nil {
-			return p, explainBPF(err)
-		}
-		undo.add(own.Close)
-		leaving, returning = append(leaving, learnOwnAddress(own)...), restoreOwnAddress(own)
+	failIfMissing(spec.Programs[bpf.SteerProgSluiceSteer], asm.FnSkbGetXfrmState)
+	if err := spec.LoadAndAssign(&p.SteerObjects, nil); err != nil {
+		return nil, explainBPF(err)
 	}
-
-	if p.steer, err = load("sluice_steer", steer(p.control, leaving, returning), undo); err != nil {
-		return p, err
-	}
-	if p.guard, err = load("sluice_guard", guard(), undo); err != nil {
-		return p, err
-	}
-	p.reinject, err = load("sluice_return", reinject(p.control, d), undo)
+	undo.add(p.Close)
+	p.control, err = newControl(p.SluiceShared)
 	return p, err
 }
 
-func load(name string, code asm.Instructions, undo *undoList) (*ebpf.Program, error) {
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: name, Type: ebpf.SchedCLS, Instructions: code, License: "Apache-2.0"})
+// failIfMissing replaces the calls of a helper that the kernel was built without
+// by a failure. A constant would not do: without CAP_PERFMON the verifier checks dead code too.
+func failIfMissing(program *ebpf.ProgramSpec, helper asm.BuiltinFunc) {
+	if !errors.Is(features.HaveProgramHelper(program.Type, helper), ebpf.ErrNotSupported) {
+		return
+	}
+	for i, call := range program.Instructions {
+		if call.IsBuiltinCall() && call.Constant == int64(helper) {
+			program.Instructions[i] = asm.Mov.Imm(asm.R0, -1).WithMetadata(call.Metadata)
+		}
+	}
+}
+
+// loadOwner loads the program that finds a packet's owner, unless it is there.
+func (p *programs) loadOwner() error {
+	if p.hasOwner {
+		return nil
+	}
+	spec, err := bpf.LoadOwner()
 	if err != nil {
+		return err
+	}
+	if err := spec.Variables[bpf.OwnerVarIngress].Set(p.direction == Ingress); err != nil {
+		return err
+	}
+	var owner bpf.OwnerPrograms
+	shared := map[string]*ebpf.Map{bpf.OwnerMapSluiceShared: p.SluiceShared, bpf.OwnerMapSluiceScratch: p.SluiceScratch}
+	if err := spec.LoadAndAssign(&owner, &ebpf.CollectionOptions{MapReplacements: shared}); err != nil {
+		if errors.Is(features.HaveProgramHelper(ebpf.SchedCLS, asm.FnSkbCgroupId), ebpf.ErrNotSupported) {
+			return refuse(errors.ErrUnsupported, "this kernel cannot tell a socket's owner; use one with CONFIG_SOCK_CGROUP_DATA")
+		}
+		return explainBPF(err)
+	}
+	defer func() { _ = owner.Close() }() // the table holds it
+	if err := p.SluiceOwner.Put(uint32(0), owner.SluiceFindOwner); err != nil {
+		return explainBPF(err)
+	}
+	p.hasOwner = true
+	return nil
+}
+
+// loadStub returns a program that jumps to another for as long as this process lives.
+func loadStub(program *ebpf.Program, undo *undoList) (*ebpf.Program, error) {
+	var stub bpf.StubObjects
+	if err := bpf.LoadStubObjects(&stub, nil); err != nil {
 		return nil, explainBPF(err)
 	}
-	undo.add(program.Close)
-	return program, nil
-}
-
-// steer sends new packets to our device while the reader is alive, and lets
-// returned ones go on. leaving may jump to "pass", or to "redirect" just after
-// it; returning may jump to "pass".
-func steer(b *control, leaving, returning asm.Instructions) asm.Instructions {
-	return slices.Concat(
-		asm.Instructions{
-			asm.Mov.Reg(skb, asm.R1),
-			asm.LoadMem(asm.R0, skb, skbNote, asm.Word),
-			asm.JEq.Imm(asm.R0, noteReturned, "returned"),
-
-			asm.LoadMapValue(sharedAt, b.table.FD(), 0),
-			asm.LoadMem(asm.R0, sharedAt, int16(unsafe.Offsetof(b.shared.paused)), asm.Word),
-			asm.JNE.Imm(asm.R0, 0, "pass"),
-			asm.FnKtimeGetNs.Call(),
-			asm.LoadMem(asm.R1, sharedAt, int16(unsafe.Offsetof(b.shared.steerUntil)), asm.DWord),
-			asm.JGT.Reg(asm.R0, asm.R1, "pass"),
-		},
-		leaving,
-		asm.Instructions{
-			asm.Mov.Reg(asm.R1, skb).WithSymbol("redirect"),
-			asm.LoadMapPtr(asm.R2, b.shortcuts.FD()),
-			asm.LoadMem(asm.R3, sharedAt, int16(unsafe.Offsetof(b.shared.shortcut)), asm.Word),
-			asm.FnTailCall.Call(), // returns only if there is no shortcut
-		},
-		toDevice(),
-		asm.Instructions{
-			asm.Mov.Imm(asm.R0, 0).WithSymbol("returned"),
-			asm.StoreMem(skb, skbNote, asm.R0, asm.Word),
-		},
-		returning,
-		passOn(),
-	)
-}
-
-func toDevice() asm.Instructions {
-	return asm.Instructions{
-		asm.LoadMem(asm.R1, sharedAt, int16(unsafe.Offsetof(shared{}.deviceIndex)), asm.Word),
-		asm.JEq.Imm(asm.R1, 0, "pass"),
-		asm.Mov.Imm(asm.R0, noteSteered),
-		asm.StoreMem(skb, skbNote, asm.R0, asm.Word),
-		asm.Mov.Imm(asm.R2, 0),
-		asm.FnRedirect.Call(),
-		asm.Return(),
+	undo.add(stub.Close)
+	if err := stub.SluiceJump.Put(uint32(0), program); err != nil {
+		return nil, explainBPF(err)
 	}
-}
-
-func passOn() asm.Instructions {
-	return asm.Instructions{asm.Mov.Imm(asm.R0, verdictNext).WithSymbol("pass"), asm.Return()}
-}
-
-// guard drops whatever the host itself sends on our device, such as a DHCP
-// client's requests, which would otherwise come out of the real interface.
-func guard() asm.Instructions {
-	return asm.Instructions{
-		asm.LoadMem(asm.R1, asm.R1, skbNote, asm.Word),
-		asm.Mov.Imm(asm.R0, verdictNext),
-		asm.JEq.Imm(asm.R1, noteSteered, "done"),
-		asm.Mov.Imm(asm.R0, verdictDrop),
-		asm.Return().WithSymbol("done"),
-	}
-}
-
-// reinject returns everything written to our device to the hook that it came
-// from, so the host never receives anything on the device itself.
-func reinject(b *control, d Direction) asm.Instructions {
-	var flags int32
-	if d == Ingress {
-		flags = unix.BPF_F_INGRESS
-	}
-	return asm.Instructions{
-		asm.Mov.Imm(asm.R0, noteReturned),
-		asm.StoreMem(asm.R1, skbNote, asm.R0, asm.Word),
-		asm.LoadMapValue(asm.R1, b.table.FD(), 0),
-		asm.LoadMem(asm.R1, asm.R1, int16(unsafe.Offsetof(b.shared.linkIndex)), asm.Word),
-		asm.Mov.Imm(asm.R2, flags),
-		asm.FnRedirect.Call(),
-		asm.Return(),
-	}
-}
-
-// passAllButIP keeps in the kernel what a TUN device would not take back.
-func passAllButIP() asm.Instructions {
-	networkOrder := func(protocol uint16) int32 {
-		return int32(binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, protocol)))
-	}
-	return asm.Instructions{
-		asm.LoadMem(asm.R0, skb, skbProtocol, asm.Word),
-		asm.JEq.Imm(asm.R0, networkOrder(unix.ETH_P_IP), "ip"),
-		asm.JNE.Imm(asm.R0, networkOrder(unix.ETH_P_IPV6), "pass"),
-		asm.Mov.Imm(asm.R0, 0).WithSymbol("ip"),
-	}
-}
-
-// passDecrypted keeps in the kernel a packet that arrives a second time, out of
-// an IPsec tunnel. It has paid as ESP, and the trip would lose the proof that
-// it was encrypted, without which the host's policy drops it.
-func passDecrypted() asm.Instructions {
-	const stateBytes = 28 // struct bpf_xfrm_state
-	return asm.Instructions{
-		asm.Mov.Reg(asm.R1, skb),
-		asm.Mov.Imm(asm.R2, 0),
-		asm.Mov.Reg(asm.R3, asm.RFP),
-		asm.Add.Imm(asm.R3, -64),
-		asm.Mov.Imm(asm.R4, stateBytes),
-		asm.Mov.Imm(asm.R5, 0),
-		asm.FnSkbGetXfrmState.Call(),
-		asm.JEq.Imm(asm.R0, 0, "pass"),
-	}
-}
-
-func mapAndKey(m *ebpf.Map, keyAt int32) asm.Instructions {
-	return asm.Instructions{
-		asm.LoadMapPtr(asm.R1, m.FD()),
-		asm.Mov.Reg(asm.R2, asm.RFP),
-		asm.Add.Imm(asm.R2, keyAt),
-	}
+	return stub.SluiceStub, nil
 }

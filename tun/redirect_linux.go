@@ -13,26 +13,28 @@ const deviceMTU = 1279
 
 // redirect is the way of one direction's packets through our device and back.
 type redirect struct {
-	ns      *namespace
-	place   hookFunc
-	control *control
-	device  *device
+	ns       *namespace
+	place    hookFunc
+	programs *programs
+	bridge   bridgePorts
+	device   *device
 
 	steer           attachPoint // on the interface
 	guard, reinject attachPoint // on our device
 }
 
 // openRedirect builds everything but the hook on the interface, which repair adds.
-func openRedirect(a *attachment, d Direction, name string, f framing, undo *undoList) (*redirect, error) {
-	code, err := loadPrograms(d, f.ethernet, undo)
+func openRedirect(a *attachment, d Direction, name string, f framing, context bool, undo *undoList) (*redirect, error) {
+	code, err := loadPrograms(d, f.ethernet, context, undo)
 	if err != nil {
 		return nil, err
 	}
 	r := &redirect{
-		ns: a.ns, place: a.place, control: code.control,
-		steer:    attachPoint{direction: d, program: code.steer},
-		guard:    attachPoint{direction: Egress, program: code.guard},
-		reinject: attachPoint{direction: Ingress, program: code.reinject},
+		ns: a.ns, place: a.place, programs: code,
+		bridge:   bridgePorts{ns: a.ns, place: a.place, programs: code, ports: map[int]*attachPoint{}},
+		steer:    attachPoint{direction: d, program: code.SluiceSteer},
+		guard:    attachPoint{direction: Egress, program: code.SluiceGuard},
+		reinject: attachPoint{direction: Ingress, program: code.SluiceReturn},
 	}
 	r.device = &device{ns: a.ns, name: name, framing: f, prepare: func(own netlink.Link) error {
 		if err := a.ns.LinkSetMTU(own, deviceMTU); err != nil {
@@ -49,6 +51,7 @@ func openRedirect(a *attachment, d Direction, name string, f framing, undo *undo
 		return nil, err
 	}
 	undo.add(r.steer.detach)
+	undo.add(r.bridge.close)
 	return r, nil
 }
 
@@ -64,17 +67,20 @@ func (r *redirect) hookDevice(own netlink.Link) error {
 func (r *redirect) repair(link netlink.Link) error {
 	err := r.repairDevice()
 	if err != nil || link == nil {
-		r.control.disconnect()
-		return errors.Join(err, r.steer.detach())
+		r.programs.disconnect()
+		return errors.Join(err, r.bridge.close(), r.steer.detach())
 	}
 	if !r.steer.attached(link) {
-		r.control.disconnect()
+		r.programs.disconnect()
 		if err := r.steer.attach(r.place, r.ns, link); err != nil {
 			return err
 		}
 	}
-	r.control.connect(link.Attrs().Index, r.device.index)
-	return nil
+	r.programs.connect(link.Attrs().Index, r.device.index)
+	if r.programs.direction == Egress {
+		r.programs.set(&r.programs.shared.TunnelMtu, uint32(tunnelMTU(r.ns, link)))
+	}
+	return r.bridge.repair(link)
 }
 
 func (r *redirect) repairDevice() error {
@@ -85,7 +91,7 @@ func (r *redirect) repairDevice() error {
 	if own != nil && isUp(own) && r.guard.attached(own) && r.reinject.attached(own) {
 		return nil
 	}
-	r.control.disconnect()
+	r.programs.disconnect()
 	if own == nil {
 		return r.device.replace()
 	}

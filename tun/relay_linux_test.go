@@ -16,6 +16,7 @@ type relay struct {
 	packets, bytes, largest [2]atomic.Int64
 	frozen                  atomic.Bool
 	reported                atomic.Pointer[State]
+	observe                 atomic.Pointer[func(Direction, []byte, Context)]
 	stop                    func()
 }
 
@@ -55,10 +56,17 @@ func (r *relay) carry(ctx context.Context, d Direction, port *Port) {
 			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(port.ReadFD), Events: unix.POLLIN}}, 10)
 			continue
 		}
+		var c Context
+		frame := port.Unwrap(buffer[:n], &c)
+		if observe := r.observe.Load(); observe != nil {
+			(*observe)(d, frame, c)
+		}
+		n = len(frame)
 		r.packets[d].Add(1)
 		r.bytes[d].Add(int64(n))
 		r.largest[d].Store(max(r.largest[d].Load(), int64(n)))
-		_, _ = unix.Write(port.WriteFD, buffer[:n])
+		port.Restore(&c)
+		_, _ = unix.Write(port.WriteFD, frame)
 	}
 }
 
@@ -69,7 +77,10 @@ func (r *relay) seen(f func()) (egress, ingress int64) {
 	return r.packets[Egress].Load() - egress, r.packets[Ingress].Load() - ingress
 }
 
-var both = Options{Egress: true, Ingress: true, Offload: true}
+var (
+	both        = Options{Egress: true, Ingress: true, Offload: true}
+	withContext = Options{Egress: true, Ingress: true, Offload: true, Context: true}
+)
 
 // hooks are the kernel's best way to run our programs, and the way of old kernels.
 var hooks = map[string]hookFunc{"best": hookBest, "filter": hookFilter}

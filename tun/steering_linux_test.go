@@ -40,11 +40,12 @@ func TestEveryKindOfLinkCarriesStreamsIntactAndOnce(t *testing.T) {
 	}
 	eachHook(t, func(t *testing.T, place hookFunc) {
 		for kind, build := range kinds {
-			for _, offload := range []bool{true, false} {
-				t.Run(fmt.Sprintf("%s, offload %t", kind, offload), func(t *testing.T) {
+			for _, opts := range []Options{{}, {Offload: true}, {Context: true}, {Offload: true, Context: true}} {
+				offload, context := opts.Offload, opts.Context
+				t.Run(fmt.Sprintf("%s, offload %t, context %t", kind, offload, context), func(t *testing.T) {
 					a, b := newHosts(t)
 					build(t, a, b)
-					r := startRelay(t, a.mustAttach("link0", Options{Egress: true, Ingress: true, Offload: offload}, place))
+					r := startRelay(t, a.mustAttach("link0", Options{Egress: true, Ingress: true, Offload: offload, Context: context}, place))
 					if port := r.Port(Egress); port.Ethernet == (kind == "IP only") || port.Virtio != offload {
 						t.Errorf("the port says Ethernet %t, Virtio %t", port.Ethernet, port.Virtio)
 					}

@@ -31,6 +31,10 @@ var requirements = map[string]struct{ meaning, consequence string }{
 	"offload":    {meaning: "TCP and UDP offloads", consequence: "shaping will take more CPU"},
 	"ebpf":       {meaning: "loading eBPF programs"},
 	"steering":   {meaning: "steering an interface's packets"},
+	"user":       {meaning: "the user behind a packet", consequence: "rules cannot match user"},
+	"cgroup":     {meaning: "the cgroup behind a packet", consequence: "rules cannot match cgroup"},
+	"ctmark":     {meaning: "connection marks", consequence: "rules cannot match ctmark"},
+	"nat":        {meaning: "the host behind NAT", consequence: "nat cannot be used"},
 	"socket":     {meaning: "a control socket", consequence: "status, set and reload will not work"},
 }
 

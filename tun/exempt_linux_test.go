@@ -3,12 +3,12 @@ package tun
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/cilium/ebpf"
 	"github.com/google/gopacket"
 	"github.com/google/gopacket/layers"
 	"pgregory.net/rapid"
@@ -69,7 +69,7 @@ func drawClasses(t *rapid.T, table string, depth int) (text string) {
 	return text
 }
 
-// drawFrame returns a TCP or UDP frame, and the payload of its segments if it is a super-packet.
+// drawFrame returns a TCP, UDP or ICMP frame, and the payload of its segments if it is a super-packet.
 func drawFrame(t *rapid.T) (frame []byte, segmentBytes int) {
 	small := func(name string) uint8 { return rapid.Uint8Range(0, 3).Draw(t, name) }
 	var transport gopacket.SerializableLayer = &layers.UDP{SrcPort: layers.UDPPort(small("sport")), DstPort: layers.UDPPort(small("dport"))}
@@ -77,6 +77,10 @@ func drawFrame(t *rapid.T) (frame []byte, segmentBytes int) {
 	if rapid.Bool().Draw(t, "tcp") {
 		options := slices.Repeat([]layers.TCPOption{{OptionType: layers.TCPOptionKindNop}}, 4*int(small("options")))
 		proto, transport = layers.IPProtocolTCP, &layers.TCP{SrcPort: layers.TCPPort(small("sport")), DstPort: layers.TCPPort(small("dport")), Options: options}
+	}
+	segmentBytes = rapid.SampledFrom([]int{0, 100, 500}).Draw(t, "segment")
+	if small("icmp") == 0 {
+		proto, transport, segmentBytes = layers.IPProtocolICMPv4, &layers.ICMPv4{}, 0
 	}
 	address := func(among []string) []byte {
 		return netip.MustParseAddr(rapid.SampledFrom(among).Draw(t, "address")).AsSlice()
@@ -86,7 +90,6 @@ func drawFrame(t *rapid.T) (frame []byte, segmentBytes int) {
 	if rapid.Bool().Draw(t, "ipv6") {
 		link.EthernetType, ip = layers.EthernetTypeIPv6, &layers.IPv6{Version: 6, TrafficClass: class, FlowLabel: 0xfffff, NextHeader: proto, SrcIP: address(someIPv6), DstIP: address(someIPv6)}
 	}
-	segmentBytes = rapid.SampledFrom([]int{0, 100, 500}).Draw(t, "segment")
 	payload := make([]byte, rapid.SampledFrom([]int{0, 1, 100, 101, 1000, 1399}).Draw(t, "payload"))
 	buffer := gopacket.NewSerializeBuffer()
 	if err := gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true}, link, ip, transport, gopacket.Payload(payload)); err != nil {
@@ -110,47 +113,44 @@ func viaEngine(p *policy.Policy, frame []byte, segmentBytes int) *shaper.Packet 
 	return offered
 }
 
-func TestAShortcutKeepsAndCountsWhatTheEngineWouldExempt(t *testing.T) {
-	labtest.NeedRoot(t)
-	var undo undoList
-	defer func() { labtest.Check(t, undo.run()) }()
-	port := &Port{Ethernet: true, control: labtest.Must(newControl(&undo))(t)}
+func resolve(t testing.TB, text string) *policy.Policy {
+	return labtest.Must(labtest.Must(policy.Parse("test.toml", []byte(text)))(t).Resolve(policy.Egress, 1500))(t)
+}
+
+func TestTheKernelKeepsAndCountsWhatTheEngineWouldExempt(t *testing.T) {
+	port := loosePort(t, Egress, false)
 	keptFrames := 0
 	rapid.Check(t, func(r *rapid.T) {
 		overhead := rapid.SampledFrom([]string{"none", "ethernet", "pppoe-llcsnap", "pppoe-ptm"}).Draw(r, "overhead")
 		text := fmt.Sprintf("[egress]\nrate = '1gbit'\noverhead = '%s'\n%s", overhead, drawClasses(r, "egress.class", 2))
-		p := labtest.Must(labtest.Must(policy.Parse("test.toml", []byte(text)))(t).Resolve(policy.Egress, 1500))(t)
-		sieve := p.Sieve()
-		shortcut := labtest.Must(port.NewShortcut(sieve, nil))(t)
-		var program *ebpf.Program
-		if shortcut != nil {
-			labtest.Check(t, port.control.shortcuts.Lookup(shortcut.slot, &program))
-			defer func() { _ = program.Close() }()
-		}
+		p := resolve(t, text)
+		rules := p.ExemptRules()
+		exemptions := labtest.Must(port.LoadExemptions(rules, nil))(t)
+		port.Exempt(exemptions)
 
 		for range 30 {
 			frame, segmentBytes := drawFrame(r)
 			damaged := rapid.IntRange(0, 3).Draw(r, "damage") == 0
 			if damaged {
-				frame[rapid.IntRange(12, 47).Draw(r, "at")] = rapid.Byte().Draw(r, "byte")
+				frame[rapid.IntRange(14, 47).Draw(r, "at")] = rapid.Byte().Draw(r, "byte")
 			}
-			if shortcut != nil {
-				context := make([]byte, skbSegmentBytes+4)
-				binary.NativeEndian.PutUint32(context[skbSegmentBytes:], uint32(segmentBytes))
-				labtest.Must(program.Run(&ebpf.RunOptions{Data: frame, Context: context}))(t)
-			}
+			port.Beat()
+			verdict, _, _ := run(t, port.programs.SluiceSteer, frame, skb{SegmentBytes: uint32(segmentBytes)})
 			want, kept := viaEngine(p, frame, segmentBytes), false
 			exempt := p.Classes[want.Class].Exempt && !p.Classes[want.Class].Rewrite
-			shortcut.Collect(func(class int, packets, bytes int64) {
+			exemptions.Collect(func(class int, packets, bytes int64) {
 				if packets == 0 {
 					return
 				}
 				kept = true
 				keptFrames++
-				if class = sieve.Classes[class]; !exempt || class != want.Class || int(packets) != want.Segments || int(bytes) != want.Cost {
+				if class = rules.Classes[class]; !exempt || class != want.Class || int(packets) != want.Segments || int(bytes) != want.Cost {
 					r.Fatalf("%s\n%x\nwas kept as %d packets and %d bytes of class %d; the engine has %+v", text, frame, packets, bytes, class, want)
 				}
 			})
+			if kept != (verdict == verdictNext) {
+				r.Fatalf("%s\n%x\nhas the verdict %d, and was counted: %t", text, frame, verdict, kept)
+			}
 			if exempt && !kept && !damaged && !strings.Contains(text, "length") {
 				r.Fatalf("%s\n%x\nis exempt, but was left to the engine", text, frame)
 			}
@@ -161,31 +161,72 @@ func TestAShortcutKeepsAndCountsWhatTheEngineWouldExempt(t *testing.T) {
 	}
 }
 
-func TestTheLargestSieveLoadsAndALargerOneIsLeftOut(t *testing.T) {
-	labtest.NeedRoot(t)
-	var undo undoList
-	defer func() { labtest.Check(t, undo.run()) }()
-	port := &Port{control: labtest.Must(newControl(&undo))(t)}
-	for ports, want := range map[int]bool{255: true, 256: false} {
-		var list []string
-		for i := range ports {
-			list = append(list, fmt.Sprint(2*i))
+func nthHost(n int) netip.Addr {
+	return netip.MustParseAddr(fmt.Sprintf("2001:db8:%x::%x", n%7+1, 2*n))
+}
+
+func manyExemptHosts(count int) string {
+	var text strings.Builder
+	text.WriteString("[egress]\nrate = '1mbit'\n")
+	for i := range count {
+		fmt.Fprintf(&text, "[[egress.class]]\nname = 'c%d'\nexempt = true\nmatch = [{ host = '%v' }, { port = %d }]\n", i, nthHost(i), 1000+i)
+	}
+	return text.String()
+}
+
+func TestThousandsOfExemptClassesStayInTheKernel(t *testing.T) {
+	const classes = 10000
+	port, p := loosePort(t, Egress, false), resolve(t, manyExemptHosts(classes))
+	rules := p.ExemptRules()
+	if rules.Incomplete || len(rules.Classes) != classes {
+		t.Fatalf("only %d classes are in the kernel", len(rules.Classes))
+	}
+	exemptions := labtest.Must(port.LoadExemptions(rules, nil))(t)
+	port.Exempt(exemptions)
+	for i := range classes {
+		port.Beat()
+		// Three rules match, of which the first in the file must win.
+		run(t, port.programs.SluiceSteer, datagram(nthHost(classes-1), nthHost(i), uint16(1000+min(i+1, classes-1)), 52), skb{})
+	}
+	exemptions.Collect(func(class int, packets, bytes int64) {
+		if packets != 1 || bytes != 100 {
+			t.Fatalf("%s counted %d packets and %d bytes, want 1 and 100", p.Classes[rules.Classes[class]].Name, packets, bytes)
 		}
-		text := "[egress]\nrate = '1mbit'\n[[egress.class]]\nname = 'many'\nexempt = true\nmatch = { port = [" + strings.Join(list, ",") + "] }"
-		p := labtest.Must(labtest.Must(policy.Parse("test.toml", []byte(text)))(t).Resolve(policy.Egress, 65535))(t)
-		if shortcut, err := port.NewShortcut(p.Sieve(), nil); err != nil || (shortcut != nil) != want {
-			t.Errorf("%d ports give the shortcut %v and the error %v", ports, shortcut, err)
-		}
+	})
+}
+
+func TestRulesPastTheBoundAreLeftToTheEngineAndSaidToBe(t *testing.T) {
+	// Each range of sources holds all before it, and each has ports of its own.
+	var text strings.Builder
+	text.WriteString("[egress]\nrate = '1mbit'\n")
+	for i := range 1200 {
+		fmt.Fprintf(&text, "[[egress.class]]\nname = 'c%d'\nexempt = true\nmatch = { src = '2001:db8::-2001:db8::%x', dport = %d }\n", i, i, 2*i)
+	}
+	if rules := resolve(t, text.String()).ExemptRules(); !rules.Incomplete || len(rules.Classes) != 600 {
+		t.Errorf("%d classes are in the kernel, and Incomplete is %t; want the first 600, and true", len(rules.Classes), rules.Incomplete)
 	}
 }
 
-func TestAShortcutSeesTheVLANTag(t *testing.T) {
+func BenchmarkSteer(b *testing.B) {
+	for _, classes := range []int{0, 1, 10000} {
+		b.Run(fmt.Sprint(classes, " exempt classes"), func(b *testing.B) {
+			port := loosePort(b, Egress, true)
+			port.Exempt(labtest.Must(port.LoadExemptions(resolve(b, manyExemptHosts(classes)).ExemptRules(), nil))(b))
+			port.programs.shared.SteerUntil = math.MaxInt64
+			_, each, err := port.programs.SluiceSteer.Benchmark(datagram(a6, nthHost(0), 9, 52), b.N, b.ResetTimer)
+			labtest.Check(b, err)
+			b.ReportMetric(float64(each), "ns/op")
+		})
+	}
+}
+
+func TestTheDeprecatedShortcutSeesTheVLANTag(t *testing.T) {
 	eachHook(t, func(t *testing.T, place hookFunc) {
 		a, b := newWiredHosts(t)
 		r := startRelay(t, a.mustAttach("eth0", both, place))
 		text := "[ingress]\nrate = '1mbit'\n[[ingress.class]]\nname = 'lan'\nexempt = true\nmatch = { vlan = 42 }"
 		p := labtest.Must(labtest.Must(policy.Parse("test.toml", []byte(text)))(t).Resolve(policy.Ingress, 1500))(t)
-		shortcut := labtest.Must(r.Port(Ingress).NewShortcut(p.Sieve(), nil))(t)
+		shortcut := labtest.Must(r.Port(Ingress).NewShortcut(p.Sieve(), nil))(t) //nolint:staticcheck // it must keep working
 		r.Port(Ingress).Use(shortcut)
 
 		datagram := append([]byte{8, 0, 0x45, 0, 0, 100, 0, 0, 0, 0, 64, 17}, make([]byte, 90)...)

@@ -1,0 +1,107 @@
+package packet
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// CgroupLevels is how far below the root a packet's cgroups are known.
+const CgroupLevels = 8
+
+// Context is what the kernel knew about a packet. The zero value knows nothing.
+type Context struct {
+	Flags     ContextFlags
+	Interface uint32 // the index of the interface, or of the bridge's port, where it was steered
+	Mark      uint32
+	Priority  uint32
+
+	// Set if Owned.
+	UID     uint32
+	Cgroups [CgroupLevels]uint64 // the ids of the socket's cgroup and those above it, from below the root downwards; then zeros
+
+	// Set if Tracked.
+	Ctmark uint32
+	Inside netip.AddrPort // the source before NAT of a packet that leaves, or the destination after NAT of one that arrives
+}
+
+// ContextFlags are those of enum context_flag in the eBPF source, and one more.
+type ContextFlags uint32
+
+// The flags.
+const (
+	Verified ContextFlags = 1 << iota // the card has checked the transport checksum
+	AtPort                            // it was steered at a port of the bridge
+	Owned                             // it has a local socket
+	Tracked                           // conntrack knows its connection
+)
+
+// Has reports whether a flag is set.
+func (c *Context) Has(flag ContextFlags) bool { return c.Flags&flag != 0 }
+
+// InCgroup reports whether the packet's socket is in the cgroup with this id,
+// which is the inode number of its folder, or in one below it. The root's id is 1.
+func (c *Context) InCgroup(id uint64) bool {
+	return c.Has(Owned) && id != 0 && (id == 1 || slices.Contains(c.Cgroups[:], id))
+}
+
+// Offsets in struct context, whose fields are in host byte order.
+const (
+	contextFlags     = 8
+	contextInterface = 12
+	contextMark      = 16
+	contextPriority  = 20
+	contextUID       = 24
+	contextCgroups   = 32
+
+	macAddressesBytes = 12
+	vlanTagBytes      = 4
+)
+
+// Take moves the context that the kernel put into a frame to c, and returns the
+// frame as it was, which is the end of data. The context follows the MAC
+// addresses and the outer VLAN tag, if there are any. It begins with cookie, a
+// secret that tells it from the bytes of a frame that has none.
+func (c *Context) Take(data []byte, framing Framing, cookie uint64) []byte {
+	*c = Context{}
+	at := 0
+	if framing.hasVirtio() {
+		at = VirtioBytes
+	}
+	if framing == Ethernet || framing == VirtioEthernet {
+		if at += macAddressesBytes; !startsContext(data, at, cookie) {
+			at += vlanTagBytes
+		}
+	}
+	if !startsContext(data, at, cookie) {
+		return data
+	}
+	size := c.decode(data[at:])
+	copy(data[size:], data[:at])
+	data = data[size:]
+	if framing.hasVirtio() {
+		for _, offset := range [...]int{virtioHeaderLength, virtioChecksumStart} {
+			native.PutUint16(data[offset:], uint16(max(int(native.Uint16(data[offset:]))-size, 0)))
+		}
+	}
+	return data
+}
+
+func (f Framing) hasVirtio() bool { return f == VirtioIP || f == VirtioEthernet }
+
+func startsContext(data []byte, at int, cookie uint64) bool {
+	return len(data) >= at+contextCgroups && native.Uint64(data[at:]) == cookie
+}
+
+func (c *Context) decode(data []byte) (size int) {
+	const ownedBytes = contextCgroups + 8*CgroupLevels
+	c.Flags, c.Interface = ContextFlags(native.Uint32(data[contextFlags:])), native.Uint32(data[contextInterface:])
+	c.Mark, c.Priority = native.Uint32(data[contextMark:]), native.Uint32(data[contextPriority:])
+	if !c.Has(Owned) || len(data) < ownedBytes {
+		return contextCgroups
+	}
+	c.UID = native.Uint32(data[contextUID:])
+	for level := range c.Cgroups {
+		c.Cgroups[level] = native.Uint64(data[contextCgroups+8*level:])
+	}
+	return ownedBytes
+}

@@ -1,0 +1,111 @@
+package tun
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/vishvananda/netlink"
+)
+
+// bridgePorts runs a bridge's steering on its ports too, while br_netfilter is
+// loaded. sluice_steer gives the reason. On egress it only tells the program the ports.
+type bridgePorts struct {
+	ns       *namespace
+	place    hookFunc
+	programs *programs
+	ports    map[int]*attachPoint // by interface index
+}
+
+func needsPortSteering(link netlink.Link) bool {
+	if link == nil || link.Type() != "bridge" {
+		return false
+	}
+	_, err := os.Stat("/proc/sys/net/bridge")
+	return err == nil
+}
+
+// repair follows the ports of link, which may be nil or no bridge.
+func (b *bridgePorts) repair(link netlink.Link) (first error) {
+	// Only a frame's context can say which port it must return to.
+	if b.programs.cookie == 0 || !needsPortSteering(link) {
+		return b.close()
+	}
+	ports, err := b.list(link)
+	if err != nil {
+		return err
+	}
+	var address [8]byte
+	copy(address[:], link.Attrs().HardwareAddr)
+	if len(ports) > 0 { // a bridge without ports may have no address
+		b.programs.setBridgeAddress(binary.NativeEndian.Uint64(address[:]))
+	}
+	for index := range b.ports {
+		if ports[index] == nil {
+			first = cmp.Or(first, b.remove(index))
+		}
+	}
+	for _, port := range ports {
+		if err := b.add(port); !isGone(err) {
+			first = cmp.Or(first, err)
+		}
+	}
+	return first
+}
+
+func (b *bridgePorts) list(bridge netlink.Link) (map[int]netlink.Link, error) {
+	links, err := whole(b.ns.LinkList)
+	if err != nil {
+		return nil, fmt.Errorf("listing the ports of %s: %w", bridge.Attrs().Name, err)
+	}
+	names := map[string]bool{}
+	for _, link := range links {
+		names[link.Attrs().Name] = true
+	}
+	ports := map[int]netlink.Link{}
+	for _, link := range links {
+		// Without TCX there is room for only one daemon's filter, and the port's own comes first.
+		taken := b.programs.direction == Ingress && names[deviceName(link.Attrs().Name, Ingress)]
+		if link.Attrs().MasterIndex == bridge.Attrs().Index && !taken {
+			ports[link.Attrs().Index] = link
+		}
+	}
+	return ports, nil
+}
+
+func (b *bridgePorts) add(port netlink.Link) error {
+	index := port.Attrs().Index
+	if b.ports[index] == nil {
+		if err := b.programs.SluicePorts.Put(uint32(index), uint8(0)); err != nil {
+			return explainBPF(err)
+		}
+		b.ports[index] = &attachPoint{direction: Ingress, program: b.programs.SluiceSteer}
+	}
+	if b.programs.direction == Egress || b.ports[index].attached(port) {
+		return nil
+	}
+	if err := sweepFilters(b.ns, port, filterParents[Ingress]); err != nil {
+		return err
+	}
+	return b.ports[index].attach(b.place, b.ns, port)
+}
+
+func (b *bridgePorts) remove(index int) error {
+	port := b.ports[index]
+	delete(b.ports, index)
+	err := port.detach()
+	if isGone(err) {
+		err = nil
+	}
+	return errors.Join(err, b.programs.SluicePorts.Delete(uint32(index)))
+}
+
+func (b *bridgePorts) close() (first error) {
+	for index := range b.ports {
+		first = cmp.Or(first, b.remove(index))
+	}
+	b.programs.setBridgeAddress(0)
+	return first
+}

@@ -1,0 +1,140 @@
+package tun
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"runtime"
+	"time"
+
+	"sluice/internal/conntrack"
+	"sluice/internal/packet"
+)
+
+// Context is what the kernel knew about a packet: always its interface, mark
+// and priority, and whatever else [Link.Gather] has asked for.
+type Context = packet.Context
+
+// Unwrap takes the context out of what was read from the port, and returns the
+// frame, which is the end of data. It also restates the offloads that the trip
+// would lose. Without [Options.Context] it only clears c.
+//
+// It neither allocates nor waits. Only the port's reader may call it.
+func (p *Port) Unwrap(data []byte, c *Context) []byte {
+	if p.programs == nil || p.programs.cookie == 0 {
+		*c = Context{}
+		return data
+	}
+	framing := p.framing()
+	frame := c.Take(data, framing, p.programs.cookie)
+	if p.programs.direction == Egress {
+		packet.FinishInnerChecksum(frame, framing)
+	} else if mtu := int(p.link.mtu.Load()); len(frame) > mtu {
+		// A frame too long for a context, and far too long for the wire, is the card's work.
+		if len(frame) == len(data) && len(frame) > 2*mtu {
+			c.Flags |= packet.Verified
+		}
+		if c.Has(packet.Verified) {
+			packet.MarkCoalesced(frame, framing, mtu)
+		}
+	}
+	if table := p.tracking.Load(); table != nil {
+		table.Describe(time.Since(p.programs.started), frame, framing, c)
+	}
+	return frame
+}
+
+// Restore gives the next frame that is written the context that it came with.
+// With [Options.Context], call it before every write, from the goroutine that
+// writes. It makes no system call.
+func (p *Port) Restore(c *Context) {
+	if p.programs == nil {
+		return
+	}
+	// The program runs within the write, so plain stores will do.
+	shared := p.programs.shared
+	shared.ReturnFlags, shared.ReturnIfindex = uint32(c.Flags), c.Interface
+	shared.ReturnMark, shared.ReturnPriority = c.Mark, c.Priority
+	runtime.KeepAlive(p)
+}
+
+func (p *Port) framing() packet.Framing {
+	switch {
+	case p.Virtio && p.Ethernet:
+		return packet.VirtioEthernet
+	case p.Virtio:
+		return packet.VirtioIP
+	case p.Ethernet:
+		return packet.Ethernet
+	}
+	return packet.IP
+}
+
+// Extras are the parts of a context that cost something to gather. Each is named as its key in a policy.
+type Extras struct{ User, Cgroup, Ctmark, NAT bool }
+
+// Gather says which extras the contexts of both ports carry from now on. An
+// error names the key that this host cannot serve, and then nothing has changed.
+func (l *Link) Gather(want Extras) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return fs.ErrClosed
+	}
+	for _, extra := range []struct {
+		key     string
+		wanted  bool
+		prepare func(*Port) error
+	}{
+		{"user", want.User, (*Port).prepareOwner},
+		{"cgroup", want.Cgroup, (*Port).prepareOwner},
+		{"ctmark", want.Ctmark, (*Port).prepareConntrack},
+		{"nat", want.NAT, (*Port).prepareConntrack},
+	} {
+		for _, port := range l.ports {
+			if port == nil || !extra.wanted {
+				continue
+			}
+			if port.programs == nil || port.programs.cookie == 0 {
+				return refuse(errors.ErrUnsupported, "%s: packets carry no context here, as on a test interface; shape a real one with --dev", extra.key)
+			}
+			if err := extra.prepare(port); err != nil {
+				return fmt.Errorf("%s: %w", extra.key, err)
+			}
+		}
+	}
+	for _, port := range l.ports {
+		if port != nil && port.programs != nil {
+			port.gather(want)
+		}
+	}
+	return nil
+}
+
+func (p *Port) prepareOwner() error { return p.programs.loadOwner() }
+
+func (p *Port) prepareConntrack() error {
+	if p.conntrack != nil {
+		return nil
+	}
+	return p.source.ns.within(func() (err error) {
+		if p.conntrack, err = conntrack.Open(p.programs.direction == Egress); err != nil {
+			return refuse(err, "conntrack does not answer (%v); run `modprobe nf_conntrack_netlink`, and grant CAP_NET_ADMIN", err)
+		}
+		p.link.undo.add(func() error { p.tracking.Store(nil); return p.conntrack.Close() })
+		return nil
+	})
+}
+
+func (p *Port) gather(want Extras) {
+	var owner uint32
+	if want.User || want.Cgroup {
+		owner = 1
+	}
+	p.programs.set(&p.programs.shared.GatherOwner, owner)
+	if want.Ctmark || want.NAT {
+		p.tracking.Store(p.conntrack)
+	} else {
+		p.tracking.Store(nil)
+	}
+}

@@ -1,0 +1,9 @@
+// Package bpf holds the eBPF programs of package tun: their C source, and the
+// objects and Go types that are generated from it. Begin with steer.c.
+//
+// The programs load with CAP_BPF alone, without CAP_PERFMON. The verifier then
+// also follows branches that a processor could only speculate on, which rules
+// out loops, comparing packet pointers, and indexing the stack by a variable.
+package bpf
+
+//go:generate ./generate.sh

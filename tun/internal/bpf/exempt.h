@@ -1,0 +1,113 @@
+// Finds and counts exempt packets, by the steps that internal/exempt makes of a policy.
+#pragma once
+
+#include "shared.h"
+
+#define MAX_STEPS_TAKEN 192 // exempt.MaxDepth
+#define EXEMPT_SLOTS 3      // slot 0 stays empty, and new rules are loaded beside those in use
+
+struct step {
+	struct value value;
+	__u32 field;           // or FIELD_COUNT, if a rule has matched: value is then its rank and its counter
+	__u32 below, at_least; // the next step, or 0
+	__u32 unused;
+};
+
+struct head {
+	__u32 mtu, first_step;
+};
+
+struct counter {
+	__u64 packets, bytes;
+};
+
+// One policy's rules are one array, so that they change at once. Entry 0 is the
+// head, entry n up to the MTU has the cost of n bytes, and steps and counters follow.
+union entry {
+	struct step step;
+	struct counter counter;
+	struct head head;
+	__u32 cost;
+};
+
+struct rules {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(union entry));
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, EXEMPT_SLOTS);
+	__type(key, __u32);
+	__array(values, struct rules);
+} sluice_exempt SEC(".maps");
+
+// Puts the type into the object, for Go.
+const union entry *const entry_type __attribute__((unused));
+
+static __always_inline union entry *entry_at(void *rules, struct scratch *scratch, __u32 index)
+{
+	scratch->key = index;
+	return bpf_map_lookup_elem(rules, &scratch->key);
+}
+
+// first_match returns the counter of the first rule that matches, or 0 if that rule is not exempt.
+static __always_inline __u32 first_match(void *rules, struct scratch *scratch, __u32 next)
+{
+	__u64 best = ~0ULL << 32;
+#pragma clang loop unroll(full)
+	for (int i = 0; i < MAX_STEPS_TAKEN; i++) {
+		const union entry *entry = entry_at(rules, scratch, next);
+		if (!entry)
+			return 0;
+		const struct step *step = &entry->step;
+		__u64 field = step->field;
+		next = step->at_least;
+		if (field >= FIELD_COUNT) {
+			if (step->value.low < best)
+				best = step->value.low;
+		} else {
+			barrier_var(field); // keeps the mask, which bounds speculation too
+			const struct value *own = &scratch->packet.fields[field & (FIELD_COUNT - 1)];
+			if (own->high < step->value.high || (own->high == step->value.high && own->low < step->value.low))
+				next = step->below;
+		}
+		if (!next)
+			return best;
+	}
+	return 0;
+}
+
+// count_if_exempt counts a parsed packet as the engine would, if it is exempt.
+static __always_inline bool count_if_exempt(__u32 slot, struct scratch *scratch)
+{
+	const struct packet *p = &scratch->packet;
+	scratch->key = slot;
+	void *rules = bpf_map_lookup_elem(&sluice_exempt, &scratch->key);
+	if (!rules)
+		return false;
+	const union entry *start = entry_at(rules, scratch, 0);
+	if (!start || p->full_length > start->head.mtu)
+		return false;
+	__u32 counter = first_match(rules, scratch, start->head.first_step);
+	if (!counter)
+		return false;
+
+	const union entry *full = entry_at(rules, scratch, p->full_length);
+	if (!full)
+		return false;
+	__u64 cost = (__u64)(p->segments - 1) * full->cost;
+	const union entry *last = entry_at(rules, scratch, p->last_length);
+	if (!last)
+		return false;
+	cost += last->cost;
+	union entry *total = entry_at(rules, scratch, counter);
+	if (!total)
+		return false;
+	__sync_fetch_and_add(&total->counter.packets, p->segments);
+	__sync_fetch_and_add(&total->counter.bytes, cost);
+	return true;
+}

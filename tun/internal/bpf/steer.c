@@ -1,0 +1,277 @@
+//go:build ignore
+
+// A packet meets the programs in this order:
+//
+//	interface: steer ─▶ device: guard ─▶ reader ─▶ device: return ─▶ interface: steer
+
+#include "shared.h"
+#include "parse.h"
+#include "exempt.h"
+
+char _license[] SEC("license") = "Apache-2.0";
+
+// Set before loading. The verifier removes what they rule out.
+const volatile bool ingress;
+const volatile bool ethernet;
+const volatile __u64 context_cookie; // 0 if the reader wants plain frames
+
+// The program of owner.c, once it has been asked for.
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} sluice_owner SEC(".maps");
+
+// The interface indexes of a bridge's ports.
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1024); // as many as a bridge can have
+	__type(key, __u32);
+	__type(value, __u8);
+} sluice_ports SEC(".maps");
+
+// The kernel decides afresh whether a returned frame is for this host, by the
+// interface's own MAC address alone. But a bridge also answers to its ports'
+// addresses, and a bond to its members'. So these are the addresses that it took for its own.
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 256);
+	__type(key, __u64);
+	__type(value, __u8);
+} sluice_own_macs SEC(".maps");
+
+static __always_inline __u64 destination_mac(struct __sk_buff *skb)
+{
+	__u64 address = 0;
+	bpf_skb_load_bytes(skb, 0, &address, 6);
+	return address;
+}
+
+static __always_inline void learn_own_mac(struct __sk_buff *skb)
+{
+	__u64 address = destination_mac(skb);
+	bool own = skb->pkt_type == PACKET_HOST;
+	if (bpf_map_lookup_elem(&sluice_own_macs, &address)) {
+		if (!own)
+			bpf_map_delete_elem(&sluice_own_macs, &address);
+	} else if (own) {
+		bpf_map_update_elem(&sluice_own_macs, &address, &own, BPF_ANY);
+	}
+}
+
+static __always_inline void restore_own_mac(struct __sk_buff *skb)
+{
+	if (skb->pkt_type != PACKET_OTHERHOST)
+		return;
+	__u64 address = destination_mac(skb);
+	if (bpf_map_lookup_elem(&sluice_own_macs, &address))
+		bpf_skb_change_type(skb, PACKET_HOST);
+}
+
+// is_out_of_scope picks out packets that belong to no class, and that the trip would harm.
+static __always_inline bool is_out_of_scope(struct __sk_buff *skb, const struct shared *shared)
+{
+	__u32 protocol = skb->protocol;
+	// A TUN device would not take these back.
+	if (!ethernet && protocol != bpf_htons(ETH_P_IP) && protocol != bpf_htons(ETH_P_IPV6))
+		return true;
+	// PTP would lose its timestamps.
+	if (protocol == bpf_htons(ETH_P_1588))
+		return true;
+	if (ingress) {
+		// Out of an IPsec tunnel, it has paid as ESP. Without the proof that it was encrypted, the host would drop it.
+		struct bpf_xfrm_state state = {};
+		return bpf_skb_get_xfrm_state(skb, 0, &state, sizeof state, 0) == 0;
+	}
+	if (!shared->bridge_address)
+		return false;
+	// On its way between two ports, it comes by only to find its neighbour, halfway through NAT.
+	__u32 from = skb->ingress_ifindex;
+	return bpf_map_lookup_elem(&sluice_ports, &from);
+}
+
+// within_allowance is a token bucket that holds 100 ms, and may go into debt.
+static __always_inline bool within_allowance(__u64 *paid_until, __u64 now, __u64 bytes, __u64 bits_per_second)
+{
+	const __u64 second = 1000000000;
+	__u64 from = *paid_until > now ? *paid_until : now;
+	if (from > now + second / 10)
+		return false;
+	*paid_until = from + bytes * (8 * second / bits_per_second);
+	return true;
+}
+
+// needs_kernel picks out packets whose purpose the trip would defeat. Anyone can forge them, so only a trickle passes.
+static __always_inline bool needs_kernel(struct __sk_buff *skb, struct shared *shared, const struct packet *p, __u64 now)
+{
+	const __u32 ptp_event_port = 319, longest_ptp_event = 256;
+	// A tunnel reports its path's MTU through the packet's route.
+	if (!ingress && shared->tunnel_mtu && p->full_length > shared->tunnel_mtu && p->dont_fragment)
+		return within_allowance(&shared->too_big_paid_until, now, skb->len, 1000000);
+	if (p->fields[FIELD_DST_PORT].low == ptp_event_port + 1 && p->fields[FIELD_PROTO].low == PROTO_UDP && skb->len <= longest_ptp_event)
+		return within_allowance(&shared->ptp_paid_until, now, skb->len, 256000);
+	return false;
+}
+
+static __always_inline void gather_context(struct __sk_buff *skb, struct context *context, bool at_port)
+{
+	context->cookie = context_cookie;
+	context->flags = at_port ? CONTEXT_AT_PORT : 0;
+	if (ingress && bpf_csum_level(skb, BPF_CSUM_LEVEL_QUERY) >= 0)
+		context->flags |= CONTEXT_VERIFIED;
+	context->ifindex = skb->ifindex;
+	context->mark = skb->mark;
+	context->priority = skb->priority;
+	context->uid = 0;
+}
+
+static __always_inline int steer_new(struct __sk_buff *skb, struct shared *shared, bool at_port)
+{
+	__u64 now = bpf_ktime_get_ns();
+	if (shared->paused || (__s64)now > shared->steer_until || is_out_of_scope(skb, shared))
+		return NEXT;
+	struct scratch *scratch = only_value(&sluice_scratch);
+	if (!scratch)
+		return NEXT;
+
+	// Each reason to stay in the kernel looks at the one parsed packet.
+	if (parse(skb, ethernet, &scratch->packet)) {
+		__u32 slot = shared->exempt_slot;
+		if (slot && count_if_exempt(slot, scratch))
+			return NEXT;
+		if (needs_kernel(skb, shared, &scratch->packet, now))
+			return NEXT;
+	}
+
+	if (ingress && ethernet && !at_port)
+		learn_own_mac(skb);
+	if (context_cookie) {
+		gather_context(skb, &scratch->context, at_port);
+		if (shared->gather_owner)
+			bpf_tail_call(skb, &sluice_owner, 0); // which redirects, too
+	}
+	return redirect_to_device(skb, shared);
+}
+
+// Where return leaves what the redirect to the interface may clear.
+enum { CB_MARK, CB_PRIORITY };
+
+static __always_inline void restore_context(struct __sk_buff *skb)
+{
+	if (context_cookie) {
+		skb->mark = skb->cb[CB_MARK];
+		skb->priority = skb->cb[CB_PRIORITY];
+	}
+}
+
+// steer sends new packets to our device while the reader is alive, and lets
+// returned ones go on. It clears their note, so that a second daemon further
+// along their way takes its own turn.
+//
+// With br_netfilter, a frame for a bridge has been through NAT by the time that
+// it reaches the bridge's hook, and the trip would lose its connection. So steer
+// then runs on the ports as well, and takes such frames there.
+SEC("tc")
+int sluice_steer(struct __sk_buff *skb)
+{
+	struct shared *shared = only_value(&sluice_shared);
+	if (!shared)
+		return NEXT;
+	bool bridge = ingress && shared->bridge_address;
+	bool at_port = bridge && skb->ifindex != shared->link_index;
+
+	// A port may have a daemon of its own, whose notes are not ours to clear.
+	switch (skb->tc_index) {
+	case NOTE_RETURNED:
+		if (at_port)
+			return NEXT;
+		skb->tc_index = 0;
+		restore_context(skb);
+		if (ingress && ethernet)
+			restore_own_mac(skb);
+		return NEXT;
+	case NOTE_RETURNED_TO_PORT:
+		if (at_port) {
+			skb->tc_index = NOTE_PAID_AT_PORT;
+			restore_context(skb);
+		}
+		return NEXT;
+	case NOTE_PAID_AT_PORT:
+		if (bridge && !at_port) {
+			skb->tc_index = 0;
+			return NEXT;
+		}
+	}
+
+	if (at_port) {
+		if (skb->vlan_present || (skb->pkt_type != PACKET_HOST && destination_mac(skb) != shared->bridge_address))
+			return NEXT;
+		skb->tc_index = NOTE_PAID_AT_PORT; // stands if it stays in the kernel
+	}
+	return steer_new(skb, shared, at_port);
+}
+
+// insert_context puts the context after the MAC addresses, because the device
+// will put a VLAN tag at that offset, whatever is there. The kernel refuses to
+// lengthen an ordinary packet of about 16 KB or more, which then goes without.
+static __always_inline void insert_context(struct __sk_buff *skb, const struct context *context, const __u32 bytes)
+{
+	__u8 addresses[ADDRESSES_BYTES] = {};
+	if (ethernet && bpf_skb_load_bytes(skb, 0, addresses, sizeof addresses))
+		return;
+	if (bpf_skb_change_head(skb, bytes, 0))
+		return;
+	if (ethernet)
+		bpf_skb_store_bytes(skb, 0, addresses, sizeof addresses, 0);
+	bpf_skb_store_bytes(skb, ethernet ? sizeof addresses : 0, context, bytes, 0);
+}
+
+// guard drops whatever the host itself sends on our device, such as a DHCP
+// client's requests, which would otherwise come out of the real interface.
+SEC("tc")
+int sluice_guard(struct __sk_buff *skb)
+{
+	if (skb->tc_index != NOTE_STEERED)
+		return DROP;
+	if (!context_cookie)
+		return NEXT;
+	const struct scratch *scratch = only_value(&sluice_scratch);
+	if (!scratch)
+		return NEXT;
+	if (scratch->context.flags & CONTEXT_OWNED)
+		insert_context(skb, &scratch->context, sizeof(struct context));
+	else
+		insert_context(skb, &scratch->context, __builtin_offsetof(struct context, cgroups));
+	return NEXT;
+}
+
+// return sends everything written to our device to the hook that it came from,
+// so the host never receives anything on the device itself.
+SEC("tc")
+int sluice_return(struct __sk_buff *skb)
+{
+	struct shared *shared = only_value(&sluice_shared);
+	if (!shared)
+		return DROP;
+	__u32 to = shared->link_index;
+	skb->tc_index = NOTE_RETURNED;
+
+	// This runs within the reader's write, unless RPS has hashed the packet and
+	// passed it to another processor. What is shared may then be a later packet's.
+	if (context_cookie && skb->hash) {
+		shared->saw_rps = true;
+		skb->cb[CB_MARK] = skb->cb[CB_PRIORITY] = 0;
+	} else if (context_cookie) {
+		skb->cb[CB_MARK] = shared->return_mark;
+		skb->cb[CB_PRIORITY] = shared->return_priority;
+		if (shared->return_flags & CONTEXT_VERIFIED)
+			bpf_csum_level(skb, BPF_CSUM_LEVEL_INC);
+		if (shared->return_flags & CONTEXT_AT_PORT) {
+			to = shared->return_ifindex;
+			skb->tc_index = NOTE_RETURNED_TO_PORT;
+		}
+	}
+	return bpf_redirect(to, ingress ? BPF_F_INGRESS : 0);
+}

@@ -1,0 +1,124 @@
+package tun
+
+import (
+	"bytes"
+	"net/netip"
+	"slices"
+	"testing"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/layers"
+
+	"sluice/internal/lab/labtest"
+	"sluice/internal/packet"
+)
+
+// These tests run the programs on crafted packets, which go nowhere.
+
+const (
+	verdictNext     = -1
+	verdictDrop     = 2
+	verdictRedirect = 7
+)
+
+// skb is struct __sk_buff, with the fields that a test run may set.
+type skb struct {
+	_            [2]uint32
+	Mark         uint32
+	_            [5]uint32
+	Priority     uint32
+	_            [2]uint32
+	_            uint32
+	CB           [5]uint32
+	_            [27]uint32
+	SegmentBytes uint32
+	_            [3]uint32
+}
+
+// loosePort has its programs loaded, but attached to nothing.
+func loosePort(t testing.TB, d Direction, context bool) *Port {
+	labtest.NeedRoot(t)
+	var undo undoList
+	t.Cleanup(func() { labtest.Check(t, undo.run()) })
+	port := &Port{Ethernet: true, programs: labtest.Must(loadPrograms(d, true, context, &undo))(t), link: newLink()}
+	port.programs.connect(1, 1)
+	return port
+}
+
+func run(t testing.TB, program *ebpf.Program, frame []byte, in skb) (verdict int32, frameOut []byte, out skb) {
+	t.Helper()
+	options := ebpf.RunOptions{Data: frame, DataOut: make([]byte, len(frame)+256), Context: in, ContextOut: &out}
+	return int32(labtest.Must(program.Run(&options))(t)), options.DataOut, out
+}
+
+func datagram(from, to netip.Addr, port uint16, payloadBytes int) []byte {
+	link := &layers.Ethernet{SrcMAC: testSource, DstMAC: strangeMAC, EthernetType: layers.EthernetTypeIPv6}
+	ip := &layers.IPv6{Version: 6, NextHeader: layers.IPProtocolUDP, SrcIP: from.AsSlice(), DstIP: to.AsSlice()}
+	buffer := gopacket.NewSerializeBuffer()
+	if err := gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true},
+		link, ip, &layers.UDP{DstPort: layers.UDPPort(port)}, make(gopacket.Payload, payloadBytes)); err != nil {
+		panic(err)
+	}
+	return buffer.Bytes()
+}
+
+func TestSteerRedirectsOnlyWhileAllIsWell(t *testing.T) {
+	port, frame := loosePort(t, Egress, false), datagram(a6, b6, 9, 100)
+	for _, step := range []struct {
+		after string
+		do    func()
+		want  int32
+	}{
+		{"loading", func() {}, verdictNext},
+		{"a beat", port.Beat, verdictRedirect},
+		{"losing the device", port.programs.disconnect, verdictNext},
+		{"finding it", func() { port.programs.connect(1, 1); port.Beat() }, verdictRedirect},
+		{"a pause", port.programs.pause, verdictNext},
+	} {
+		step.do()
+		if verdict, out, _ := run(t, port.programs.SluiceSteer, frame, skb{}); verdict != step.want || !bytes.Equal(out, frame) {
+			t.Errorf("after %s the verdict is %d, want %d and the frame unchanged", step.after, verdict, step.want)
+		}
+	}
+	if verdict, _, _ := run(t, port.programs.SluiceGuard, frame, skb{}); verdict != verdictDrop {
+		t.Errorf("the guard's verdict on a frame that was not steered is %d", verdict)
+	}
+}
+
+func TestReturnHandsOnMarkAndPriority(t *testing.T) {
+	port := loosePort(t, Ingress, true)
+	port.Restore(&Context{Mark: 0x10, Priority: 6, Flags: packet.Verified})
+	verdict, _, out := run(t, port.programs.SluiceReturn, datagram(a6, b6, 9, 100), skb{})
+	if verdict != verdictRedirect || !slices.Equal(out.CB[:2], []uint32{0x10, 6}) {
+		t.Errorf("the verdict is %d, with %v", verdict, out.CB)
+	}
+}
+
+func TestOnlyATrickleOfForgedPacketsAvoidsTheTrip(t *testing.T) {
+	for what, frame := range map[string][]byte{"PTP": datagram(a6, b6, 319, 44), "too big": datagram(a6, b6, 9, 1300)} {
+		port := loosePort(t, Egress, false)
+		port.programs.shared.TunnelMtu = 1280
+		port.Beat()
+		if verdict, _, _ := run(t, port.programs.SluiceSteer, frame, skb{}); verdict != verdictNext {
+			t.Errorf("%s: the first was steered", what)
+		}
+		steered := 0
+		for range 1000 {
+			port.Beat()
+			if verdict, _, _ := run(t, port.programs.SluiceSteer, frame, skb{}); verdict == verdictRedirect {
+				steered++
+			}
+		}
+		if steered < 500 {
+			t.Errorf("%s: only %d of a flood of 1000 were steered", what, steered)
+		}
+	}
+}
+
+func TestAVerifiersRefusalIsNotBlamedOnTheKernelsAge(t *testing.T) {
+	labtest.NeedRoot(t)
+	_, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: asm.Instructions{asm.Return()}})
+	wantRefusal(t, explainBPF(err), nil, "verifier rejected a program")
+}

@@ -1,0 +1,80 @@
+package tun
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// longestWithContext is a little under the longest ordinary packet that the kernel will lengthen.
+const longestWithContext = 15000
+
+// Warnings lists what steering cannot do on this link, each as one line that says
+// what to do instead. Some show only once packets pass, so ask again now and then.
+func (l *Link) Warnings() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed || l.warnings == nil {
+		return nil
+	}
+	return l.warnings()
+}
+
+// surroundings is what the warnings depend on, besides the link.
+type surroundings struct {
+	ingress, context bool
+	bridgeNetfilter  bool
+	espOffload       bool
+	rps              bool
+	release          string // of the kernel
+}
+
+func (a *attachment) warnings() []string {
+	link, err := a.current()
+	if err != nil {
+		return nil // the state tells of that
+	}
+	var name unix.Utsname
+	_ = unix.Uname(&name) // it fails only for a bad address
+	s := surroundings{
+		bridgeNetfilter: needsPortSteering(link),
+		espOffload:      hasModule("esp4_offload") || hasModule("esp6_offload"),
+		release:         unix.ByteSliceToString(name.Release[:]),
+	}
+	for _, r := range a.redirects {
+		s.ingress = s.ingress || r.programs.direction == Ingress
+		s.context, s.rps = r.programs.cookie != 0, s.rps || r.programs.sawRPS()
+	}
+	return s.warnings(link)
+}
+
+func hasModule(name string) bool {
+	_, err := os.Stat("/sys/module/" + name)
+	return err == nil
+}
+
+func (s surroundings) warnings(link netlink.Link) (lines []string) {
+	warn := func(applies bool, format string) {
+		if applies {
+			lines = append(lines, fmt.Sprintf(format, link.Attrs().Name))
+		}
+	}
+	var major, minor int
+	_, _ = fmt.Sscanf(s.release, "%d.%d", &major, &minor) // an unreadable release counts as old
+
+	warn(link.Type() == "bridge",
+		"%s is a bridge: what passes from one of its ports to another is not shaped; to shape that, give a port as --dev")
+	warn(s.bridgeNetfilter && s.ingress && !s.context,
+		"br_netfilter is loaded, so connections that are translated as they enter %s will break; set Options.Context, or steer its ports")
+	warn(s.espOffload && s.ingress,
+		"IPsec's receive offload is loaded, so what %s decrypts is not shaped; unload esp4_offload and esp6_offload, or shape the egress towards the inner hosts")
+	warn(link.Attrs().EncapType == "ppp" && (major < 6 || major == 6 && minor < 6),
+		"%s is a PPP link, whose packets are lost on a kernel that has had no update since September 2023; if none pass, update it, or shape the interface beneath")
+	warn(s.context && link.Attrs().MTU > longestWithContext,
+		"packets of over 15,000 bytes on %s lose their mark, priority and owner; lower its MTU if they matter")
+	warn(s.rps,
+		"RPS is on for the devices that shape %s, so packets lose their mark and priority; write 0 to rps_cpus and rps_flow_cnt in /sys/class/net/sl[ei]-*/queues/rx-0")
+	return lines
+}
