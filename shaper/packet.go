@@ -21,6 +21,9 @@ const (
 	VirtioEthernet = packet.VirtioEthernet
 )
 
+// Context is what the kernel knew about a packet, as package tun gives it. The zero value knows nothing.
+type Context = packet.Context
+
 // Packet is a frame on its way through a [Shaper]. Get one from [Shaper.NewPacket],
 // or make your own.
 type Packet struct {
@@ -29,6 +32,7 @@ type Packet struct {
 	WireLength int    // a captured frame's length before it was cut short; zero for a live one
 	ID         uint64 // the caller's; every piece of a super-packet has it
 	Framing    Framing
+	Context    Context // every piece has this too
 
 	// The shaper has set these when Next returns the packet.
 	Colour    policy.Colour

@@ -9,7 +9,7 @@ var bufferSizes = [...]int{
 
 // bookkeepingBytes is the memory that a waiting packet can need beyond its
 // buffer: the Packet, and in a flood of new addresses a flow and a host of its own.
-const bookkeepingBytes = 640
+const bookkeepingBytes = 768
 
 // pool recycles packets together with their buffers.
 type pool struct {
@@ -53,6 +53,7 @@ func (s *Shaper) NewPacket(length int) *Packet {
 		s.pool.spare[class] = p.next
 	}
 	p.Data, p.WireLength, p.ID, p.Framing, p.owner = p.buffer[:length], 0, 0, BareIP, ownedByCaller
+	p.Context = Context{}
 	return p
 }
 

@@ -25,7 +25,7 @@ func (p *Port) Unwrap(data []byte, c *Context) []byte {
 		*c = Context{}
 		return data
 	}
-	framing := p.framing()
+	framing := p.Framing()
 	frame := c.Take(data, framing, p.programs.cookie)
 	if p.programs.direction == Egress {
 		packet.FinishInnerChecksum(frame, framing)
@@ -58,7 +58,8 @@ func (p *Port) Restore(c *Context) {
 	runtime.KeepAlive(p)
 }
 
-func (p *Port) framing() packet.Framing {
+// Framing says what comes before the IP header in the port's frames, as package shaper names it.
+func (p *Port) Framing() packet.Framing {
 	switch {
 	case p.Virtio && p.Ethernet:
 		return packet.VirtioEthernet

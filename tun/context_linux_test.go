@@ -29,7 +29,7 @@ func (r *relay) contexts(t *testing.T, port uint16, f func()) [2][]Context {
 	var seen [2][]Context
 	observe := func(d Direction, frame []byte, c Context) {
 		var h packet.Header
-		if h.Parse(frame, r.Port(d).framing(), 0); h.HasPorts && (h.SrcPort == port || h.DstPort == port) {
+		if h.Parse(frame, r.Port(d).Framing(), 0); h.HasPorts && (h.SrcPort == port || h.DstPort == port) {
 			mu.Lock()
 			defer mu.Unlock()
 			seen[d] = append(seen[d], c)
@@ -89,17 +89,17 @@ func TestMarkAndPriorityComeBackAsTheyLeft(t *testing.T) {
 	// The link beneath a macvlan can mark what that then receives.
 	a.sh("ip link add link port0 name eth0 type macvlan; echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore")
 	a.address("eth0", 1)
-	a.nft(`table netdev n { chain in { type filter hook ingress device port0 priority 0; meta mark set 0x20 meta priority set 0:5; }; }`)
+	a.nft(`table netdev n { chain in { type filter hook ingress device port0 priority 0; meta mark set 0x20 meta priority set 2:5; }; }`)
 	a.nft(`table inet t {
 			chain out { type filter hook output priority 0; udp dport 7007 meta mark set 0x10 meta priority set 1:6; }
-			chain in { type filter hook input priority 0; udp sport 7007 meta mark 0x20 meta priority 0:5 counter; }
+			chain in { type filter hook input priority 0; udp sport 7007 meta mark 0x20 meta priority 2:5 counter; }
 		}`)
 	a.sh("tc qdisc add dev eth0 root handle 1: htb; tc class add dev eth0 parent 1: classid 1:6 htb rate 1gbit quantum 1500")
 	r := startRelay(t, a.mustAttach("eth0", withContext, hookBest))
 
 	seen := r.contexts(t, echoPort, func() { a.echo(b4); a.echo(b6) })
 	index := uint32(labtest.Must(a.Netlink.LinkByName("eth0"))(t).Attrs().Index)
-	for d, want := range []Context{Egress: {Mark: 0x10, Priority: 0x10006}, Ingress: {Mark: 0x20, Priority: 5}} {
+	for d, want := range []Context{Egress: {Mark: 0x10, Priority: 0x10006}, Ingress: {Mark: 0x20, Priority: 0x20005}} {
 		if got := seen[d][0]; got.Mark != want.Mark || got.Priority != want.Priority || got.Interface != index || got.Has(packet.Owned|packet.Tracked) {
 			t.Errorf("%v: the context is %+v", Direction(d), got)
 		}

@@ -153,7 +153,7 @@ func TestFramesThatTheCardCoalescedArrive(t *testing.T) {
 		segments := make(chan int, 10)
 		observe := func(_ Direction, frame []byte, _ Context) {
 			var h packet.Header
-			if h.Parse(frame, r.Port(Ingress).framing(), 0); h.Proto == packet.ProtoTCP {
+			if h.Parse(frame, r.Port(Ingress).Framing(), 0); h.Proto == packet.ProtoTCP {
 				count, _, _ := h.Segments()
 				segments <- count
 			}

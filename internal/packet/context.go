@@ -16,8 +16,8 @@ type Context struct {
 	Priority  uint32
 
 	// Set if Owned.
-	UID     uint32
 	Cgroups [CgroupLevels]uint64 // the ids of the socket's cgroup and those above it, from below the root downwards; then zeros
+	UID     uint32
 
 	// Set if Tracked.
 	Ctmark uint32

@@ -21,6 +21,7 @@ type Link interface {
 	Port(policy.Direction) Port // nil if that direction is not steered
 	State() State
 	Watch(ctx context.Context, report func(State))
+	Warnings() []string
 	Pause()
 	Close() error
 }
@@ -31,17 +32,18 @@ type Port interface {
 	// KernelDrops counts the packets that were lost unread.
 	KernelDrops() uint64
 	// NewFastPath prepares the successor of the present one, and spoils any before that.
-	// It returns nil if the plan leaves nothing in the kernel.
+	// It returns nil if the plan leaves nothing in the kernel. An error says
+	// why it leaves less than it might, and may come with a path for the rest.
 	NewFastPath(plan *shaper.Plan, present FastPath) (FastPath, error)
 
 	// The rest are for the packet loop: none blocks or allocates.
 
 	// PollFD is readable while there is a frame.
 	PollFD() int
-	// Read returns the next frame, or nil if there is none.
-	Read(buffer []byte) []byte
-	// Write sends a frame on its way, and reports whether the kernel took it.
-	Write(frame []byte) bool
+	// Read returns the next frame, which lies within buffer, and sets its context. It returns nil if there is none.
+	Read(buffer []byte, c *packet.Context) []byte
+	// Write sends a frame on its way with the context that it came with, and reports whether the kernel took it.
+	Write(frame []byte, c *packet.Context) bool
 	// Beat keeps packets coming, as [tun.Port.Beat] does.
 	Beat()
 	// Use puts a fast path in force. Nil brings every packet to Read.

@@ -20,7 +20,8 @@ func Open(start settings.Start, directions []policy.Direction) (Link, error) {
 		link, err = tun.Pair(tun.PairOptions{Name: start.Dev, Addr: start.Addr, Peer: start.Peer, Netns: start.Netns, Offload: start.Offload})
 	} else {
 		link, err = tun.Attach(start.Dev, tun.Options{
-			Egress: slices.Contains(directions, policy.Egress), Ingress: slices.Contains(directions, policy.Ingress), Offload: start.Offload,
+			Egress: slices.Contains(directions, policy.Egress), Ingress: slices.Contains(directions, policy.Ingress),
+			Offload: start.Offload, Context: true,
 		})
 	}
 	if err != nil {
@@ -44,27 +45,16 @@ type tunPort struct{ *tun.Port }
 
 func (p tunPort) PollFD() int { return p.ReadFD }
 
-func (p tunPort) Read(buffer []byte) []byte {
+func (p tunPort) Read(buffer []byte, c *packet.Context) []byte {
 	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(p.ReadFD), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)))
 	if errno != 0 || n == 0 {
 		return nil
 	}
-	return buffer[:min(int(n), len(buffer))]
+	return p.Unwrap(buffer[:min(int(n), len(buffer))], c)
 }
 
-func (p tunPort) Write(frame []byte) bool {
+func (p tunPort) Write(frame []byte, c *packet.Context) bool {
+	p.Restore(c)
 	_, _, errno := unix.RawSyscall(unix.SYS_WRITE, uintptr(p.WriteFD), uintptr(unsafe.Pointer(&frame[0])), uintptr(len(frame)))
 	return errno == 0
-}
-
-func (p tunPort) Framing() packet.Framing {
-	switch {
-	case p.Virtio && p.Ethernet:
-		return packet.VirtioEthernet
-	case p.Virtio:
-		return packet.VirtioIP
-	case p.Ethernet:
-		return packet.Ethernet
-	}
-	return packet.IP
 }

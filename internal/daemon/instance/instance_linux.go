@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
+	"time"
 
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
@@ -37,6 +39,9 @@ type Instance struct {
 	policies  []*policy.Policy // of each of the directions
 	policyMTU int              // the last that the policies were resolved for
 	state     device.State
+
+	linkWarnings []string // the last that the link gave
+	linkAskedAt  time.Time
 }
 
 // direction is one that is shaped, as seen from outside its loop.
@@ -63,7 +68,7 @@ func Start(link device.Link, options Options) (*Instance, control.Change, error)
 	if err := in.startLoops(); err != nil {
 		return nil, control.Change{}, cmp.Or(in.Stop(), err)
 	}
-	warnings = in.warn(warnings)
+	warnings = append(in.warn(warnings), in.warnOfLink()...)
 	if !in.state.Shaping {
 		in.log.Warn("shaping is off", "reason", in.state.Reason)
 	}
@@ -139,6 +144,16 @@ func (in *Instance) linkChanged(state device.State) {
 		in.log.Info("the MTU has changed", "mtu", state.MTU)
 	}
 	in.followMTU()
+}
+
+// warnOfLink logs and returns what the link has newly found that it cannot do. It asks at most once in lossLogInterval.
+func (in *Instance) warnOfLink() []string {
+	if time.Since(in.linkAskedAt) < lossLogInterval {
+		return nil
+	}
+	known := in.linkWarnings
+	in.linkWarnings, in.linkAskedAt = in.link.Warnings(), time.Now()
+	return in.warn(slices.DeleteFunc(slices.Clone(in.linkWarnings), func(w string) bool { return slices.Contains(known, w) }))
 }
 
 // warn logs a screenful of warnings, and returns those.

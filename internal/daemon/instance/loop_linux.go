@@ -28,6 +28,7 @@ type loop struct {
 	engine   *shaper.Shaper // nil if this direction is only forwarded, and once the loop is stopping
 	dryRun   bool
 	incoming *shaper.Packet // the buffer for the next read
+	context  packet.Context // of the frame last read
 
 	fastPath, formerFastPath device.FastPath
 
@@ -93,12 +94,12 @@ func (l *loop) turn(readable bool) bool {
 // receive reads what the device has, and sends each packet as soon as it may go.
 func (l *loop) receive() (count int) {
 	for ; count < readBatch; count++ {
-		frame := l.port.Read(l.incoming.Data)
+		frame := l.port.Read(l.incoming.Data, &l.context)
 		if frame == nil {
 			break
 		}
 		if l.engine == nil || l.dryRun {
-			l.write(frame)
+			l.write(frame, &l.context)
 		}
 		if l.engine != nil {
 			now := l.now()
@@ -117,7 +118,7 @@ func (l *loop) offer(now time.Duration, frame []byte) {
 		p = l.engine.NewPacket(len(frame))
 		copy(p.Data, frame)
 	}
-	p.Framing = l.framing
+	p.Framing, p.Context = l.framing, l.context
 	// Captures copy the frame before the engine can mark or cut it, and learn its class after.
 	for _, c := range l.captures {
 		c.draft(now, p.Data)
@@ -140,7 +141,7 @@ func (l *loop) sendDue(now time.Duration) time.Duration {
 		}
 		if p.Verdict != shaper.Dropped {
 			if !l.dryRun {
-				l.write(p.Data)
+				l.write(p.Data, &p.Context)
 			}
 			l.window.observe(now, p)
 		}
@@ -148,8 +149,8 @@ func (l *loop) sendDue(now time.Duration) time.Duration {
 	}
 }
 
-func (l *loop) write(frame []byte) {
-	if !l.port.Write(frame) {
+func (l *loop) write(frame []byte, c *packet.Context) {
+	if !l.port.Write(frame, c) {
 		l.writeErrors++
 	}
 }

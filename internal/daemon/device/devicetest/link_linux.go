@@ -93,7 +93,7 @@ func (p *Port) Beat() {
 	p.gate.Unlock()
 }
 
-func (p *Port) Read(buffer []byte) []byte {
+func (p *Port) Read(buffer []byte, _ *packet.Context) []byte {
 	if n, _ := unix.Read(p.near, buffer); n > 0 {
 		return buffer[:n]
 	}
@@ -107,11 +107,11 @@ func (p *Port) NewFastPath(*shaper.Plan, device.FastPath) (device.FastPath, erro
 	return nil, nil
 }
 
-func (p *Port) Write([]byte) bool     { p.Sent.Add(1); return true }
-func (p *Port) PollFD() int           { return p.near }
-func (*Port) Framing() packet.Framing { return packet.IP }
-func (*Port) KernelDrops() uint64     { return 0 }
-func (*Port) Use(device.FastPath)     {}
+func (p *Port) Write([]byte, *packet.Context) bool { p.Sent.Add(1); return true }
+func (p *Port) PollFD() int                        { return p.near }
+func (*Port) Framing() packet.Framing              { return packet.IP }
+func (*Port) KernelDrops() uint64                  { return 0 }
+func (*Port) Use(device.FastPath)                  {}
 
 // Datagram returns 1,000 bytes of IPv4 and UDP for a port.
 func Datagram(port uint16) []byte {
@@ -120,3 +120,6 @@ func Datagram(port uint16) []byte {
 	binary.BigEndian.PutUint16(frame[22:], port)
 	return frame
 }
+
+// Warnings has none.
+func (*Link) Warnings() []string { return nil }
