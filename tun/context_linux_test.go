@@ -89,10 +89,10 @@ func TestMarkAndPriorityComeBackAsTheyLeft(t *testing.T) {
 	// The link beneath a macvlan can mark what that then receives.
 	a.sh("ip link add link port0 name eth0 type macvlan; echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore")
 	a.address("eth0", 1)
-	a.nft(`table netdev n { chain in { type filter hook ingress device port0 priority 0; meta mark set 0x20 meta priority set 2:5; }; }`)
+	a.nft(`table netdev n { chain in { type filter hook ingress device port0 priority 0; meta mark set 0x20 meta priority set "2:5"; }; }`)
 	a.nft(`table inet t {
-			chain out { type filter hook output priority 0; udp dport 7007 meta mark set 0x10 meta priority set 1:6; }
-			chain in { type filter hook input priority 0; udp sport 7007 meta mark 0x20 meta priority 2:5 counter; }
+			chain out { type filter hook output priority 0; udp dport 7007 meta mark set 0x10 meta priority set "1:6"; }
+			chain in { type filter hook input priority 0; udp sport 7007 meta mark 0x20 meta priority "2:5" counter; }
 		}`)
 	a.sh("tc qdisc add dev eth0 root handle 1: htb; tc class add dev eth0 parent 1: classid 1:6 htb rate 1gbit quantum 1500")
 	r := startRelay(t, a.mustAttach("eth0", withContext, hookBest))
