@@ -12,9 +12,9 @@ import (
 var (
 	optionKeys = []string{"dev", "direction", "offload", "metrics", "dry_run", "log_format", "tun", "addr", "peer", "netns", "link"}
 	meterKeys  = []string{"burst", "start", "exceed", "meter", "excess_rate", "excess_burst", "colour_aware", "green", "yellow", "red", "each"}
-	limitKeys  = slices.Concat([]string{"rate", "pace", "dscp", "limit", "queue", "fairness", "set_dscp", "trace", "seed"}, meterKeys, linkKeys)
+	limitKeys  = slices.Concat([]string{"rate", "pace", "dscp", "limit", "queue", "fairness", "set_dscp", "trace", "seed", "rtt", "ack_filter", "charge_drops"}, meterKeys, linkKeys)
 
-	directionKeys = slices.Concat(limitKeys, []string{"overhead"})
+	directionKeys = slices.Concat(limitKeys, []string{"overhead", "mpu"})
 	classKeys     = slices.Concat(limitKeys, []string{"name", "guarantee", "priority", "weight", "exempt"})
 	matchKeys     = fieldKeys(fields)
 )

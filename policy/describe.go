@@ -119,7 +119,7 @@ func (c *Class) describeQueue(line lineWriter) {
 	if c.Fair {
 		kind = "fair between " + nameOf(c.Fairness, "Side", "flows", "senders, then flows", "receivers, then flows")
 	}
-	line("queue", "%s", kind)
+	line("queue", "%s%s", kind, c.Queue.describe(c.Fair))
 	each := ""
 	if c.Waits && c.Each != Neither {
 		each = " for each address"

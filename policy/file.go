@@ -103,7 +103,7 @@ func readSection(table *value, depth int) (*section, error) {
 			err = s.addClasses(field, depth+1)
 		case field.key == "match" && depth > 0:
 			err = s.addMatch(field)
-		case depth > 0 && field.key == "overhead":
+		case depth > 0 && (field.key == "overhead" || field.key == "mpu"):
 			err = field.errorf("is the same for all classes; set it under [egress] or [ingress], before the first class")
 		case slices.Contains(optionKeys, field.key):
 			err = field.errorf("belongs at the top of the file, before any table")

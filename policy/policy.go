@@ -67,6 +67,7 @@ type Class struct {
 	Fair     bool
 	Fairness Side // the hosts that a fair queue shares between
 	Limit    Size
+	Queue    QueueOptions
 	Drain    Rate // the slowest rate or pace that packets of this class wait for; zero if none
 
 	rules   []*rule // any one of them; none means every packet

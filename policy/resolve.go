@@ -37,6 +37,7 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 	}
 	r := &resolver{Policy: &Policy{Direction: d, MTU: mtu}, traces: map[string]*Trace{}}
 	read(r, root, "overhead", &r.Overhead, parseOverhead)
+	read(r, root, "mpu", &r.Overhead.minimumBytes, between(0, maxMPUBytes))
 	top := inheritance{parent: -1, fair: true, fairness: Source, seed: defaultSeed}
 	if d == Ingress {
 		top.fairness = Destination
@@ -73,6 +74,7 @@ type inheritance struct {
 	capacity Rate // the slowest that all packets together cannot exceed
 	fair     bool
 	fairness Side
+	queue    QueueOptions
 	limit    *setting
 	limitAt  Rate // in force where the limit was written, which gives a bare number its unit
 	rewrite  bool
@@ -154,7 +156,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 	r.readMatch(s, &class)
 	read(r, s, "exempt", &class.Exempt, parseSwitch)
 	if class.Exempt {
-		r.refuse(s, "an exempt class is never limited or queued; remove one of the two", "rate", "pace", "guarantee", "priority", "weight", "limit", "queue", "fairness", "trace")
+		r.refuse(s, "an exempt class is never limited or queued; remove one of the two", "rate", "pace", "guarantee", "priority", "weight", "limit", "queue", "fairness", "trace", "rtt", "ack_filter", "charge_drops")
 		r.refuse(s, "an exempt class is never delayed or lost; remove one of the two", linkKeys...)
 		if !class.Leaf {
 			r.refuse(s, "an exempt class cannot have classes of its own", "exempt")
@@ -171,7 +173,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 
 	down := r.inherit(s, &class, from)
 	r.readLink(s, &class, &down)
-	class.Fair, class.Fairness, class.Drain = down.fair, down.fairness, down.drain
+	class.Fair, class.Fairness, class.Drain, class.Queue = down.fair, down.fairness, down.drain, down.queue
 	class.Rewrite, class.DSCP = down.rewrite, down.dscp
 	class.Limit, class.derived = r.limit(down), derive(s, &class, from, down)
 
@@ -197,6 +199,7 @@ func (r *resolver) inherit(s *section, class *Class, from inheritance) inheritan
 	}
 	read(r, s, "queue", &down.fair, isFirst("fair", "fifo"))
 	read(r, s, "fairness", &down.fairness, oneOf[Side]("flow", "src", "dst"))
+	r.readQueueOptions(s, &down)
 	if read(r, s, "set_dscp", &down.dscp, parseDSCP) {
 		down.rewrite = true
 	}

@@ -36,6 +36,9 @@ type Item struct {
 	flow            *flow
 }
 
+// Previous returns the item that waits just ahead of this one, in a fair queue within its flow, or nil.
+func (i *Item) Previous() *Item { return i.inOrder.Previous() }
+
 // Signal is a queue's advice on the packet that is about to leave.
 type Signal uint8
 

@@ -41,7 +41,7 @@ func (s *Shaper) admitAtTail(leaf *node, p *Packet) (rest *Packet) {
 	}
 	// The last segment may be short enough to fit.
 	p, rest = s.splitFront(p, max(p.item.Load.Packets-1, 1))
-	s.drop(p, QueueFull)
+	s.dropFromQueue(leaf, p, QueueFull)
 	return rest
 }
 
@@ -82,6 +82,9 @@ func (s *Shaper) admitFairly(leaf *node, p *Packet) {
 	limit := leaf.class.limit
 	capacity := queue.Load{Bytes: max(limit.Bytes, before.Bytes), Packets: max(limit.Packets, before.Packets)}
 	s.push(leaf, p)
+	if leaf.class.options.AckFilter {
+		s.filterAck(leaf, p)
+	}
 	s.advance(s.now)
 	for {
 		waiting, expendable := leaf.backlog()
@@ -136,6 +139,6 @@ func (s *Shaper) pull(leaf *node, from, piece *Packet, sent bool) {
 // discard drops a piece of a waiting packet. The head may have changed, so the scheduler must look again.
 func (s *Shaper) discard(leaf *node, from, piece *Packet, why Reason) {
 	s.pull(leaf, from, piece, false)
-	s.drop(piece, why)
+	s.dropFromQueue(leaf, piece, why)
 	s.activate(leaf)
 }

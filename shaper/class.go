@@ -32,6 +32,7 @@ type class struct {
 	piece    queue.Load // the most that leaves at once
 	limit    queue.Load
 	waiting  queue.Load
+	options  policy.QueueOptions
 
 	node   node
 	meter  meter
@@ -41,6 +42,8 @@ type class struct {
 	key       uint64 // salts the keys of its flows, and outlives a reload
 	addresses *addressGroup
 	tuning    queue.Tuning
+
+	dropCredit, mostDropCredit int64 // bytes of drops that may yet be charged
 
 	parent    *class
 	asked     *policy.Class

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"math/rand/v2"
 
+	"sluice/internal/packet"
 	"sluice/policy"
 )
 
@@ -68,10 +69,33 @@ func pickSide(side policy.Side, src, dst uint64) uint64 {
 func (n *node) flowKeys(p *Packet) (flow, host uint64) {
 	src, dst := p.addressKeys()
 	h := &p.header
-	ports := uint64(h.Proto) << 32
-	// Only the first fragment has ports, and it must not be parted from the others.
-	if !h.Fragment {
-		ports |= uint64(h.SrcPort)<<16 | uint64(h.DstPort)
+	flow = mix(mix(src, dst), portsKey(h))
+	if !h.HasPorts {
+		flow = p.tunnelledFlowKey(flow)
 	}
-	return mix(mix(src, dst), ports) + n.key, mix(pickSide(n.class.fairness, src, dst), n.key)
+	return flow + n.key, mix(pickSide(n.class.fairness, src, dst), n.key)
+}
+
+// tunnelledFlowKey tells apart the flows inside a tunnel, as the kernel's fair queues do. Their host remains the tunnel's end.
+func (p *Packet) tunnelledFlowKey(key uint64) uint64 {
+	const deepest = 4
+	h, data := p.header, p.Data
+	for range deepest {
+		inner, framing := h.Inner(data)
+		if inner == nil {
+			break
+		}
+		data = inner
+		h.Parse(data, framing, 0)
+		key = mix(key, maphash.Bytes(pathSeed, h.Addresses(data))+portsKey(&h))
+	}
+	return key
+}
+
+func portsKey(h *packet.Header) uint64 {
+	// Only the first fragment has ports, and it must not be parted from the others.
+	if h.Fragment {
+		return uint64(h.Proto) << 32
+	}
+	return uint64(h.Proto)<<32 | uint64(h.SrcPort)<<16 | uint64(h.DstPort)
 }

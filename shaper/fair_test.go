@@ -93,6 +93,7 @@ func TestNoAllocationPerPacket(t *testing.T) {
 	for _, keys := range []string{
 		`rate = "100mbit", queue = "fifo"`,
 		`rate = "100mbit"`,
+		`rate = "100mbit", ack_filter = true, charge_drops = true, delay = "5ms", jitter = "1ms", loss = "1%"`,
 		`rate = "50mbit", exceed = "mark", pace = "100mbit", meter = "sliding-window"`,
 		`pace = "100mbit", class = [{ name = "a", match = { src = "2001:db8::/120" }, guarantee = "10%" }, { name = "b", each = "src", rate = "1mbit" }]`,
 	} {

@@ -84,12 +84,13 @@ const (
 	Evicted             // it was marked, and gave way to a packet that was not
 	AQM                 // its flow kept a standing queue
 	Loss                // a link lost it
+	RedundantAck        // a later ACK of its flow says more
 
 	reasonCount = iota
 )
 
 func (r Reason) String() string {
-	return [...]string{"", "profile", "full", "evicted", "aqm", "loss"}[r]
+	return [...]string{"", "profile", "full", "evicted", "aqm", "loss", "ack"}[r]
 }
 
 func packetOf(item *queue.Item) *Packet { return item.Packet.(*Packet) }

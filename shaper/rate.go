@@ -84,8 +84,8 @@ func (s *Shaper) follow(n *node) {
 	}
 	c.rewrites, n.stride = c.asked.Rewrite, strideOfOne/int64(c.asked.Weight)
 	rates := s.policy.Rates(c.index, above, c.moved)
-	if piece := c.pieceAt(&rates); rates != c.rates || piece != c.piece {
-		c.rates, c.piece = rates, piece
+	if piece := c.pieceAt(&rates); rates != c.rates || piece != c.piece || c.asked.Queue != c.options {
+		c.rates, c.piece, c.options = rates, piece, c.asked.Queue
 		s.tuneMeter(c)
 		s.tuneNode(c)
 	}
@@ -142,6 +142,10 @@ func (s *Shaper) tuneNode(c *class) {
 	if c.tuning = queue.Tune(bytesPerSecond, fullBytes, pieceBytes); c.asked.Drain.Packets {
 		c.tuning = c.tuning.ByPackets()
 	}
+	if c.options.RTT != 0 {
+		c.tuning = c.tuning.ForRTT(c.options.RTT)
+	}
+	c.mostDropCredit = max(int64(bytesPerSecond*longestDropDebt.Seconds()), 2*fullBytes)
 	if n.fair != nil {
 		n.fair.Retune(c.tuning)
 	}

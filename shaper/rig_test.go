@@ -117,9 +117,10 @@ func newRig(t fataler, keys string, args ...any) *rig {
 	return &rig{Shaper: New(egress(t, keys, args...), Options{}), t: t}
 }
 
-func (r *rig) offer(at time.Duration, s spec) {
+func (r *rig) offer(at time.Duration, s spec) { r.offerFrame(at, s.frame()) }
+
+func (r *rig) offerFrame(at time.Duration, frame []byte) {
 	r.runUntil(at)
-	frame := s.frame()
 	p := r.NewPacket(len(frame))
 	copy(p.Data, frame)
 	p.Framing, p.ID = VirtioIP, r.offered

@@ -102,6 +102,15 @@ func (s *Shaper) firstBlocked(leaf *node, load queue.Load) (*node, time.Duration
 
 // depart charges every meter and pace that has just allowed the packet, and lets it go.
 func (s *Shaper) depart(leaf *node, p *Packet) {
+	s.charge(leaf, p)
+	if leaf.class.options.ChargeDrops {
+		leaf.class.earnDropCredit(p.item.Load.Bytes)
+	}
+	s.transmit(leaf.class, p)
+}
+
+// charge is for meters that have been refilled.
+func (s *Shaper) charge(leaf *node, p *Packet) {
 	load := p.item.Load
 	for n := leaf; n != nil; n = n.parent {
 		if n.level != nil {
@@ -116,7 +125,6 @@ func (s *Shaper) depart(leaf *node, p *Packet) {
 			n.chargePace(s.now, load)
 		}
 	}
-	s.transmit(leaf.class, p)
 }
 
 // activate makes a node and those above it ready. Even a sleeping one must look

@@ -9,6 +9,14 @@ type Link[T any] struct {
 	Owner      *T
 }
 
+// Previous returns the element before this one in its list, or nil.
+func (l *Link[T]) Previous() *T {
+	if l.prev == nil {
+		return nil
+	}
+	return l.prev.Owner
+}
+
 // List is a doubly linked list. The zero value is empty.
 type List[T any] struct {
 	front, back *Link[T]

@@ -123,26 +123,31 @@ func (h *Header) parseIPv6(ip []byte) {
 		}
 		extension, kind := ip[at:], h.Proto
 		h.Proto = extension[0]
-		switch kind {
-		case protoFragment:
+		if kind == protoFragment {
 			const moreFragments, fragmentOffset = 0x0001, 0xfff8
 			fragment := be.Uint16(extension[2:])
 			h.Fragment = h.Fragment || fragment&(moreFragments|fragmentOffset) != 0
 			if fragment&fragmentOffset != 0 {
 				return
 			}
-			at += 8
-		case protoAuth:
-			at += (int(extension[1]) + 2) * 4
-		default:
-			at += (int(extension[1]) + 1) * 8
 		}
+		at += extensionBytes(kind, extension[1])
 	}
 	if h.Proto == protoICMPv6 && at < len(ip) && !h.Fragment {
 		const routerSolicitation, redirect, onLinkHopLimit = 133, 137, 255
 		h.Bypass = ip[at] >= routerSolicitation && ip[at] <= redirect && ip[7] == onLinkHopLimit
 	}
 	h.parseTransport(ip, at)
+}
+
+func extensionBytes(kind, lengthField uint8) int {
+	switch kind {
+	case protoFragment:
+		return 8
+	case protoAuth:
+		return (int(lengthField) + 2) * 4
+	}
+	return (int(lengthField) + 1) * 8
 }
 
 func isExtension(proto uint8) bool {

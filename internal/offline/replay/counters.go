@@ -35,7 +35,7 @@ func (c Counts) plus(other Counts) Counts {
 // Counters sum up the fates of some packets.
 type Counters struct {
 	Packets, Bytes Counts
-	Drops          [shaper.Loss + 1]int64 // packets, by shaper.Reason
+	Drops          [shaper.RedundantAck + 1]int64 // packets, by shaper.Reason
 	Congested      int64                 // packets that left with ECN's "congestion experienced" set
 	Delay          histogram.Histogram   // of those sent or marked
 }
