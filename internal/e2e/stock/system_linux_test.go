@@ -75,13 +75,21 @@ func (s system) sh(format string, args ...any) string {
 	return labtest.Must(s.try(format, args...))(s.t)
 }
 
-// install installs a package until the test ends.
-func (s system) install(deb string) {
-	s.sh("dpkg --install %s", deb)
-	s.t.Cleanup(s.purge)
+// install installs this tree's package. It stays for later tests, since dpkg is slow under emulation.
+func (s system) install() {
+	if _, err := os.Stat("/usr/bin/sluice"); err != nil {
+		s.sh("dpkg --install %s", newDeb)
+	}
 }
 
-func (s system) purge() { s.sh("dpkg --purge sluice; rm -rf /etc/sluice /etc/systemd/system/sluice@*") }
+// start shapes the card at the slow rate until the test ends.
+func (s system) start() {
+	s.t.Helper()
+	s.configure(card, bothWays(slow))
+	s.t.Cleanup(func() { s.sh("systemctl stop %s", unit) })
+	s.sh("systemctl start %s", unit)
+	s.wantShaping(slow)
+}
 
 func (s system) configure(dev, policy string) {
 	labtest.Check(s.t, os.WriteFile("/etc/sluice/"+dev+".toml", []byte(policy), 0o644))

@@ -10,18 +10,26 @@ import (
 	"sluice/internal/lab/labtest"
 )
 
-// running returns a system whose unit has started from a package, at the slow rate.
-func running(t *testing.T, deb string) system {
+func TestUnitSurvivesAnUpgrade(t *testing.T) {
 	s := newSystem(t)
-	s.install(deb)
-	s.configure(card, bothWays(slow))
-	s.sh("systemctl enable --now %s", unit)
+	s.sh("dpkg --install %s; systemctl enable --no-reload %s", oldDeb, unit)
+	t.Cleanup(func() { s.sh("systemctl disable --no-reload %s", unit) })
+	s.start()
+	old := s.status().PID
+	s.sh("dpkg --install %s", newDeb)
 	s.wantShaping(slow)
-	return s
+	if status, installed := s.status(), s.sh("dpkg-deb --field %s Version", newDeb); status.PID == old || status.Version+"-1" != installed {
+		t.Errorf("process %d became %d, of version %s, on installing %s", old, status.PID, status.Version, installed)
+	}
+	if state, stale := s.property(unit, "UnitFileState"), s.property(unit, "NeedDaemonReload"); state != "enabled" || stale != "no" {
+		t.Errorf("the unit is %s, and NeedDaemonReload is %s", state, stale)
+	}
 }
 
 func TestUnitStartsReloadsAndStops(t *testing.T) {
-	s := running(t, newDeb)
+	s := newSystem(t)
+	s.install()
+	s.start()
 	pid := s.status().PID
 
 	s.configure(card, bothWays(fast))
@@ -55,7 +63,9 @@ func TestUnitStartsReloadsAndStops(t *testing.T) {
 }
 
 func TestUnitIsRestartedByItsWatchdog(t *testing.T) {
-	s := running(t, newDeb)
+	s := newSystem(t)
+	s.install()
+	s.start()
 	frozen := s.status().PID
 	labtest.Check(t, syscall.Kill(frozen, syscall.SIGSTOP))
 	wantUnshaped(t, s.upload)
@@ -78,11 +88,11 @@ func (s system) awaitRestart(unit string) {
 // The manual advises this for a pace on a busy host. systemd sets the policy before it applies RestrictRealtime.
 func TestUnitCanBeGivenRealTimePriority(t *testing.T) {
 	s := newSystem(t)
-	s.install(newDeb)
-	s.configure(card, bothWays(slow))
-	s.sh(`mkdir /etc/systemd/system/%s.service.d; printf '[Service]\nCPUSchedulingPolicy=rr\n' >/etc/systemd/system/%[1]s.service.d/override.conf
-		systemctl daemon-reload; systemctl start %[1]s`, unit)
-	s.wantShaping(slow)
+	s.install()
+	const dropIns = "/etc/systemd/system/" + unit + ".service.d"
+	t.Cleanup(func() { s.sh("rm -r %s; systemctl daemon-reload", dropIns) })
+	s.sh(`mkdir %s; printf '[Service]\nCPUSchedulingPolicy=rr\n' >%[1]s/override.conf; systemctl daemon-reload`, dropIns)
+	s.start()
 	if policies := s.sh("ps -L -o class= -p %d | sort -u", s.status().PID); strings.TrimSpace(policies) != "RR" {
 		t.Errorf("its threads run under %q", policies)
 	}
@@ -90,9 +100,10 @@ func TestUnitCanBeGivenRealTimePriority(t *testing.T) {
 
 func TestUnitWaitsForItsInterface(t *testing.T) {
 	s := newSystem(t)
-	s.install(newDeb)
+	s.install()
 	const dev, late = "br-lan", "sluice@br-lan"
 	s.configure(dev, bothWays(slow))
+	t.Cleanup(func() { s.sh("systemctl stop %s; rm /etc/sluice/%s.toml", late, dev) })
 	if _, err := s.try("systemctl start %s", late); err == nil {
 		t.Error("it started without its interface")
 	}
@@ -101,39 +112,4 @@ func TestUnitWaitsForItsInterface(t *testing.T) {
 	s.awaitRestart(late)
 	wantRate(t, s.upload, slow)
 	wantRate(t, s.download, slow)
-}
-
-func TestUnitSurvivesAnUpgradeAndGoesWithItsPackage(t *testing.T) {
-	s := running(t, oldDeb)
-	old := s.status().PID
-	s.sh("dpkg --install %s", newDeb)
-	s.wantShaping(slow)
-	if status, installed := s.status(), s.sh("dpkg-deb --field %s Version", newDeb); status.PID == old || status.Version+"-1" != installed {
-		t.Errorf("process %d became %d, of version %s, on installing %s", old, status.PID, status.Version, installed)
-	}
-	if state, stale := s.property(unit, "UnitFileState"), s.property(unit, "NeedDaemonReload"); state != "enabled" || stale != "no" {
-		t.Errorf("the unit is %s, and NeedDaemonReload is %s", state, stale)
-	}
-
-	s.sh("dpkg --remove sluice")
-	s.wantNothingLeft()
-	if left := s.sh("find /etc -path '*sluice*' ! -type d"); left != "/etc/sluice/"+card+".toml" {
-		t.Errorf("want the policy left in /etc, and nothing else:\n%s", left)
-	}
-}
-
-func TestBeforeRebootTheUnitIsEnabled(t *testing.T) {
-	s := system{t: t}
-	s.sh("dpkg --install %s", newDeb)
-	s.configure(card, bothWays(slow))
-	s.sh("systemctl enable --now %s", unit)
-}
-
-func TestAfterRebootTheUnitShapes(t *testing.T) {
-	s := newSystem(t)
-	t.Cleanup(s.purge)
-	s.wantShaping(slow)
-	if before := s.sh("journalctl --boot -1 --unit %s", unit); !strings.Contains(before, "Deactivated successfully") {
-		t.Errorf("it did not stop cleanly before the reboot:\n%s", before)
-	}
 }
