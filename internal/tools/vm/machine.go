@@ -13,6 +13,7 @@ import (
 var kernelOptions = []string{
 	"root=/dev/vda rw console=ttyS0 quiet systemd.show_status=yes",
 	"tsc=reliable", // Emulation makes it look unsteady, and any other clock is slow to read.
+	"norandmaps",   // A library at a new address must be translated anew.
 	// The rest spare the emulator work that has no bearing on Sluice.
 	"mitigations=off init_on_alloc=0 noreplace-smp cryptomgr.notests",
 	"systemd.mask=getty.target systemd.mask=timers.target systemd.mask=modprobe@drm.service systemd.mask=e2scrub_reap.service",
@@ -22,7 +23,7 @@ var kernelOptions = []string{
 func boot(ctx context.Context, image string, j job, cpus int) error {
 	escape := strings.NewReplacer(",", ",,").Replace
 	qemu := command(ctx, "qemu-system-x86_64",
-		"-accel", "tcg", "-cpu", "Nehalem", "-smp", fmt.Sprint(cpus), "-m", "1024",
+		"-accel", "tcg,tb-size=256", "-cpu", "Nehalem", "-smp", fmt.Sprint(cpus), "-m", "640",
 		"-nodefaults", "-display", "none",
 		"-kernel", filepath.Join(image, kernelFile), "-initrd", filepath.Join(image, initrdFile),
 		"-append", strings.Join(kernelOptions, " "),
