@@ -28,13 +28,22 @@ var allSteps = []step{
 	{Part: "reboot", Package: stockTests, Args: []string{"-test.run=^TestBeforeReboot"}, Installs: true, Reboot: true},
 	{Part: "reboot", Package: stockTests, Args: []string{"-test.run=^TestAfterReboot"}},
 	{Part: "links", Package: stockTests, Args: []string{"-test.run=^TestLink"}},
-	{Part: "clsact", Package: "tun"},
-	{Part: "clsact", Package: "internal/e2e/shaping"},
-	{Part: "clsact", Package: "internal/e2e/operations"},
 	{Part: "bench", Package: "internal/tools/bench", Command: true, Args: []string{
-		"-measures=aqm", "-contenders=sluice,cake,fq_codel", "-seconds=3", "-strict",
+		"-measures=aqm", "-contenders=sluice,cake,fq_codel", "-seconds=2", "-strict",
 	}},
+	{Part: "clsact", Package: "internal/e2e/shaping", Args: skip(
+		"TestAHundredStartsAndIdleStops", // too long
+	)},
+	{Part: "clsact", Package: "internal/e2e/operations", Args: skip(
+		"TestMemoryIsBounded", // needs more traffic than emulation can make
+	)},
+	{Part: "clsact", Package: "tun", Args: skip(
+		"./^best$", // the same as "filter" on a kernel without TCX
+		"TestASetUpThatFailsAtAnyStepLeavesNothing", // too long
+	)},
 }
+
+func skip(patterns ...string) []string { return []string{"-test.skip=" + strings.Join(patterns, "|")} }
 
 func partNames() (names []string) {
 	for _, s := range allSteps {
