@@ -139,7 +139,8 @@ func (s setting) tcCommands(kind string) [][2]string {
 		limit := max(50*bytesPerMillisecond+burst, 10*fullFrame)
 		return [][2]string{{"qdisc add", fmt.Sprintf("root tbf rate %dbit burst %d limit %d", s.rate, burst, limit)}}
 	case cake:
-		return [][2]string{{"qdisc add", fmt.Sprintf("root cake bandwidth %dbit besteffort", s.rate)}}
+		// It shares between senders, as Sluice does on egress.
+		return [][2]string{{"qdisc add", fmt.Sprintf("root cake bandwidth %dbit besteffort dual-srchost", s.rate)}}
 	}
 	commands := [][2]string{
 		{"qdisc add", "root handle 1: htb default 1"},

@@ -24,6 +24,9 @@ func boot(ctx context.Context, image string, j job, cpus int) error {
 	escape := strings.NewReplacer(",", ",,").Replace
 	qemu := command(ctx, "qemu-system-x86_64",
 		"-accel", "tcg,tb-size=256", "-cpu", "Nehalem", "-smp", fmt.Sprint(cpus), "-m", "640",
+		// While the guest is busy, its clock counts a nanosecond for each instruction. So it sees
+		// a 1 GHz processor, however slow the emulation is and however busy the host.
+		"-icount", "shift=0",
 		"-nodefaults", "-display", "none",
 		"-kernel", filepath.Join(image, kernelFile), "-initrd", filepath.Join(image, initrdFile),
 		"-append", strings.Join(kernelOptions, " "),
