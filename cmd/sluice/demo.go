@@ -24,7 +24,7 @@ Elsewhere it says why and replays the same scenes in virtual time.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
-			signal.Ignore(syscall.SIGPIPE) // A closed pipe must not end the demo before it has tidied up.
+			signal.Ignore(syscall.SIGPIPE)  // A closed pipe must not end the demo before it has tidied up.
 			return demo.Run(ctx, os.Stdout) // the file itself, so that the demo can tell a terminal
 		},
 	}

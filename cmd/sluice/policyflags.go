@@ -36,6 +36,15 @@ var policyKeys = []struct {
 	{"red", "`ACTION` on red packets (default drop)", nil},
 	{"each", "give every address on this `SIDE` its own bucket: src or dst", []string{"src", "dst"}},
 	{"set-dscp", "set this `DSCP` on every packet", nil},
+	{"link", "a `PRESET` of rate and delay for both directions: 2g, 3g-slow, 3g, 3g-fast, 4g, lte, dsl, cable",
+		[]string{"2g", "3g-slow", "3g", "3g-fast", "4g", "lte", "dsl", "cable"}},
+	{"delay", "add this `TIME` to each packet, one way: 40ms", nil},
+	{"jitter", "vary the delay by up to this `TIME` either way, keeping the order", nil},
+	{"reorder", "let this `SHARE` of packets skip the delay: 2%", nil},
+	{"loss", "lose this `SHARE` of packets: 0.5%", nil},
+	{"loss-burst", "lose them in runs of this mean `LENGTH`", nil},
+	{"seed", "the `NUMBER` that makes jitter, reordering and loss repeat (default 1)", nil},
+	{"trace", "in place of a pace, send at the times in this Mahimahi `FILE`", nil},
 }
 
 // addPolicyFlags adds --config, --direction, --ingress-rate and a flag for each key.
@@ -52,7 +61,9 @@ func addPolicyFlags(cmd *cobra.Command) {
 			continue
 		}
 		flags.String(key.flag, "", key.usage)
-		completeWith(cmd, key.flag, key.choices...)
+		if key.flag != "trace" { // a shell offers files unless told otherwise
+			completeWith(cmd, key.flag, key.choices...)
+		}
 	}
 }
 

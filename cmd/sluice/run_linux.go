@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -98,10 +99,13 @@ func run(cmd *cobra.Command) error {
 	}))
 }
 
-// absoluteRequest is policyRequest with a path that the daemon can use from any folder.
+// absoluteRequest is policyRequest with paths that the daemon can use from any folder.
 func absoluteRequest(flags *pflag.FlagSet) (request settings.Request, err error) {
 	if request = policyRequest(flags); request.ConfigFile != "" {
 		request.ConfigFile, err = filepath.Abs(request.ConfigFile)
+	}
+	if trace := request.Values["trace"]; err == nil && trace != "" && !strings.EqualFold(trace, "default") {
+		request.Values["trace"], err = filepath.Abs(trace)
 	}
 	return request, err
 }

@@ -30,8 +30,11 @@ func ParseDirections(text string) ([]policy.Direction, error) {
 
 // chooseDirections decides what to shape, given the directions that a flag or the file names.
 func chooseDirections(file *policy.Config, r Request, named []policy.Direction) ([]policy.Direction, error) {
+	if named == nil && r.Values["link"] != "" && !strings.EqualFold(r.Values["link"], "default") {
+		return Both, nil
+	}
 	if r.IngressRate != "" {
-		limitsEgress := file.Has(policy.Egress) || r.Values["rate"]+r.Values["pace"]+r.Values["set_dscp"] != ""
+		limitsEgress := file.Has(policy.Egress) || r.Values["rate"]+r.Values["pace"]+r.Values["trace"]+r.Values["set_dscp"] != ""
 		switch {
 		case !limitsEgress && !slices.Contains(named, policy.Egress):
 			return onlyIngress, nil

@@ -49,7 +49,11 @@ func (s *Settings) addValues(values map[string]string, named []policy.Direction)
 	}
 	shared := len(targets) > 1
 	for key, text := range values {
-		onlyForEgress := shared && named == nil && s.ownIngressRate && (key == "rate" || key == "pace")
+		onlyForEgress := shared && named == nil && s.ownIngressRate && (key == "rate" || key == "pace" || key == "trace")
+		targets := targets
+		if key == "link" && named == nil {
+			targets = s.Directions
+		}
 		for _, d := range targets {
 			if d == policy.Egress || !onlyForEgress {
 				s.flags[d][key] = flagValue{text, shared}
@@ -58,14 +62,16 @@ func (s *Settings) addValues(values map[string]string, named []policy.Direction)
 	}
 }
 
-// addIngressRate also leaves to egress a pace that was given for both, whichever came first.
+// addIngressRate also leaves to egress a pace or trace that was given for both, whichever came first.
 func (s *Settings) addIngressRate(text string) error {
 	if _, err := policy.ParseRate(text); err != nil {
 		return fmt.Errorf("--ingress-rate: %w", err)
 	}
 	ingress := s.flags[policy.Ingress]
-	if ingress["pace"].shared {
-		delete(ingress, "pace")
+	for _, key := range []string{"pace", "trace"} {
+		if ingress[key].shared {
+			delete(ingress, key)
+		}
 	}
 	ingress["rate"], s.ownIngressRate = flagValue{text: text}, true
 	return nil

@@ -98,3 +98,27 @@ func TestWhichChangesOfAFileNeedARestart(t *testing.T) {
 		}
 	}
 }
+
+func TestLinkKeysChooseTheirDirections(t *testing.T) {
+	for _, c := range []struct {
+		request        Request
+		shaped, warned int
+	}{
+		{Request{Values: map[string]string{"link": "3g"}}, 2, 0},
+		{Request{Values: map[string]string{"link": "3g", "loss": "1%"}}, 2, 2},
+		{Request{Values: map[string]string{"link": "3g"}, Direction: "ingress"}, 1, 0},
+		{Request{Values: map[string]string{"link": "3g"}, IngressRate: "1mbit"}, 2, 0},
+		{Request{Values: map[string]string{"delay": "499ms"}}, 1, 0},
+		{Request{Values: map[string]string{"delay": "500ms"}}, 1, 1},
+		{Request{Values: map[string]string{"loss": "1%"}}, 1, 1},
+	} {
+		loaded, err := Load(c.request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		policies, err := loaded.Resolve(1500)
+		if warnings := LockOutWarnings(policies); err != nil || len(policies) != c.shaped || len(warnings) != c.warned {
+			t.Errorf("%v: %d policies, warnings %q, error %v", c.request, len(policies), warnings, err)
+		}
+	}
+}

@@ -63,9 +63,11 @@ type Class struct {
 	Leaf   bool   `json:"leaf"`
 	Exempt bool   `json:"exempt,omitempty"`
 
-	Rate      *Rate `json:"rate,omitempty"`
-	Pace      *Rate `json:"pace,omitempty"`
-	Guarantee *Rate `json:"guarantee,omitempty"`
+	Rate      *Rate  `json:"rate,omitempty"`
+	Pace      *Rate  `json:"pace,omitempty"`
+	Guarantee *Rate  `json:"guarantee,omitempty"`
+	Link      *Link  `json:"link,omitempty"`
+	Trace     string `json:"trace,omitempty"` // its file; Pace is then its mean
 	// Burst and Tokens count what Rate counts. There are no Tokens when each address has its own.
 	Burst     *int64 `json:"burst,omitempty"`
 	Tokens    *int64 `json:"tokens,omitempty"`
@@ -101,15 +103,17 @@ type Counts struct {
 	Queued   int64 `json:"queued"`
 }
 
-// Drops are dropped packets by reason.
-type Drops struct {
-	Profile int64 `json:"profile"`
-	Full    int64 `json:"full"`
-	Evicted int64 `json:"evicted"`
-	AQM     int64 `json:"aqm"`
+// Link is the delay and loss that a class adds to those of the classes above it.
+type Link struct {
+	Delay     time.Duration `json:"delay_ns"`
+	Jitter    time.Duration `json:"jitter_ns"`
+	Reorder   float64       `json:"reorder"` // shares, from 0 to 1
+	Loss      float64       `json:"loss"`
+	LossBurst float64       `json:"loss_burst"`
+	Seed      uint64        `json:"seed"`
 }
 
-// Delay is how long packets waited in the daemon.
+// Delay is how long packets waited in the daemon, apart from what a Link added.
 type Delay struct {
 	Median time.Duration `json:"median_ns"`
 	P99    time.Duration `json:"p99_ns"`

@@ -18,7 +18,7 @@ func (in *Instance) Change(next settings.Settings) (control.Change, error) {
 	mtu := in.state.MTU
 	in.mu.Unlock()
 	// Unlocked, so that status need not wait. If the MTU moves meanwhile, Sample catches up.
-	policies, warnings, err := next.ResolveLive(mtu)
+	policies, warnings, err := in.resolve(next, mtu)
 	if err != nil {
 		return control.Change{}, control.Refusal{Err: err}
 	}
@@ -39,6 +39,15 @@ func (in *Instance) Change(next settings.Settings) (control.Change, error) {
 	}
 	in.log.Info("policy changed", "changes", strings.Join(difference, " | "))
 	return control.Change{Policy: settings.Summary(policies), Difference: difference, Warnings: in.warn(warnings)}, nil
+}
+
+// resolve is ResolveLive with the warnings that depend on the kind of interface.
+func (in *Instance) resolve(s settings.Settings, mtu int) ([]*policy.Policy, []string, error) {
+	policies, warnings, err := s.ResolveLive(mtu)
+	if in.mayLockOut {
+		warnings = append(settings.LockOutWarnings(policies), warnings...)
+	}
+	return policies, warnings, err
 }
 
 // update is a new policy for one loop, with all that can be worked out beforehand.

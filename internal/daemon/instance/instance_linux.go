@@ -20,7 +20,9 @@ import (
 type Options struct {
 	Settings settings.Settings
 	DryRun   bool
-	Log      *slog.Logger
+	// TestInterface is set if the link is not one that somebody may be logged in over.
+	TestInterface bool
+	Log           *slog.Logger
 }
 
 // Instance shapes one interface. Its methods are safe for concurrent use, and
@@ -29,6 +31,7 @@ type Instance struct {
 	link       device.Link
 	log        *slog.Logger
 	dryRun     bool
+	mayLockOut bool
 	loops      []*loop
 	directions []*direction // in the order of settings.Directions
 	running    sync.WaitGroup
@@ -60,7 +63,8 @@ type direction struct {
 // is from then on the instance's to close, even if Start fails. An error in the settings is a control.Refusal.
 func Start(link device.Link, options Options) (*Instance, control.Change, error) {
 	in := &Instance{link: link, log: options.Log, dryRun: options.DryRun, settings: options.Settings, state: link.State()}
-	policies, warnings, err := in.settings.ResolveLive(in.state.MTU)
+	in.mayLockOut = !options.DryRun && !options.TestInterface
+	policies, warnings, err := in.resolve(in.settings, in.state.MTU)
 	if err != nil {
 		return nil, control.Change{}, cmp.Or(link.Close(), error(control.Refusal{Err: err}))
 	}

@@ -71,13 +71,15 @@ func describeClass(asked *policy.Class, stats *shaper.Stats) control.Class {
 	class := control.Class{
 		Name: asked.Name, Leaf: asked.Leaf, Exempt: asked.Exempt,
 		Rate: describeRate(stats.Rates.Meter.Rate), Pace: describeRate(stats.Rates.Pace), Guarantee: describeRate(stats.Rates.Guarantee),
-		Packets: counts(func(l queue.Load) int64 { return l.Packets }),
-		Bytes:   counts(func(l queue.Load) int64 { return l.Bytes }),
-		Drops: control.Drops{
-			Profile: stats.Drops(shaper.OutOfProfile), Full: stats.Drops(shaper.QueueFull),
-			Evicted: stats.Drops(shaper.Evicted), AQM: stats.Drops(shaper.AQM),
-		},
-		ECNMarked: stats.Congested,
+		Packets:   counts(func(l queue.Load) int64 { return l.Packets }),
+		Bytes:     counts(func(l queue.Load) int64 { return l.Bytes }),
+		ECNMarked: stats.Congested, Link: (*control.Link)(asked.Link),
+	}
+	for _, why := range control.DropReasons {
+		*why.In(&class.Drops) = stats.Drops(why.Reason)
+	}
+	if asked.Trace != nil {
+		class.Trace = asked.Trace.File
 	}
 	switch {
 	case class.Rate == nil:

@@ -14,7 +14,10 @@ const (
 	// left unread behind it, so that several can share one wake-up.
 	maxCoalescing = 750 * time.Microsecond
 
-	// A timer is some tens of microseconds late, so for a paced packet the loop
+	// maxLinkCoalescing is the same under a delay, where all of it is an error in that delay.
+	maxLinkCoalescing = 50 * time.Microsecond
+
+	// A timer is some tens of microseconds late, so for a paced or delayed packet the loop
 	// wakes early and waits out the rest awake. Only long gaps can afford that.
 	paceLead     = 100 * time.Microsecond
 	leastLeadGap = time.Millisecond
@@ -44,6 +47,10 @@ func wakeupsFor(p *policy.Policy) wakeups {
 		}
 		if !class.Pace.IsZero() {
 			w.coalescing, w.paced = 0, true
+		}
+		if class.Link != nil && class.Link.Delay > 0 {
+			// A delay counts from when the packet is read, so no arrival may be left unread.
+			w.coalescing, w.paced, w.oneQueue = min(w.coalescing, maxLinkCoalescing), true, false
 		}
 	}
 	return w

@@ -34,7 +34,7 @@ func (w *window) observe(now time.Duration, p *shaper.Packet) {
 	if class == nil {
 		class = w.claim(p.ClassID)
 	}
-	class.delays.AddN(now-p.Arrival, uint64(p.Segments))
+	class.delays.AddN(now-p.Arrival-p.LinkDelay, uint64(p.Segments))
 	if w.busiest != nil {
 		w.busiest.observe(p)
 	}

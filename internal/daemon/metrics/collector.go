@@ -58,7 +58,6 @@ var counterSeries = [ecnMarked]struct {
 	packetsSent: {packetsTotal, "sent"}, packetsMarked: {packetsTotal, "marked"},
 	packetsDropped: {packetsTotal, "dropped"}, packetsBypassed: {packetsTotal, "bypassed"},
 	bytesSent: {bytesTotal, "sent"}, bytesMarked: {bytesTotal, "marked"}, bytesDropped: {bytesTotal, "dropped"},
-	dropsProfile: {dropsTotal, "profile"}, dropsFull: {dropsTotal, "full"}, dropsEvicted: {dropsTotal, "evicted"}, dropsAQM: {dropsTotal, "aqm"},
 }
 
 type collector struct {
@@ -142,6 +141,9 @@ func (s scope) putDirection(d *control.Direction, l *leafCounters) {
 func (s scope) putTraffic(t tally, queued backlog) {
 	for place, series := range counterSeries {
 		s.with(series.label).put(series.family, float64(t.counts[place]))
+	}
+	for i, why := range control.DropReasons {
+		s.with(why.String()).put(dropsTotal, float64(t.counts[firstDropReason+i]))
 	}
 	s.put(ecnTotal, float64(t.counts[ecnMarked]))
 	s.put(backlogPackets, float64(queued.packets))

@@ -22,12 +22,9 @@ const (
 	bytesSent
 	bytesMarked
 	bytesDropped
-	dropsProfile
-	dropsFull
-	dropsEvicted
-	dropsAQM
 	ecnMarked
-	firstDelayBucket // each holds only its own delays, and the last has no bound
+	firstDropReason
+	firstDelayBucket = firstDropReason + len(control.DropReasons) // each holds only its own delays, and the last has no bound
 	tallyLength      = firstDelayBucket + len(control.DelayBounds) + 1
 )
 
@@ -41,9 +38,11 @@ func tallyOf(c *control.Class) tally {
 	t := tally{delaySeconds: c.Delays.SumSeconds, counts: [tallyLength]int64{
 		packetsSent: c.Packets.Sent, packetsMarked: c.Packets.Marked, packetsDropped: c.Packets.Dropped, packetsBypassed: c.Packets.Bypassed,
 		bytesSent: c.Bytes.Sent, bytesMarked: c.Bytes.Marked, bytesDropped: c.Bytes.Dropped,
-		dropsProfile: c.Drops.Profile, dropsFull: c.Drops.Full, dropsEvicted: c.Drops.Evicted, dropsAQM: c.Drops.AQM,
 		ecnMarked: c.ECNMarked,
 	}}
+	for i, why := range control.DropReasons {
+		t.counts[firstDropReason+i] = *why.In(&c.Drops)
+	}
 	var below uint64
 	for i, upTo := range append(c.Delays.UpTo[:], c.Delays.Count) {
 		t.counts[firstDelayBucket+i], below = int64(upTo-below), upTo

@@ -3,6 +3,7 @@ package statusview
 import (
 	"sluice/internal/daemon/control"
 	"sluice/internal/format"
+	"sluice/shaper"
 )
 
 // Column is one figure of every class.
@@ -24,15 +25,18 @@ var (
 	ECN      = Column{"ECN", func(c *control.Class) string { return format.ShortCount(c.ECNMarked) }}
 	Dropped  = Column{"DROPPED", func(c *control.Class) string { return format.ShortCount(c.Packets.Dropped) }}
 
-	Reasons = []Column{
-		{"profile", func(c *control.Class) string { return format.ShortCount(c.Drops.Profile) }},
-		{"full", func(c *control.Class) string { return format.ShortCount(c.Drops.Full) }},
-		{"evicted", func(c *control.Class) string { return format.ShortCount(c.Drops.Evicted) }},
-		{"aqm", func(c *control.Class) string { return format.ShortCount(c.Drops.AQM) }},
-	}
-
 	sent = Column{"SENT", func(c *control.Class) string { return format.ShortCount(c.Packets.Sent) }}
 )
+
+// Reasons returns a column for each reason for a drop. Those that most policies never give appear with their first drop.
+func Reasons(total *control.Drops) (columns []Column) {
+	for _, why := range control.DropReasons {
+		if why.Reason <= shaper.AQM || *why.In(total) > 0 {
+			columns = append(columns, Column{why.String(), func(c *control.Class) string { return format.ShortCount(*why.In(&c.Drops)) }})
+		}
+	}
+	return columns
+}
 
 // Table has a row of titles, and then one for each class.
 func Table(corner string, rows []Row, columns []Column, width int) format.Table {

@@ -12,6 +12,7 @@ import (
 
 	"sluice/internal/daemon/control"
 	"sluice/internal/format"
+	"sluice/policy"
 )
 
 const (
@@ -71,12 +72,27 @@ func heading(s *control.Status) string {
 func tables(d Direction) string {
 	rows := d.Tree(mostClasses)
 	now := Table("NOW", rows, []Column{Set, Offered, Achieved, Tokens, Backlog, Median, P99}, pageWidth)
-	packets := Table("PACKETS", rows, append([]Column{sent, Marked, ECN, Dropped}, Reasons...), pageWidth)
+	packets := Table("PACKETS", rows, append([]Column{sent, Marked, ECN, Dropped}, Reasons(&d.Drops)...), pageWidth)
 	lines := slices.Concat(now.Lines(), []string{""}, packets.Lines())
+	lines = append(lines, links(rows)...)
 	if hidden := len(d.Classes) + 1 - len(rows); hidden > 0 {
 		lines = append(lines, fmt.Sprintf("%d quieter classes are not shown; --json has them all", hidden))
 	}
 	lines = append(lines, fmt.Sprintf("bypassed: %s; dropped by the kernel: %s unread, %s on their way back",
 		format.ShortCount(d.Packets.Bypassed), format.ShortCount(int64(d.KernelDrops)), format.ShortCount(int64(d.WriteErrors))))
 	return strings.Join(lines, "\n")
+}
+
+// links describes the traces, delays and losses that the rows have.
+func links(rows []Row) (lines []string) {
+	for _, row := range rows {
+		name := strings.TrimLeft(row.Label, "├└│ ")
+		if row.Trace != "" {
+			lines = append(lines, ansi.Wrap("trace of "+name+": "+Plain(row.Trace), pageWidth, ""))
+		}
+		if row.Link != nil {
+			lines = append(lines, ansi.Wrap("link of "+name+": "+(*policy.Link)(row.Link).String(), pageWidth, ""))
+		}
+	}
+	return lines
 }

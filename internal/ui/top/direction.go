@@ -8,6 +8,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"sluice/internal/daemon/control"
 	"sluice/internal/format"
 	"sluice/internal/ui/statusview"
 )
@@ -79,7 +80,7 @@ func chart(h history, full float64, scale, name string, width, height int, colou
 }
 
 // columnsFor returns the columns that fit a terminal, in their order on the screen.
-func columnsFor(width int) (columns []statusview.Column) {
+func columnsFor(width int, drops *control.Drops) (columns []statusview.Column) {
 	from := func(least int, more ...statusview.Column) {
 		if width >= least {
 			columns = append(columns, more...)
@@ -95,7 +96,7 @@ func columnsFor(width int) (columns []statusview.Column) {
 	from(80, statusview.Marked)
 	from(112, statusview.ECN)
 	from(48, statusview.Dropped)
-	from(140, statusview.Reasons...)
+	from(140, statusview.Reasons(drops)...)
 	return columns
 }
 
@@ -104,7 +105,7 @@ func (d *daemon) table(direction statusview.Direction, rows []statusview.Row, wi
 	if width >= twoChartsFrom {
 		tableWidth -= leastSparkline + 1
 	}
-	columns := columnsFor(width)
+	columns := columnsFor(width, &direction.Drops)
 	table := statusview.Table("CLASS", rows, columns, tableWidth)
 	table.MinWidths = append([]int{0}, slices.Repeat([]int{leastFigureWidth}, len(columns))...)
 	lines := table.Lines()
