@@ -68,6 +68,8 @@ type Class struct {
 	Guarantee *Rate  `json:"guarantee,omitempty"`
 	Link      *Link  `json:"link,omitempty"`
 	Trace     string `json:"trace,omitempty"` // its file; Pace is then its mean
+	// RateSetBy is what chose Rate, or Pace if there is no Rate: policy, schedule, adaptive, quota or budget.
+	RateSetBy string `json:"rate_set_by,omitempty"`
 	// Burst and Tokens count what Rate counts. There are no Tokens when each address has its own.
 	Burst     *int64 `json:"burst,omitempty"`
 	Tokens    *int64 `json:"tokens,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"sluice/internal/controller"
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
 	"sluice/internal/settings"
@@ -55,6 +56,7 @@ type update struct {
 	plan     *shaper.Plan
 	fastPath device.FastPath
 	wakeups  wakeups
+	changes  controller.Changes // the rates that are not as written
 }
 
 // install changes every direction or none. Only its first step, in which each loop shows that it
@@ -66,12 +68,14 @@ func (in *Instance) install(policies []*policy.Policy) error {
 			return err
 		}
 	}
-	updates := make([]update, len(policies))
+	updates, plans := make([]update, len(policies)), make([]*shaper.Plan, len(policies))
 	for i, d := range in.directions {
-		plan := d.engine.Prepare(policies[i])
-		updates[i] = update{plan, in.nextFastPath(d, plan), wakeupsFor(policies[i])}
+		plans[i] = d.engine.Prepare(policies[i])
+		updates[i] = update{plan: plans[i], fastPath: in.nextFastPath(d, plans[i]), wakeups: wakeupsFor(policies[i])}
 	}
+	in.followPlans(plans)
 	for i, d := range in.directions {
+		updates[i].changes = in.controllers.Changes(d.name)
 		d.loop.calls.post(func() { d.loop.apply(updates[i]) })
 	}
 	in.policies = policies
@@ -116,6 +120,7 @@ func (l *loop) apply(u update) {
 	l.sendDue(now)
 	l.countFastPath()
 	l.engine.Apply(now, u.plan)
+	u.changes.Apply(now, l.engine)
 	l.window.follow(u.plan)
 	l.formerFastPath, l.fastPath, l.wakeups = l.fastPath, u.fastPath, u.wakeups
 	l.chooseFastPath()

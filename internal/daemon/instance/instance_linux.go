@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"sluice/internal/controller"
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
 	"sluice/internal/settings"
@@ -42,6 +43,8 @@ type Instance struct {
 	policies  []*policy.Policy // of each of the directions
 	policyMTU int              // the last that the policies were resolved for
 	state     device.State
+
+	controllers controller.Set
 
 	linkWarnings []string // the last that the link gave
 	linkAskedAt  time.Time
@@ -93,6 +96,7 @@ func (in *Instance) startLoops() error {
 		}
 		l, err := newLoop(port, byDirection[name], in.dryRun)
 		if err != nil {
+			in.loops = nil // none runs yet, so none would answer Stop
 			return err
 		}
 		if l.engine != nil {
@@ -101,7 +105,10 @@ func (in *Instance) startLoops() error {
 			in.directions = append(in.directions, d)
 		}
 		in.loops = append(in.loops, l)
-		port.Beat()
+	}
+	in.startControllers()
+	for _, l := range in.loops {
+		l.port.Beat()
 		in.running.Go(l.run)
 	}
 	return nil

@@ -26,6 +26,7 @@ func (in *Instance) Status(withBusiest bool) control.Status {
 			continue
 		}
 		described := d.describe(read)
+		in.describeControllers(d.name, read.plan, described)
 		if withBusiest {
 			d.sampler.watchedUntil = time.Now().Add(watchRetention)
 			described.Hosts, described.Flows = d.sampler.hosts, d.sampler.flows

@@ -43,6 +43,7 @@ var (
 
 	limitBytes    = define("limit_bytes_per_second", "A rate, pace or guarantee that was set in bits or bytes.", "direction", "class", "kind")
 	limitPackets  = define("limit_packets_per_second", "A rate, pace or guarantee that was set in packets.", "direction", "class", "kind")
+	rateSetBy     = define("rate_set_by", "What chose the rate in force; always 1.", "direction", "class", "source")
 	burstBytes    = define("burst_bytes", "The size of a bucket that counts bytes.", "direction", "class")
 	burstPackets  = define("burst_packets", "The size of a bucket that counts packets.", "direction", "class")
 	tokensBytes   = define("tokens_bytes", "What a bucket that counts bytes holds; negative in debt.", "direction", "class")
@@ -159,6 +160,9 @@ func (s scope) putTraffic(t tally, queued backlog) {
 }
 
 func (s scope) putSettings(c *control.Class) {
+	if c.RateSetBy != "" {
+		s.with(c.RateSetBy).put(rateSetBy, 1)
+	}
 	for kind, rate := range map[string]*control.Rate{"rate": c.Rate, "pace": c.Pace, "guarantee": c.Guarantee} {
 		switch {
 		case rate == nil:

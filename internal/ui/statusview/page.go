@@ -73,7 +73,7 @@ func tables(d Direction) string {
 	rows := d.Tree(mostClasses)
 	now := Table("NOW", rows, []Column{Set, Offered, Achieved, Tokens, Backlog, Median, P99}, pageWidth)
 	packets := Table("PACKETS", rows, append([]Column{sent, Marked, ECN, Dropped}, Reasons(&d.Drops)...), pageWidth)
-	lines := slices.Concat(now.Lines(), []string{""}, packets.Lines())
+	lines := slices.Concat(now.Lines(), []string{""}, controlled(rows), packets.Lines())
 	lines = append(lines, links(rows)...)
 	if hidden := len(d.Classes) + 1 - len(rows); hidden > 0 {
 		lines = append(lines, fmt.Sprintf("%d quieter classes are not shown; --json has them all", hidden))

@@ -1,0 +1,85 @@
+// Package controller decides what rate each class runs at, where that is not
+// simply the written one. Like the engine it reads no clock and does no I/O, so
+// the daemon and a replay share it.
+//
+// Each controller says what it wants for a class. [Set.Changes] combines their
+// wants, and gives what an engine must be told.
+package controller
+
+import (
+	"slices"
+
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+// Set is the controllers of one interface. It is not safe for concurrent use.
+type Set struct {
+	directions [2]direction
+}
+
+type direction struct {
+	plan    *shaper.Plan // nil if the direction is not shaped
+	classes []*class     // those that have a controller, parents first
+	byID    map[shaper.ClassID]*class
+	stale   bool // a want has changed since the last Changes
+}
+
+type class struct {
+	id    shaper.ClassID
+	index int
+	asked *policy.Class
+	wants [sourceCount]policy.Rate // zero where a controller wants nothing
+
+	moved policy.Rate // as the engine was last told
+	setBy Source
+}
+
+// Follow takes up the plan of each direction that is shaped. Applying a plan
+// puts rates back as written, so the next Changes repeat all that still hold.
+func (s *Set) Follow(plans ...*shaper.Plan) {
+	for _, plan := range plans {
+		d := &s.directions[plan.Policy().Direction]
+		before := d.classes
+		*d = direction{plan: plan, byID: map[shaper.ClassID]*class{}, stale: true}
+		for _, old := range before {
+			if c := d.class(old.id); c != nil {
+				c.wants[Adaptive], c.wants[Budget] = old.wants[Adaptive], old.wants[Budget]
+			}
+		}
+	}
+}
+
+// class returns nil if the plan has no class of that ID.
+func (d *direction) class(id shaper.ClassID) *class {
+	index := d.plan.Index(id)
+	if d.byID[id] == nil && index >= 0 {
+		d.byID[id] = &class{id: id, index: index, asked: &d.plan.Policy().Classes[index]}
+		at, _ := slices.BinarySearchFunc(d.classes, index, func(c *class, index int) int { return c.index - index })
+		d.classes = slices.Insert(d.classes, at, d.byID[id])
+	}
+	return d.byID[id]
+}
+
+// Want records the rate that Adaptive or Budget wants for a class. It holds, through
+// changes of policy too, until the zero Rate withdraws it or the class is removed.
+func (s *Set) Want(name policy.Direction, id shaper.ClassID, by Source, rate policy.Rate) {
+	d := &s.directions[name]
+	if c := d.class(id); c != nil {
+		d.want(c, by, rate)
+	}
+}
+
+func (d *direction) want(c *class, by Source, rate policy.Rate) {
+	if c.wants[by] != rate {
+		c.wants[by], d.stale = rate, true
+	}
+}
+
+// SetBy returns what chose the rate of a class, as of the last Changes.
+func (s *Set) SetBy(name policy.Direction, id shaper.ClassID) Source {
+	if c := s.directions[name].byID[id]; c != nil {
+		return c.setBy
+	}
+	return Policy
+}
