@@ -85,6 +85,13 @@ func Start(link device.Link, options Options) (*Instance, control.Change, error)
 
 // startLoops starts one for each port. A test interface needs one even for a direction that it does not shape.
 func (in *Instance) startLoops() error {
+	defer func() { // after a failure too, since Stop needs their answers
+		in.startControllers()
+		for _, l := range in.loops {
+			l.port.Beat()
+			in.running.Go(l.run)
+		}
+	}()
 	var byDirection [2]*policy.Policy
 	for _, p := range in.policies {
 		byDirection[p.Direction] = p
@@ -96,7 +103,6 @@ func (in *Instance) startLoops() error {
 		}
 		l, err := newLoop(port, byDirection[name], in.dryRun)
 		if err != nil {
-			in.loops = nil // none runs yet, so none would answer Stop
 			return err
 		}
 		if l.engine != nil {
@@ -105,11 +111,6 @@ func (in *Instance) startLoops() error {
 			in.directions = append(in.directions, d)
 		}
 		in.loops = append(in.loops, l)
-	}
-	in.startControllers()
-	for _, l := range in.loops {
-		l.port.Beat()
-		in.running.Go(l.run)
 	}
 	return nil
 }

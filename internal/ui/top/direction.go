@@ -106,6 +106,10 @@ func (d *daemon) table(direction statusview.Direction, rows []statusview.Row, wi
 		tableWidth -= leastSparkline + 1
 	}
 	columns := columnsFor(width, &direction.Drops)
+	if width >= twoChartsFrom && slices.ContainsFunc(rows, statusview.Row.IsMoved) {
+		const setByWidth = 10
+		columns = slices.Insert(columnsFor(width-setByWidth, &direction.Drops), 1, statusview.SetBy)
+	}
 	table := statusview.Table("CLASS", rows, columns, tableWidth)
 	table.MinWidths = append([]int{0}, slices.Repeat([]int{leastFigureWidth}, len(columns))...)
 	lines := table.Lines()
