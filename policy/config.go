@@ -10,7 +10,7 @@ import (
 
 // The keys of each kind of table.
 var (
-	optionKeys = []string{"dev", "direction", "offload", "metrics", "dry_run", "log_format", "tun", "addr", "peer", "netns", "link"}
+	optionKeys = []string{"dev", "direction", "offload", "metrics", "dry_run", "log_format", "tun", "addr", "peer", "netns", "nat", "link"}
 	meterKeys  = []string{"burst", "start", "exceed", "meter", "excess_rate", "excess_burst", "colour_aware", "green", "yellow", "red", "each"}
 	limitKeys  = slices.Concat([]string{"rate", "pace", "dscp", "limit", "queue", "fairness", "set_dscp", "trace", "seed", "rtt", "ack_filter", "charge_drops"}, meterKeys, linkKeys)
 
@@ -22,6 +22,9 @@ var (
 // Config holds settings as they were written. The zero value is empty, and a
 // copy may be changed without affecting the original.
 type Config struct {
+	// AllowUnknownUsers lets rules name users that this host lacks, for packets recorded on another.
+	AllowUnknownUsers bool
+
 	options    map[string]setting
 	directions [2]*section // never changed once they are here
 }
@@ -92,9 +95,14 @@ func (c *Config) Option(key string) string { return c.options[canonicalKey(key)]
 func (c *Config) Has(d Direction) bool { return c.directions[d] != nil }
 
 // Set gives one key of a direction a value, as a flag does. The value "default"
-// removes the key. A "link" is set for each direction in turn. Values are checked by [Config.Resolve].
+// removes the key. A "link" is set for each direction in turn, and "nat" for both at once.
+// Values are checked by [Config.Resolve].
 func (c *Config) Set(d Direction, key, value string) error {
 	changed := setting{key: canonicalKey(key), items: []string{strings.TrimSpace(value)}}
+	if changed.key == "nat" {
+		c.setOption(changed)
+		return nil
+	}
 	if !slices.Contains(directionKeys, changed.key) && changed.key != "link" {
 		return changed.errorf("unknown key; %s", suggest(changed.key, directionKeys))
 	}
@@ -113,4 +121,10 @@ func (c *Config) set(d Direction, changed setting) {
 		delete(root.settings, changed.key)
 	}
 	c.directions[d] = &root
+}
+
+func (c *Config) setOption(changed setting) {
+	options := map[string]setting{}
+	maps.Copy(options, c.options)
+	options[changed.key], c.options = changed, options
 }

@@ -15,6 +15,9 @@ func (p *Policy) String() string {
 		switch {
 		case i == 0:
 			fmt.Fprintf(&text, "%v (MTU %d, overhead %v)\n", p.Direction, p.MTU, p.Overhead)
+			if p.NAT {
+				fmt.Fprintf(&text, "  %-8s%s\n", "nat", "sees the hosts behind it")
+			}
 		case class.implied && class.depth > 1:
 			fmt.Fprintf(&text, "%sthe rest of %s\n", indent, class.Name)
 		default:

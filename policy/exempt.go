@@ -25,6 +25,7 @@ var kernelFields = map[string]exempt.Field{
 type flattener struct {
 	classes  []Class
 	ipv4     bool
+	hidden   []*field      // by NAT
 	children map[int][]int // of each class with an exempt one below it, up to the last that leads to one
 	rules    []exempt.Rule
 	room     int // for more work, in ranges; nested lists multiply
@@ -34,6 +35,9 @@ func (c *Class) staysInKernel() bool { return c.Exempt && !c.Rewrite }
 
 func (p *Policy) flatten(ipv4 bool) *flattener {
 	f := &flattener{classes: p.Classes, ipv4: ipv4, children: map[int][]int{}, room: 4 * exempt.MaxSteps}
+	if p.NAT {
+		f.hidden = [...][]*field{Egress: {srcField, sportField}, Ingress: {dstField, dportField}}[p.Direction]
+	}
 	for i := len(p.Classes) - 1; i > 0; i-- { // parents come first
 		if class := &p.Classes[i]; class.staysInKernel() || f.children[i] != nil || f.children[class.Parent] != nil {
 			f.children[class.Parent] = append(f.children[class.Parent], i)
@@ -72,12 +76,16 @@ func (f *flattener) addRule(index int, within exempt.Rule, rest conditions) {
 		f.addClass(index, within)
 		return
 	}
-	for _, side := range rest[0].field.sides() {
+	sides := rest[0].field.sides()
+	if len(sides) == 2 && slices.Contains(f.hidden, sides[0]) {
+		sides = []*field{sides[1], sides[0]} // the hidden one leaves all that follow to the engine
+	}
+	for _, side := range sides {
 		if f.room < 0 {
 			return
 		}
 		narrowed := within
-		if field, visible := kernelFields[side.key]; !visible {
+		if field, visible := kernelFields[side.key]; !visible || slices.Contains(f.hidden, side) {
 			narrowed.Class = exempt.Engine
 		} else {
 			ranges := f.ranges(field, rest[0].set)

@@ -13,6 +13,10 @@ type field struct {
 	trait  trait     // where a packet holds it, unless it is
 	either [2]*field // met by one of two others
 	protos numberSet // the only protocols that have it; nil for all
+
+	inContext bool // it lies outside the IP header and the ports
+	// prepare, if not nil, restates a rule's items with what the resolver knows.
+	prepare func(*resolver, *field, setting) (*field, setting)
 }
 
 var (
@@ -22,6 +26,13 @@ var (
 	sportField = &field{key: "sport", syntax: portKind.syntax(), trait: traitAt(&layout.SrcPort), protos: protosWithPorts}
 	dportField = &field{key: "dport", syntax: portKind.syntax(), trait: traitAt(&layout.DstPort), protos: protosWithPorts}
 
+	srcMACField = &field{key: "src_mac", syntax: macSyntax, trait: traitAt(&layout.srcMAC), inContext: true}
+	dstMACField = &field{key: "dst_mac", syntax: macSyntax, trait: traitAt(&layout.dstMAC), inContext: true}
+	userField   = &field{key: "user", syntax: userSyntax, trait: traitAt(&layout.uid), inContext: true, prepare: prepareUsers, either: [2]*field{
+		{key: "uid", syntax: userSyntax, trait: traitAt(&layout.uid)},
+		{key: "user name", syntax: userSyntax, trait: traitAt(&layout.userName)},
+	}}
+
 	// In the order that a rule is printed.
 	fields = []*field{
 		srcField, dstField, eitherOf("host", srcField, dstField),
@@ -30,11 +41,17 @@ var (
 		{key: "dscp", syntax: dscpKind.syntax(), trait: traitAt(&layout.DSCP)},
 		{key: "vlan", syntax: vlanKind.syntax(), trait: traitAt(&layout.VLAN)},
 		{key: "length", syntax: lengthKind.syntax(), trait: traitAt(&layout.Length)},
+		{key: "tcp_flags", syntax: tcpFlagsSyntax, trait: traitAt(&layout.tcpFlags), inContext: true, protos: protoByName["tcp"]},
+		srcMACField, dstMACField, eitherOf("mac", srcMACField, dstMACField),
+		{key: "mark", syntax: markKind.syntax(), trait: traitAt(&layout.mark), inContext: true, prepare: prepareMarks},
+		{key: "ctmark", syntax: markKind.syntax(), trait: traitAt(&layout.ctmark), inContext: true, prepare: prepareMarks},
+		userField,
+		{key: "cgroup", syntax: cgroupSyntax, trait: traitAt(&layout.cgroup), inContext: true, prepare: noteCgroups},
 	}
 )
 
 func eitherOf(key string, a, b *field) *field {
-	return &field{key: key, syntax: a.syntax, either: [2]*field{a, b}, protos: a.protos}
+	return &field{key: key, syntax: a.syntax, either: [2]*field{a, b}, protos: a.protos, inContext: a.inContext}
 }
 
 func (f *field) isEither() bool { return f.either[0] != nil }
@@ -55,7 +72,9 @@ func fieldKeys(fields []*field) (keys []string) {
 }
 
 // packetFields are those that describe a packet.
-func packetFields() []*field { return slices.DeleteFunc(slices.Clone(fields), (*field).isEither) }
+func packetFields() []*field {
+	return slices.DeleteFunc(slices.Clone(fields), func(f *field) bool { return f.isEither() && f != userField })
+}
 
 // syntax is how the values of a field are written.
 type syntax struct {

@@ -73,7 +73,7 @@ func Parse(name string, text []byte) (*Config, error) {
 // optionChoices are the values of those top-level keys that have few.
 var optionChoices = map[string][]string{
 	"direction": {"egress", "ingress", "both"}, "offload": {"auto", "off"},
-	"dry_run": {"true", "false"}, "log_format": {"text", "json"},
+	"dry_run": {"true", "false"}, "nat": {"true", "false"}, "log_format": {"text", "json"},
 }
 
 func (c *Config) addOption(field *value) error {

@@ -29,6 +29,7 @@ func (p *Policy) CheckLive() (warnings []string, err error) {
 		warnings = append(warnings, class.burstWarnings()...)
 		warnings = append(warnings, p.queueWarnings(class)...)
 	}
+	warnings = append(warnings, p.cgroupWarnings()...)
 	// Once is enough, since nothing that the user wrote is wrong.
 	if i := slices.IndexFunc(p.Classes, dropsWithDefaultBurst); i >= 0 {
 		given, _ := p.Classes[i].given("exceed")

@@ -29,6 +29,19 @@ func TestMatching(t *testing.T) {
 		{`{ host = ["192.0.2.0/24", "!192.0.2.1"] }`, "src=192.0.2.2 dst=203.0.113.1; src=203.0.113.1 dst=192.0.2.2", "src=192.0.2.2 dst=192.0.2.1"},
 		{`{ dscp = "AF11-AF13", vlan = "!7" }`, "dscp=AF12; dscp=AF11 vlan=8", "dscp=AF12 vlan=7; dscp=CS2"},
 		{`{ length = "0-128" }`, "length=128", "length=129"},
+		{`{ mark = 16 }, { mark = "0x20-0x22" }`, "mark=0x10; mark=33", "mark=17; ctmark=16; proto=tcp"},
+		{`{ mark = ["0x10/0xf0", "0x20/0xf0"] }`, "mark=0x1f; mark=0xff20", "mark=0x30; mark=1"},
+		{`{ mark = ["1/1", "!0x10/0xf0", 2] }`, "mark=3; mark=2", "mark=0x11; mark=4"},
+		{`{ ctmark = "!0x10/0x10" }`, "ctmark=1; proto=udp", "ctmark=0x11"},
+		{`{ ctmark = "0/0xff" }`, "ctmark=0x100", "ctmark=1; mark=0"},
+		{`{ user = ["0-999", "!5"] }`, "user=0; user=999", "user=5; user=1000; proto=tcp"},
+		{`{ cgroup = ["a/b", "!/a/b/c/"] }`, "cgroup=a/b; cgroup=/a/b/cc", "cgroup=a; cgroup=a/bb; cgroup=a/b/c/d; user=0"},
+		{`{ cgroup = "/sys/fs/cgroup/a" }, { cgroup = "0::/b" }`, "cgroup=a; cgroup=b/c", "cgroup=/"},
+		{`{ cgroup = "/" }`, "cgroup=/; cgroup=a", "proto=tcp"},
+		{`{ mac = "00-00-5E-00-53-01" }`, "src_mac=00:00:5e:00:53:01; dst_mac=0000.5e00.5301", "src_mac=00:00:5e:00:53:02; proto=tcp"},
+		{`{ src_mac = "00:00:5e:00:00:00/24" }`, "src_mac=00:00:5e:ff:00:01", "dst_mac=00:00:5e:00:53:01; src_mac=00:00:5f:00:00:00"},
+		{`{ tcp_flags = "!ack SYN" }`, "tcp_flags=syn; tcp_flags=syn,ece,cwr dport=1", "tcp_flags=syn ack; tcp_flags=fin; proto=udp"},
+		{`{ tcp_flags = ["fin", "rst", "!psh"] }`, "tcp_flags=fin+ack; tcp_flags=rst", "tcp_flags=fin,psh; tcp_flags=ack"},
 	} {
 		p := mustResolve(t, classes(c.match))
 		for want, packets := range map[string]string{"c0": c.yes, "default": c.no} {
@@ -45,11 +58,14 @@ func TestMatching(t *testing.T) {
 func TestWarnsOfAClassThatCanNeverMatch(t *testing.T) {
 	nested := classes(`{ proto = "tcp" }`) + "[[egress.class.class]]\nname = \"below\"\nmatch = { proto = \"udp\" }"
 	for text, want := range map[string]string{
-		classes(`{ proto = "tcp" }`, `{ proto = "tcp", port = 22 }`):      `test.toml:6: class "c1" can never match: "c0" on line 3 takes`,
-		classes(`{ host = "192.0.2.0/24" }`, `{ src = "192.0.2.64/26" }`): `class "c1" can never match`,
-		classes(`{ port = "1-1023" }`, `{ dport = 80 }, { sport = 443 }`): `class "c1" can never match`,
-		classes(`{ proto = "icmp", port = 1 }`):                           "no packet can meet",
-		classes(`{ src = "192.0.2.1", dst = "2001:db8::1" }`):             "no packet can meet",
+		classes(`{ proto = "tcp" }`, `{ proto = "tcp", port = 22 }`):          `test.toml:6: class "c1" can never match: "c0" on line 3 takes`,
+		classes(`{ host = "192.0.2.0/24" }`, `{ src = "192.0.2.64/26" }`):     `class "c1" can never match`,
+		classes(`{ port = "1-1023" }`, `{ dport = 80 }, { sport = 443 }`):     `class "c1" can never match`,
+		classes(`{ proto = "icmp", port = 1 }`):                               "no packet can meet",
+		classes(`{ src = "192.0.2.1", dst = "2001:db8::1" }`):                 "no packet can meet",
+		classes(`{ mark = "0x20/0xf0" }`, `{ mark = "0x20/0xf0", vlan = 1 }`): `class "c1" can never match`,
+		classes(`{ cgroup = "a" }`, `{ cgroup = "a/b" }`):                     `class "c1" can never match`,
+		classes(`{ proto = "udp", tcp_flags = "syn" }`):                       "no packet can meet",
 		nested: `contradict those of "c0"`,
 		classes(`{ proto = "tcp", port = 22 }`, `{ proto = "tcp" }`):       "",
 		classes(`{ port = "1-1023" }`, `{ dport = 80 }, { sport = 8080 }`): "",

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -16,9 +17,11 @@ var (
 	modelPorts     = strings.Fields("0 1 22 255 256 257 4095 32768 65534 65535")
 	modelAddresses = strings.Fields(`192.0.2.0 192.0.2.1 192.0.2.127 192.0.2.128 203.0.113.254
 		2001:db8:: 2001:db8::1 2001:db8::2 2001:db8::ffff:ffff:fffe 2001:db8::ffff:ffff:ffff 2001:db8:1::5`)
+	modelMarks  = strings.Fields("0 1 1000 65536 4294967295")
 	modelValues = map[string][]string{
 		"src": modelAddresses, "dst": modelAddresses, "host": modelAddresses, "sport": modelPorts, "dport": modelPorts, "port": modelPorts,
 		"proto": {"1", "6", "17"}, "dscp": {"0", "46", "63"}, "vlan": {"0", "7", "4095"}, "length": {"20", "1500", "1048576"},
+		"mark": modelMarks, "ctmark": modelMarks, "user": modelMarks,
 	}
 	modelSides = map[string][]string{"host": {"src", "dst"}, "port": {"sport", "dport"}}
 )
@@ -32,7 +35,7 @@ type modelRule map[string][]modelItem
 
 func drawRule(t *rapid.T) modelRule {
 	rule := modelRule{}
-	for _, key := range rapid.SliceOfN(rapid.SampledFrom(matchKeys), 1, 3).Draw(t, "keys") {
+	for _, key := range rapid.SliceOfN(rapid.SampledFrom(slices.Sorted(maps.Keys(modelValues))), 1, 3).Draw(t, "keys") {
 		values := modelValues[key]
 		for range rapid.IntRange(1, 2).Draw(t, "items") {
 			low := rapid.IntRange(0, len(values)-1).Draw(t, "low")
@@ -82,9 +85,12 @@ func (r modelRule) matches(packet map[string]int) bool {
 func randomPacket(t *rapid.T, random *rand.Rand) (map[string]int, Traits) {
 	for {
 		packet, described := map[string]int{}, ""
-		for _, key := range strings.Fields("src dst proto dscp vlan length sport dport") {
+		for _, key := range strings.Fields("src dst proto dscp vlan length mark ctmark user sport dport") {
 			if key == "sport" && packet["proto"] == 0 {
 				break
+			}
+			if (key == "ctmark" || key == "user") && random.IntN(4) == 0 {
+				continue
 			}
 			packet[key] = random.IntN(len(modelValues[key]))
 			described += " " + key + "=" + modelValues[key][packet[key]]
@@ -121,28 +127,6 @@ func TestIndexesAgreeWithTryingEachRuleInTurn(t *testing.T) {
 	})
 }
 
-func TestAKeyWithMasksIsOneEntry(t *testing.T) {
-	masks := patternSyntax(func(item string) (p pattern, err error) {
-		_, err = fmt.Sscanf(item+"/255", "%v/%v", &p.bits, &p.mask)
-		return p, err
-	})
-	usualFields, usualKeys := fields, matchKeys
-	t.Cleanup(func() { fields, matchKeys = usualFields, usualKeys })
-	fields = append(slices.Clone(fields), &field{key: "flags", syntax: masks, trait: traitAt(&layout.SrcPort)})
-	matchKeys = fieldKeys(fields)
-
-	p := mustResolve(t, classes(`{ flags = ["0x10/0xf0", "!0x11"] }`, `{ flags = "!0/1" }`, `{ flags = "0x20/0xf1" }`, `{ flags = 0x22 }`))
-	for described, want := range map[string]string{"flags=0x12": "c0", "flags=0x11": "c1", "vlan=1": "c1", "flags=0x22": "c2", "flags=0x30": "default"} {
-		traits, err := ParseTraits(described)
-		if got := p.Classes[p.Classify(&traits)].Name; err != nil || got != want {
-			t.Errorf("%s falls into %s (%v), want %s", described, got, err, want)
-		}
-	}
-	if len(p.Warnings) != 1 || !strings.Contains(p.Warnings[0], `"c3" can never match: "c2"`) {
-		t.Errorf("warnings: %q", p.Warnings)
-	}
-}
-
 func TestAPathHoldsAllBelowIt(t *testing.T) {
 	system := patternSet{{patterns: []pattern{{path: "system/"}}}}
 	for path, want := range map[string]bool{"system/": true, "system/backup/": true, "systemd/": false, "": false} {
@@ -156,6 +140,7 @@ func TestADescribedPacketIsTakenAsALinkWouldBringIt(t *testing.T) {
 	traits, err := ParseTraits("proto=icmp dport=22 src=fe80::1%eth0")
 	warnings := traits.Normalise()
 	want := Traits{Src: netip.MustParseAddr("fe80::1"), SrcPort: NoPort, DstPort: NoPort, Proto: protoICMPv6, Length: 1500}
+	want.mark.Known = true
 	if err != nil || traits != want || len(warnings) != 1 {
 		t.Errorf("%+v, %q, %v", traits, warnings, err)
 	}

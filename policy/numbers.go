@@ -139,18 +139,21 @@ func (kind numberKind) parseOne(word string) []span {
 }
 
 func (kind numberKind) syntax() *syntax {
-	return &syntax{list: kind.parseList, one: kind.parseValue, bits: bits.Len64(uint64(kind.most))}
+	return &syntax{list: numberList(kind.parse), one: kind.parseValue, bits: bits.Len64(uint64(kind.most))}
 }
 
-func (kind numberKind) parseList(s setting) (wanted, allowed set, err error) {
-	plain, negated, err := parseItems(s, kind.parse)
-	if len(plain) > 0 {
-		wanted.numbers = newNumberSet(plain)
+// numberList returns the list of a syntax whose items are spans.
+func numberList(parse func(item string) ([]span, error)) func(setting) (wanted, allowed set, err error) {
+	return func(s setting) (wanted, allowed set, err error) {
+		plain, negated, err := parseItems(s, parse)
+		if len(plain) > 0 {
+			wanted.numbers = newNumberSet(plain)
+		}
+		if len(negated) > 0 {
+			allowed.numbers = newNumberSet(negated).complement()
+		}
+		return wanted, allowed, err
 	}
-	if len(negated) > 0 {
-		allowed.numbers = newNumberSet(negated).complement()
-	}
-	return wanted, allowed, err
 }
 
 func (kind numberKind) parseValue(word string) (traitValue, error) {

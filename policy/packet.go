@@ -7,12 +7,18 @@ import (
 )
 
 // ParseTraits reads the description of a packet, such as "proto=udp dport=5060
-// src=192.0.2.7". Addresses and ports that it leaves out are absent, the length
-// is 1500, and the protocol is TCP. [Traits.Normalise] makes it a packet that can occur.
+// src=192.0.2.7". What it leaves out is absent, but the length is 1500, the
+// mark 0, and the protocol TCP. [Traits.Normalise] makes it a packet that can occur.
 func ParseTraits(text string) (Traits, error) {
 	const fullLength = 1500
 	t := Traits{SrcPort: NoPort, DstPort: NoPort, Proto: protoTCP, Length: fullLength}
+	t.mark.Known = true
 	words := strings.Fields(strings.NewReplacer("=", " ", ",", " ").Replace(text))
+	for i := len(words) - 1; i > 0; i-- {
+		if areTCPFlags(words[i]) && areTCPFlags(words[i-1]) { // as in "tcp_flags=syn,ack"
+			words = slices.Replace(words, i-1, i+1, words[i-1]+" "+words[i])
+		}
+	}
 	if len(words) == 0 || len(words)%2 != 0 {
 		return Traits{}, fmt.Errorf(`%q does not describe a packet; write keys and values, as in "proto=udp dport=5060 src=192.0.2.7"`, text)
 	}
@@ -29,6 +35,9 @@ func ParseTraits(text string) (Traits, error) {
 			return Traits{}, fmt.Errorf("%q: %w", words[0], err)
 		}
 		known[i].trait.store(&t, parsed)
+	}
+	if t.uid.Known {
+		t.userName = localUserName(t.uid)
 	}
 	return t, nil
 }

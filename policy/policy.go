@@ -26,6 +26,7 @@ type Policy struct {
 	Direction Direction
 	MTU       int // the longest IP packet, in bytes
 	Overhead  Overhead
+	NAT       bool // the host behind NAT stands for the source on egress, and for the destination on ingress
 
 	// Classes is the tree, parents before their children. The first is the direction itself.
 	Classes []Class
@@ -33,7 +34,10 @@ type Policy struct {
 	// Warnings name settings that are valid but unlikely to do what was meant.
 	Warnings []string
 
-	matcher *matcher
+	matcher     *matcher
+	contextKeys []string
+	userNames   map[string]int64 // the numbers that stand for them in rules
+	cgroupLists []setting
 }
 
 // Class is one node of a policy's tree. Every packet belongs to a leaf.

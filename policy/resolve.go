@@ -36,6 +36,8 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 		return nil, err
 	}
 	r := &resolver{Policy: &Policy{Direction: d, MTU: mtu}, traces: map[string]*Trace{}}
+	r.userNames, r.maskedFields, r.allowUnknownUsers = map[string]int64{}, map[string]*field{}, c.AllowUnknownUsers
+	r.readNAT(c)
 	read(r, root, "overhead", &r.Overhead, parseOverhead)
 	read(r, root, "mpu", &r.Overhead.minimumBytes, between(0, maxMPUBytes))
 	top := inheritance{parent: -1, fair: true, fairness: Source, seed: defaultSeed}
@@ -60,6 +62,9 @@ type resolver struct {
 	children [][]int           // of each class, in the order that they are tried
 	traces   map[string]*Trace // by file
 	err      error
+
+	maskedFields      map[string]*field // by key
+	allowUnknownUsers bool
 
 	writtenClasses int
 	comparedItems  int // by the search for classes that can never match

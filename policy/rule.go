@@ -82,9 +82,17 @@ func (r *resolver) readMatch(s *section, class *Class) {
 	for _, written := range s.match {
 		parsed := new(rule)
 		for _, f := range fields {
-			if items, ok := written[f.key]; ok {
-				r.fail(parsed.add(f, items))
+			items, ok := written[f.key]
+			if !ok {
+				continue
 			}
+			if f.inContext {
+				r.uses(f.key)
+			}
+			if f.prepare != nil {
+				f, items = f.prepare(r, f, items)
+			}
+			r.fail(parsed.add(f, items))
 		}
 		class.rules = append(class.rules, parsed)
 	}

@@ -20,6 +20,8 @@ type Traits struct {
 	Length           int // the IP length
 	Proto            uint8
 	DSCP             DSCP
+
+	contextTraits
 }
 
 // optional is a number that a packet may lack. Callers leave a new field of Traits
@@ -33,6 +35,7 @@ type optional = struct {
 // every packet's Traits to the heap if it took a pointer, and is slow if it takes a copy.
 type trait struct {
 	offset  uintptr
+	ignored uint32 // bits of an optional
 	storage storage
 }
 
@@ -78,7 +81,7 @@ func (at trait) number(t *Traits) int64 {
 	case at.storage == inByte:
 		return int64(*(*uint8)(field))
 	case at.storage == inOptional && (*optional)(field).Known:
-		return (*optional)(field).Value
+		return (*optional)(field).Value &^ int64(at.ignored)
 	}
 	return absent
 }

@@ -11,20 +11,24 @@ import (
 )
 
 func (s *Shaper) classify(p *Packet) *class {
+	if s.policy.NAT {
+		p.Context.SeeInside(&p.header, s.policy.Direction == policy.Egress)
+	}
 	if len(s.classes) == 1 {
 		p.Class, p.ClassID = 0, Root
 		return s.classes[0]
 	}
-	h := &p.header
-	_, segmentLength, _ := h.Segments()
-	traits := policy.Traits{
-		Src: h.Src(p.Data), Dst: h.Dst(p.Data), SrcPort: policy.NoPort, DstPort: policy.NoPort,
-		VLAN: int(h.VLAN), Length: segmentLength, Proto: h.Proto, DSCP: policy.DSCP(h.DSCP),
-	}
+	h, t := &p.header, &s.traits
+	_, t.Length, _ = h.Segments()
+	t.Src, t.Dst, t.SrcPort, t.DstPort = h.Src(p.Data), h.Dst(p.Data), policy.NoPort, policy.NoPort
+	t.VLAN, t.Proto, t.DSCP = int(h.VLAN), h.Proto, policy.DSCP(h.DSCP)
 	if h.HasPorts {
-		traits.SrcPort, traits.DstPort = int(h.SrcPort), int(h.DstPort)
+		t.SrcPort, t.DstPort = int(h.SrcPort), int(h.DstPort)
 	}
-	p.Class = s.policy.Classify(&traits)
+	if s.policy.ContextKeys() != nil {
+		s.policy.AddContext(t, h, p.Data, p.Framing, &p.Context)
+	}
+	p.Class = s.policy.Classify(t)
 	c := s.classes[p.Class]
 	p.ClassID = c.id
 	return c
@@ -45,7 +49,14 @@ func mix(a, b uint64) uint64 {
 // addressKeys returns hashes of the packet's source and destination.
 func (p *Packet) addressKeys() (src, dst uint64) {
 	le := binary.LittleEndian
-	switch both := p.header.Addresses(p.Data); len(both) {
+	both := p.header.Addresses(p.Data)
+	if p.Context.Has(packet.InsideSrc | packet.InsideDst) {
+		var room [32]byte
+		from, to := p.Context.Endpoints(&p.header, p.Data)
+		both, _ = from.Addr().AppendBinary(room[:0]) // it never fails
+		both, _ = to.Addr().AppendBinary(both)
+	}
+	switch len(both) {
 	case 8:
 		// Multiplying by an odd number gives no two IPv4 addresses one key.
 		return uint64(le.Uint32(both)) * salts[2], uint64(le.Uint32(both[4:])) * salts[2]

@@ -54,7 +54,8 @@ type Shaper struct {
 	links      container.Heap[link] // that have packets in flight, by when the first is due
 	flows      queue.Flows
 	addresses  addressTable
-	admissions admissions // spare
+	admissions admissions    // spare
+	traits     policy.Traits // spare, so that a packet need not clear those that no rule reads
 
 	pool           pool
 	memoryBudget   int64

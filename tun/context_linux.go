@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"time"
 
+	"sluice/internal/cgroup"
 	"sluice/internal/conntrack"
 	"sluice/internal/packet"
 )
@@ -19,7 +20,7 @@ type Context = packet.Context
 // frame, which is the end of data. It also restates the offloads that the trip
 // would lose. Without [Options.Context] it only clears c.
 //
-// It neither allocates nor waits. Only the port's reader may call it.
+// It allocates and waits only to read the path of a cgroup that is new to it. Only the port's reader may call it.
 func (p *Port) Unwrap(data []byte, c *Context) []byte {
 	if p.programs == nil || p.programs.cookie == 0 {
 		*c = Context{}
@@ -36,6 +37,11 @@ func (p *Port) Unwrap(data []byte, c *Context) []byte {
 		}
 		if c.Has(packet.Verified) {
 			packet.MarkCoalesced(frame, framing, mtu)
+		}
+	}
+	if c.Has(packet.Owned) {
+		if paths := p.naming.Load(); paths != nil {
+			c.Cgroup = paths.Of(c.Cgroups[:])
 		}
 	}
 	if table := p.tracking.Load(); table != nil {
@@ -71,12 +77,17 @@ func (p *Port) Framing() packet.Framing {
 	return packet.IP
 }
 
-// Extras are the parts of a context that cost something to gather. Each is named as its key in a policy.
-type Extras struct{ User, Cgroup, Ctmark, NAT bool }
+// Extras are the parts of a context that a link may lack, or that cost something to gather. Each is named as its key in a policy.
+type Extras struct{ Mark, User, Cgroup, Ctmark, NAT bool }
 
 // Gather says which extras the contexts of both ports carry from now on. An
 // error names the key that this host cannot serve, and then nothing has changed.
-func (l *Link) Gather(want Extras) error {
+func (l *Link) Gather(want Extras) error { return l.gather(want, l.ports[:]...) }
+
+// Gather is [Link.Gather] for one port. Any goroutine may call it.
+func (p *Port) Gather(want Extras) error { return p.link.gather(want, p) }
+
+func (l *Link) gather(want Extras, ports ...*Port) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
@@ -87,12 +98,13 @@ func (l *Link) Gather(want Extras) error {
 		wanted  bool
 		prepare func(*Port) error
 	}{
+		{"mark", want.Mark, func(*Port) error { return nil }},
 		{"user", want.User, (*Port).prepareOwner},
-		{"cgroup", want.Cgroup, (*Port).prepareOwner},
+		{"cgroup", want.Cgroup, (*Port).prepareCgroups},
 		{"ctmark", want.Ctmark, (*Port).prepareConntrack},
 		{"nat", want.NAT, (*Port).prepareConntrack},
 	} {
-		for _, port := range l.ports {
+		for _, port := range ports {
 			if port == nil || !extra.wanted {
 				continue
 			}
@@ -104,7 +116,7 @@ func (l *Link) Gather(want Extras) error {
 			}
 		}
 	}
-	for _, port := range l.ports {
+	for _, port := range ports {
 		if port != nil && port.programs != nil {
 			port.gather(want)
 		}
@@ -113,6 +125,13 @@ func (l *Link) Gather(want Extras) error {
 }
 
 func (p *Port) prepareOwner() error { return p.programs.loadOwner() }
+
+func (p *Port) prepareCgroups() (err error) {
+	if err = p.prepareOwner(); err == nil && p.cgroups == nil {
+		p.cgroups, err = cgroup.Open()
+	}
+	return err
+}
 
 func (p *Port) prepareConntrack() error {
 	if p.conntrack != nil {
@@ -131,6 +150,11 @@ func (p *Port) gather(want Extras) {
 	var owner uint32
 	if want.User || want.Cgroup {
 		owner = 1
+	}
+	if want.Cgroup {
+		p.naming.Store(p.cgroups)
+	} else {
+		p.naming.Store(nil)
 	}
 	p.programs.set(&p.programs.shared.GatherOwner, owner)
 	if want.Ctmark || want.NAT {

@@ -3,6 +3,7 @@ package tun
 import (
 	"sync/atomic"
 
+	"sluice/internal/cgroup"
 	"sluice/internal/conntrack"
 )
 
@@ -28,6 +29,8 @@ type Port struct {
 
 	conntrack *conntrack.Table                // once it has been asked for
 	tracking  atomic.Pointer[conntrack.Table] // the same, while it is wanted
+	cgroups   *cgroup.Paths                   // likewise
+	naming    atomic.Pointer[cgroup.Paths]
 }
 
 // Beat tells the kernel that the reader is alive. Call it from the loop that

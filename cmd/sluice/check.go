@@ -43,7 +43,7 @@ and of a long tree prints only that class and those above it.`,
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&described, "packet", "", "classify a packet, described by `KEY=VALUE` pairs with the keys of a rule, such as src, dst, proto, sport and dport")
+	cmd.Flags().StringVar(&described, "packet", "", "classify a packet, described by `KEY=VALUE` pairs with the keys of a rule, such as src, proto, dport, mark, user and cgroup")
 	cmd.Flags().IntVar(&mtu, "mtu", usualMTU, "the interface's MTU, in `BYTES`")
 	return cmd
 }
@@ -90,7 +90,7 @@ func describePacket(policies []*policy.Policy, traits *policy.Traits) string {
 		path := pathTo(p, p.Classify(traits))
 		tree := p.String()
 		if strings.Count(tree, "\n") > screenLines {
-			part := policy.Policy{Direction: p.Direction, MTU: p.MTU, Overhead: p.Overhead, Classes: path}
+			part := policy.Policy{Direction: p.Direction, MTU: p.MTU, Overhead: p.Overhead, NAT: p.NAT, Classes: path}
 			tree = abridge(part.String()) + fmt.Sprintf("  (%d other classes; check without --packet prints all)\n", len(p.Classes)-len(path))
 		}
 		trees += tree

@@ -36,6 +36,7 @@ var policyKeys = []struct {
 	{"red", "`ACTION` on red packets (default drop)", nil},
 	{"each", "give every address on this `SIDE` its own bucket: src or dst", []string{"src", "dst"}},
 	{"set-dscp", "set this `DSCP` on every packet", nil},
+	{"nat", "see the host behind NAT, for rules, --each and fairness, in both directions", nil},
 	{"link", "a `PRESET` of rate and delay for both directions: 2g, 3g-slow, 3g, 3g-fast, 4g, lte, dsl, cable",
 		[]string{"2g", "3g-slow", "3g", "3g-fast", "4g", "lte", "dsl", "cable"}},
 	{"delay", "add this `TIME` to each packet, one way: 40ms", nil},
@@ -56,7 +57,7 @@ func addPolicyFlags(cmd *cobra.Command) {
 	flags.String("ingress-rate", "", "shape arriving traffic at this `RATE`; --rate and --pace are then for egress")
 	completeWith(cmd, "direction", "egress", "ingress", "both")
 	for _, key := range policyKeys {
-		if key.flag == "colour-aware" {
+		if key.flag == "colour-aware" || key.flag == "nat" {
 			flags.Bool(key.flag, false, key.usage)
 			continue
 		}

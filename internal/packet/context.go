@@ -17,6 +17,8 @@ type Context struct {
 
 	// Set if Owned.
 	Cgroups [CgroupLevels]uint64 // the ids of the socket's cgroup and those above it, from below the root downwards; then zeros
+	Cgroup  string               // its path, as in "/system.slice/", if that was asked for
+	User    string               // set only if Recorded
 	UID     uint32
 
 	// Set if Tracked.
@@ -24,19 +26,46 @@ type Context struct {
 	Inside netip.AddrPort // the source before NAT of a packet that leaves, or the destination after NAT of one that arrives
 }
 
-// ContextFlags are those of enum context_flag in the eBPF source, and one more.
+// ContextFlags are those of enum context_flag in the eBPF source, and some more.
 type ContextFlags uint32
 
 // The flags.
 const (
-	Verified ContextFlags = 1 << iota // the card has checked the transport checksum
-	AtPort                            // it was steered at a port of the bridge
-	Owned                             // it has a local socket
-	Tracked                           // conntrack knows its connection
+	Verified  ContextFlags = 1 << iota // the card has checked the transport checksum
+	AtPort                             // it was steered at a port of the bridge
+	Owned                              // it has a local socket
+	Tracked                            // conntrack knows its connection
+	Recorded                           // it comes from a capture, in which User says whose UID it was
+	InsideSrc                          // Inside stands for the source
+	InsideDst                          // Inside stands for the destination
 )
 
 // Has reports whether a flag is set.
 func (c *Context) Has(flag ContextFlags) bool { return c.Flags&flag != 0 }
+
+// SeeInside has the host behind NAT stand for one end of a packet. Fragments
+// are left as they are, since only the first has a connection and they must not be parted.
+func (c *Context) SeeInside(h *Header, leaving bool) {
+	switch {
+	case !c.Has(Tracked) || h.Fragment:
+	case leaving:
+		c.Flags |= InsideSrc
+	default:
+		c.Flags |= InsideDst
+	}
+}
+
+// Endpoints returns a packet's source and destination, as SeeInside has left them.
+func (c *Context) Endpoints(h *Header, frame []byte) (src, dst netip.AddrPort) {
+	src, dst = netip.AddrPortFrom(h.Src(frame), h.SrcPort), netip.AddrPortFrom(h.Dst(frame), h.DstPort)
+	switch {
+	case c.Has(InsideSrc):
+		src = c.Inside
+	case c.Has(InsideDst):
+		dst = c.Inside
+	}
+	return src, dst
+}
 
 // InCgroup reports whether the packet's socket is in the cgroup with this id,
 // which is the inode number of its folder, or in one below it. The root's id is 1.

@@ -54,8 +54,8 @@ func (s *Settings) addValues(values map[string]string, named []policy.Direction)
 		if key == "link" && named == nil {
 			targets = s.Directions
 		}
-		for _, d := range targets {
-			if d == policy.Egress || !onlyForEgress {
+		for _, d := range Both {
+			if key == "nat" || slices.Contains(targets, d) && (d == policy.Egress || !onlyForEgress) {
 				s.flags[d][key] = flagValue{text, shared}
 			}
 		}

@@ -148,6 +148,8 @@ type Flow struct {
 	Src           string  `json:"src"` // with its port, if it has one
 	Dst           string  `json:"dst"`
 	Class         string  `json:"class"`
+	User          string  `json:"user,omitempty"` // who owns its socket, if that is on this host
+	Cgroup        string  `json:"cgroup,omitempty"`
 	BitsPerSecond float64 `json:"bits_per_second"`
 }
 

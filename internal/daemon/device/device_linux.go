@@ -16,6 +16,9 @@ const MaxFrame = tun.MaxFrame
 // State says whether a link's packets can reach its ports.
 type State = tun.State
 
+// Extras are the parts of a packet's context that must be asked for.
+type Extras = tun.Extras
+
 // Link is an interface whose packets pass through us. Its methods are those of [tun.Link].
 type Link interface {
 	Port(policy.Direction) Port // nil if that direction is not steered
@@ -31,6 +34,8 @@ type Port interface {
 	Framing() packet.Framing
 	// KernelDrops counts the packets that were lost unread.
 	KernelDrops() uint64
+	// Gather says what packets' contexts carry from now on. An error names the key that cannot be served.
+	Gather(Extras) error
 	// NewFastPath prepares the successor of the present one, and spoils any before that.
 	// It returns nil if the plan leaves nothing in the kernel. An error says
 	// why it leaves less than it might, and may come with a path for the rest.

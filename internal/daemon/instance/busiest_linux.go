@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"hash/maphash"
 	"net/netip"
+	"os/user"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"sluice/internal/daemon/control"
@@ -34,15 +37,36 @@ type flowKey struct {
 	class    shaper.ClassID
 }
 
+// owner is not part of a flow's key, since packets that waited from before anyone watched have none.
+type owner struct {
+	known  bool
+	uid    uint32
+	cgroup string
+}
+
+func (o owner) user() string {
+	if !o.known {
+		return ""
+	}
+	number := strconv.FormatUint(uint64(o.uid), 10)
+	if found, err := user.LookupId(number); err == nil {
+		return found.Username
+	}
+	return number
+}
+
 func (b *busiest) observe(p *shaper.Packet) {
 	var h packet.Header
 	if h.Parse(p.Data, p.Framing, 0); h.Version == 0 {
 		return
 	}
-	src, dst := h.Src(p.Data), h.Dst(p.Data)
-	b.hosts.add(hostKey{src, true}, p.Cost)
-	b.hosts.add(hostKey{dst, false}, p.Cost)
-	b.flows.add(flowKey{netip.AddrPortFrom(src, h.SrcPort), netip.AddrPortFrom(dst, h.DstPort), h.Proto, p.ClassID}, p.Cost)
+	c := &p.Context
+	src, dst := c.Endpoints(&h, p.Data)
+	b.hosts.add(hostKey{src.Addr(), true}, p.Cost)
+	b.hosts.add(hostKey{dst.Addr(), false}, p.Cost)
+	if slot := b.flows.add(flowKey{src, dst, h.Proto, p.ClassID}, p.Cost); slot != nil && c.Has(packet.Owned) {
+		slot.owner = owner{true, c.UID, c.Cgroup}
+	}
 }
 
 func (b *busiest) list(plan *shaper.Plan, over time.Duration) (hosts []control.Host, flows []control.Flow) {
@@ -53,6 +77,7 @@ func (b *busiest) list(plan *shaper.Plan, over time.Duration) (hosts []control.H
 		class := &plan.Policy().Classes[max(plan.Index(slot.key.class), 0)]
 		flows = append(flows, control.Flow{
 			Proto: slot.key.proto, Src: endpoint(slot.key.src), Dst: endpoint(slot.key.dst),
+			User: slot.owner.user(), Cgroup: strings.Trim(slot.owner.cgroup, "/"),
 			Class: class.Name, BitsPerSecond: perSecond(8*slot.bytes, over),
 		})
 	}
@@ -73,11 +98,13 @@ type tally[K comparable] [tallySlots]tallySlot[K]
 type tallySlot[K comparable] struct {
 	key          K
 	bytes, claim int64
+	owner        owner // of a flow
 }
 
 var tallySeed = maphash.MakeSeed()
 
-func (t *tally[K]) add(key K, bytes int) {
+// add returns the key's slot, or nil if it has none.
+func (t *tally[K]) add(key K, bytes int) *tallySlot[K] {
 	hash := maphash.Comparable(tallySeed, key)
 	slot, other := &t[hash%tallySlots], &t[hash>>32%tallySlots]
 	if slot.key != key && (other.key == key || other.claim < slot.claim) {
@@ -85,12 +112,13 @@ func (t *tally[K]) add(key K, bytes int) {
 	}
 	if slot.key != key {
 		if slot.claim -= int64(bytes); slot.claim >= 0 {
-			return
+			return nil
 		}
 		*slot = tallySlot[K]{key: key}
 	}
 	slot.bytes += int64(bytes)
 	slot.claim += int64(bytes)
+	return slot
 }
 
 func (t *tally[K]) top() []tallySlot[K] {

@@ -59,9 +59,13 @@ type update struct {
 	changes  controller.Changes // the rates that are not as written
 }
 
-// install changes every direction or none. Only its first step, in which each loop shows that it
-// is alive, can fail. A loop that sticks after that finds its update waiting when it wakes.
+// install changes every direction or none. Only its first steps, in which the link serves each key and
+// each loop shows that it is alive, can fail. A loop that sticks after that finds its update waiting when it wakes.
 func (in *Instance) install(policies []*policy.Policy) error {
+	defer in.gather()
+	if err := in.prepareContext(policies); err != nil {
+		return control.Refusal{Err: err}
+	}
 	for _, d := range in.directions {
 		// This also empties the counters that the next fast path will take over.
 		if err := d.loop.calls.call(d.loop.countFastPath); err != nil {

@@ -60,6 +60,9 @@ type direction struct {
 	snapshot *shaper.Snapshot // spare
 	sampler  sampler
 	losses   lossLog
+
+	gathered  device.Extras
+	capturing int // readers
 }
 
 // Start returns once packets are being shaped, with the policy that they are under. The link
@@ -68,10 +71,12 @@ func Start(link device.Link, options Options) (*Instance, control.Change, error)
 	in := &Instance{link: link, log: options.Log, dryRun: options.DryRun, settings: options.Settings, state: link.State()}
 	in.mayLockOut = !options.DryRun && !options.TestInterface
 	policies, warnings, err := in.resolve(in.settings, in.state.MTU)
+	if in.policies, in.policyMTU = policies, in.state.MTU; err == nil {
+		err = in.prepareContext(policies)
+	}
 	if err != nil {
 		return nil, control.Change{}, cmp.Or(link.Close(), error(control.Refusal{Err: err}))
 	}
-	in.policies, in.policyMTU = policies, in.state.MTU
 	if err := in.startLoops(); err != nil {
 		return nil, control.Change{}, cmp.Or(in.Stop(), err)
 	}

@@ -81,6 +81,7 @@ func (in *Instance) Sample() (err error) {
 		}
 		d.losses.check(in.log, d, read)
 	}
+	in.gather()
 	in.warnOfLink()
 	if err == nil {
 		in.followMTU()

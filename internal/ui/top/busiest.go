@@ -10,6 +10,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"sluice/internal/daemon/control"
 	"sluice/internal/format"
 	"sluice/internal/ui/statusview"
 )
@@ -43,7 +44,7 @@ func busiestPanels(directions []statusview.Direction, width, most int) []string 
 		}
 		for _, flow := range d.Flows {
 			protocol := cmp.Or(protocolNames[flow.Proto], strconv.Itoa(int(flow.Proto)))
-			flows = append(flows, talker{d.Name, fmt.Sprintf("%-4s %s → %s", protocol, flow.Src, flow.Dst), flow.Class, flow.BitsPerSecond})
+			flows = append(flows, talker{d.Name, fmt.Sprintf("%-4s %s%s → %s", protocol, ownerOf(flow), flow.Src, flow.Dst), flow.Class, flow.BitsPerSecond})
 		}
 	}
 	if width < sideBySideFrom {
@@ -55,6 +56,22 @@ func busiestPanels(directions []statusview.Direction, width, most int) []string 
 		lines[i] = format.Pad(lines[i], split) + line
 	}
 	return lines
+}
+
+// ownerOf names the service behind a local flow, or else its user, and adds a space.
+func ownerOf(flow control.Flow) string {
+	const longest = 24
+	name := flow.User
+	for part := range strings.SplitSeq(flow.Cgroup, "/") {
+		// All that a user runs at a desktop lies below user@UID.service.
+		if strings.HasSuffix(part, ".service") && !strings.HasPrefix(part, "user@") {
+			name = part
+		}
+	}
+	if name == "" {
+		return ""
+	}
+	return format.Shorten(statusview.Plain(name), longest) + " "
 }
 
 // panel returns a rule and exactly so many lines.

@@ -110,6 +110,7 @@ func (p *Port) NewFastPath(*shaper.Plan, device.FastPath) (device.FastPath, erro
 func (p *Port) Write([]byte, *packet.Context) bool { p.Sent.Add(1); return true }
 func (p *Port) PollFD() int                        { return p.near }
 func (*Port) Framing() packet.Framing              { return packet.IP }
+func (*Port) Gather(device.Extras) error           { return nil }
 func (*Port) KernelDrops() uint64                  { return 0 }
 func (*Port) Use(device.FastPath)                  {}
 

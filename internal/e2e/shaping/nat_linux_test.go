@@ -1,0 +1,87 @@
+package shaping
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"sluice/internal/lab"
+	"sluice/internal/lab/labtest"
+)
+
+var neighbour = netip.MustParseAddr("192.0.2.3")
+
+// natRow hides the client and its neighbour behind the router's address.
+func natRow(t *testing.T) *lab.Row {
+	t.Helper()
+	labtest.NeedPrograms(t, "nft")
+	row := warmRow(t)
+	labtest.Check(t, row.Client.AddAddresses(lab.Eth, neighbour.String()+"/24"))
+	sh(t, row.Router, `nft 'table ip t { chain out { type nat hook postrouting priority 100; oifname "%s" masquerade; }; }'`, lab.ToServer)
+	return row
+}
+
+// natStream keeps a connection from an inside host busy in one direction, and returns a count of the bytes that have arrived.
+func natStream(t *testing.T, row *lab.Row, inside netip.Addr, down bool) func() int64 {
+	t.Helper()
+	listener := labtest.Must(row.Server.Listen("tcp", netip.AddrPortFrom(lab.Server4, 0).String()))(t)
+	defer listener.Close() //nolint:errcheck // it has served its one connection
+	sender := labtest.Must(lab.Open(row.Client, func() (net.Conn, error) {
+		dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: inside.AsSlice()}, Timeout: patience}
+		return dialer.Dial("tcp", listener.Addr().String())
+	}))(t)
+	receiver := labtest.Must(listener.Accept())(t)
+	t.Cleanup(func() { _, _ = sender.Close(), receiver.Close() })
+	if down {
+		sender, receiver = receiver, sender
+	}
+	var arrived atomic.Int64
+	go func() {
+		for block, err := make([]byte, 64<<10), error(nil); err == nil; {
+			_, err = sender.Write(block)
+		}
+	}()
+	go func() {
+		for block, n, err := make([]byte, 64<<10), 0, error(nil); err == nil; arrived.Add(int64(n)) {
+			n, err = receiver.Read(block)
+		}
+	}()
+	return arrived.Load
+}
+
+func TestHostsBehindNATShareEvenly(t *testing.T) {
+	for name, down := range map[string]bool{"up": false, "down": true} {
+		t.Run(name, func(t *testing.T) {
+			row := natRow(t)
+			onRouter(t, row, "--rate", "20mbit", "--direction", "both", "--nat")
+			one := natStream(t, row, neighbour, down)
+			var flows []func() int64
+			for range 8 {
+				flows = append(flows, natStream(t, row, lab.Client4, down))
+			}
+			eight := func() (sum int64) {
+				for _, arrived := range flows {
+					sum += arrived()
+				}
+				return sum
+			}
+			inSomeTry(t, func() error {
+				const span = 2 * time.Second
+				a, b := one(), eight()
+				time.Sleep(span)
+				oneRate, eightRate := float64(one()-a)*8/1e6/span.Seconds(), float64(eight()-b)*8/1e6/span.Seconds()
+				shares := fmt.Sprintf("a host with one flow got %.2f Mbit/s, and one with eight %.2f", oneRate, eightRate)
+				if oneRate == 0 || math.Abs(oneRate-eightRate) > 0.1*max(oneRate, eightRate) {
+					return errors.New(shares)
+				}
+				t.Log(shares)
+				return nil
+			})
+		})
+	}
+}
