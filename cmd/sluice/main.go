@@ -14,6 +14,7 @@ import (
 const (
 	exitFailure = 1
 	exitUsage   = 2
+	exitUnmet   = 3 // by replay --expect
 )
 
 // usageError is a wrong call or configuration.
@@ -58,6 +59,8 @@ func main() {
 	case !started:
 		fmt.Fprintf(os.Stderr, "sluice: %s; see \"%s --help\"\n", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 		os.Exit(exitUsage)
+	case errors.Is(err, errUnmet): // each has been printed
+		os.Exit(exitUnmet)
 	case errors.As(err, new(usageError)):
 		fmt.Fprintln(os.Stderr, "sluice:", err)
 		os.Exit(exitUsage)

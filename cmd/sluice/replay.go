@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -20,6 +21,7 @@ type replayCommand struct {
 	viewFlags
 	outputs       replayOutputs
 	json, compare bool
+	expect        []string
 }
 
 func newReplayCommand() *cobra.Command {
@@ -30,10 +32,14 @@ func newReplayCommand() *cobra.Command {
 		Long: `Replay runs a pcap or pcapng capture, gzipped or not, through the same engine as
 the daemon, in virtual time. "-" is standard input, or as a FILE standard output.
 
+With --expect it is a test, and exits with 3 if an expectation fails. A measure is
+dropped or marked (a count or a share), or delay.mean, .p50, .p99 or .max.
+
 A replay does not model how TCP would slow down in response.`,
 		Example: `  sluice replay traffic.pcap --rate 1mbit --html report.html
   sluice replay traffic.pcap --local 192.0.2.10 --config home.toml
   sluice replay traffic.pcap --compare a.toml b.toml
+  sluice replay call.pcap --config home.toml --expect "voice:delay.p99 < 20ms"
   tcpdump -c 1000 -w - | sluice replay - --pace 5mbit --out - | tcpdump -r -`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			return oneArgument("capture")(cmd, args[:min(len(args), 1)])
@@ -50,6 +56,7 @@ A replay does not model how TCP would slow down in response.`,
 	flags.StringVar(&r.outputs.shaped.path, "out", "", "write the packets that left to a .pcap or .pcapng `FILE`")
 	flags.StringVar(&r.outputs.rows.path, "packets", "", "write each packet's fate to a CSV `FILE`")
 	flags.StringVar(&r.outputs.page.path, "html", "", "write a report with charts to a `FILE`")
+	flags.StringArrayVar(&r.expect, "expect", nil, "fail unless this `CLAIM` holds: \"[CLASS:]MEASURE OP VALUE\", as in \"dropped <= 1%\" (repeatable)")
 	flags.BoolVar(&r.json, "json", false, "print the summary as JSON")
 	return cmd
 }
@@ -67,10 +74,14 @@ func (r *replayCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	expectations, err := parseExpectations(r.expect, scenarios)
+	if err != nil {
+		return err
+	}
 	if request.ConfigFile != "" {
 		args = append(args, request.ConfigFile)
 	}
-	takesStdout, err := r.outputs.check(args, r.json)
+	takesStdout, err := r.outputs.check(append(args, traceFiles(scenarios)...), r.json)
 	if err != nil {
 		return err
 	}
@@ -87,7 +98,7 @@ func (r *replayCommand) run(cmd *cobra.Command, args []string) error {
 	if !takesStdout {
 		in.showProgress() // else the next program in the pipe may be using the terminal
 	}
-	result, err := r.replay(in, scenarios)
+	result, err := r.replay(in, scenarios, expectations)
 	if err != nil {
 		return err
 	}
@@ -100,7 +111,8 @@ func (r *replayCommand) run(cmd *cobra.Command, args []string) error {
 	default:
 		err = report.Text(cmd.OutOrStdout(), filepath.Base(in.name), result)
 	}
-	return errors.Join(err, in.incomplete())
+	unmet := printFailures(cmd, result)
+	return cmp.Or(errors.Join(err, in.incomplete()), unmet)
 }
 
 func (r *replayCommand) scenarios(request settings.Request, files []string, view replay.View) ([]replay.Scenario, error) {
@@ -117,7 +129,7 @@ func (r *replayCommand) scenarios(request settings.Request, files []string, view
 }
 
 // replay reads the capture, and writes all the output files or none.
-func (r *replayCommand) replay(in *captureInput, scenarios []replay.Scenario) (*replay.Result, error) {
+func (r *replayCommand) replay(in *captureInput, scenarios []replay.Scenario, expectations []*replay.Expectation) (*replay.Result, error) {
 	defer in.close()
 	outputs := &r.outputs
 	outputs.discardOnSignal(in.hideProgress)
@@ -126,7 +138,7 @@ func (r *replayCommand) replay(in *captureInput, scenarios []replay.Scenario) (*
 		return nil, err
 	}
 	result, err := replay.New(in.Source, scenarios, replay.Options{
-		Detail: outputs.page.writer != nil, Rows: outputs.rows.writer,
+		Detail: outputs.page.writer != nil, Rows: outputs.rows.writer, Expectations: expectations,
 		Shaped: outputs.shaped.writer, ShapedFormat: pcap.FormatFor(outputs.shaped.path, in.Format()),
 	}).Run()
 	if errors.As(err, new(*output.WriteError)) {

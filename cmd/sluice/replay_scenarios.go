@@ -54,6 +54,13 @@ func replayPolicies(request settings.Request, view replay.View) ([]*policy.Polic
 
 func resolveForReplay(request settings.Request, split bool, mtu int) ([]*policy.Policy, error) {
 	ingressRate := request.IngressRate
+	// As for the daemon, a preset is for both directions, and without a file so are the other flags.
+	preset := map[string]string{}
+	if link := request.Values["link"]; link != "" && split && request.Direction == "" {
+		if preset["link"] = link; request.ConfigFile == "" {
+			request.Direction = "both"
+		}
+	}
 	request.Direction, request.IngressRate = cmp.Or(request.Direction, "egress"), ""
 	loaded, err := settings.Load(request)
 	switch {
@@ -67,7 +74,7 @@ func resolveForReplay(request settings.Request, split bool, mtu int) ([]*policy.
 		return loaded.Resolve(mtu)
 	}
 	loaded.Directions = settings.Both
-	if loaded, err = loaded.With(settings.Request{IngressRate: ingressRate}); err != nil {
+	if loaded, err = loaded.With(settings.Request{IngressRate: ingressRate, Values: preset}); err != nil {
 		return nil, err
 	}
 	policies := make([]*policy.Policy, len(settings.Both))
@@ -81,4 +88,18 @@ func resolveForReplay(request settings.Request, split bool, mtu int) ([]*policy.
 		}
 	}
 	return policies, nil
+}
+
+// traceFiles returns the files that the policies read their traces from.
+func traceFiles(scenarios []replay.Scenario) (files []string) {
+	for _, scenario := range scenarios {
+		for _, p := range scenario.Policies {
+			for i := range p.Classes {
+				if trace := p.Classes[i].Trace; trace != nil {
+					files = append(files, trace.File)
+				}
+			}
+		}
+	}
+	return slices.Compact(files)
 }

@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"time"
+
 	"sluice/internal/histogram"
 	"sluice/shaper"
 )
@@ -36,8 +38,8 @@ func (c Counts) plus(other Counts) Counts {
 type Counters struct {
 	Packets, Bytes Counts
 	Drops          [shaper.RedundantAck + 1]int64 // packets, by shaper.Reason
-	Congested      int64                 // packets that left with ECN's "congestion experienced" set
-	Delay          histogram.Histogram   // of those sent or marked
+	Congested      int64                          // packets that left with ECN's "congestion experienced" set
+	Delay          histogram.Histogram            // of those sent or marked
 }
 
 func (c *Counters) add(p *shaper.Packet) {
@@ -47,12 +49,15 @@ func (c *Counters) add(p *shaper.Packet) {
 	case shaper.Dropped:
 		c.Drops[p.Reason]++
 	case shaper.Sent, shaper.Marked:
-		c.Delay.Add(p.Departure - p.Arrival)
+		c.Delay.Add(queueDelay(p))
 		if p.Congested {
 			c.Congested++
 		}
 	}
 }
+
+// queueDelay is how long a packet waited, apart from what a link added.
+func queueDelay(p *shaper.Packet) time.Duration { return p.Departure - p.Arrival - p.LinkDelay }
 
 // Merge adds other counters.
 func (c *Counters) Merge(other *Counters) {

@@ -25,6 +25,7 @@ type Direction struct {
 	engine       *shaper.Shaper
 	wake         time.Duration
 	backlogBytes int64
+	checkers     []*checker // shared with the other direction
 
 	smallestBurst        []int64 // in bytes, of the meters on each class's way
 	oversize, worstBytes int64   // packets that cost more than that, and the dearest of them
@@ -108,6 +109,9 @@ func (d *Direction) count(p *shaper.Packet) {
 		d.Classes[class] = new(Counters)
 	}
 	d.Classes[class].add(p)
+	for _, c := range d.checkers {
+		c.add(d.Policy.Direction, class, p)
+	}
 	if p.Verdict != shaper.Dropped {
 		d.LastDeparture = p.Departure
 	}

@@ -67,7 +67,7 @@ func (f *Flows) add(p *shaper.Packet, class int) {
 	flow.Packets.add(p.Verdict, 1)
 	flow.Bytes += int64(p.Cost)
 	if p.Verdict != shaper.Dropped {
-		delay := p.Departure - p.Arrival
+		delay := queueDelay(p)
 		flow.MaxDelay, flow.delaySum = max(flow.MaxDelay, delay), flow.delaySum+float64(delay)
 	}
 }

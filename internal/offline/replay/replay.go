@@ -39,12 +39,17 @@ func Unshaped(d policy.Direction, mtu int) (*policy.Policy, error) {
 	return p, err
 }
 
-// Options say what to keep besides the totals. Rows and Shaped need a single scenario.
+// Options say what to keep besides the totals. Rows, Shaped and Observe need a single scenario.
 type Options struct {
 	Detail       bool      // time series and flows
 	Rows         io.Writer // for the fate of each packet, as CSV
 	Shaped       io.Writer // for the packets that left
 	ShapedFormat pcap.Format
+
+	// Expectations are checked in every scenario.
+	Expectations []*Expectation
+	// Observe is shown each packet once its fate is settled, with its place in the input and its class's index.
+	Observe func(index int64, class int, p *shaper.Packet)
 }
 
 // Result is what a replay found.
@@ -59,23 +64,30 @@ type Result struct {
 type Outcome struct {
 	Name       string
 	Directions []*Direction // one for each of its policies
+	Checks     []Check      // one for each expectation
 }
 
 // Replay is a replay under way.
 type Replay struct {
-	source *Source
-	result Result
-	rows   *rowWriter
-	shaped *shapedCapture
+	source  *Source
+	result  Result
+	rows    *rowWriter
+	shaped  *shapedCapture
+	observe func(index int64, class int, p *shaper.Packet)
 }
 
 // New prepares a replay.
 func New(source *Source, scenarios []Scenario, options Options) *Replay {
-	r := &Replay{source: source}
+	r := &Replay{source: source, observe: options.Observe}
 	for _, scenario := range scenarios {
 		outcome := Outcome{Name: scenario.Name}
+		var checkers []*checker
+		for _, e := range options.Expectations {
+			checkers = append(checkers, newChecker(e, scenario.Policies))
+		}
 		for _, p := range scenario.Policies {
 			direction := newDirection(p)
+			direction.checkers = checkers
 			if options.Detail {
 				direction.keepDetail(totalBins / (len(scenarios) * len(scenario.Policies)))
 			}
@@ -167,6 +179,9 @@ func (r *Replay) collect(now time.Duration, direction *Direction) error {
 				return err
 			}
 		}
+		if r.observe != nil {
+			r.observe(packetID(p.ID).index(), direction.classOf(p), p)
+		}
 		direction.engine.Release(p)
 	}
 }
@@ -186,9 +201,13 @@ func (r *Replay) flush() error {
 
 func (r *Replay) finish() (*Result, error) {
 	r.result.Warnings = r.source.Warnings()
-	for _, outcome := range r.result.Outcomes {
+	for i := range r.result.Outcomes {
+		outcome := &r.result.Outcomes[i]
 		if err := r.runUntil(shaper.Never-1, outcome.Directions); err != nil {
 			return nil, err
+		}
+		for _, c := range outcome.Directions[0].checkers {
+			outcome.Checks = append(outcome.Checks, c.check())
 		}
 		for _, direction := range outcome.Directions {
 			if direction.backlogBytes > 0 {

@@ -78,7 +78,7 @@ func (s *Series) depart(p *shaper.Packet) {
 		bin.Marked++
 	}
 	bin.Shaped += s.amount(int64(p.Cost))
-	bin.MaxDelay = max(bin.MaxDelay, p.Departure-p.Arrival)
+	bin.MaxDelay = max(bin.MaxDelay, queueDelay(p))
 }
 
 // settle records the levels once all that happens now has happened.

@@ -29,7 +29,10 @@ func (s *shapedCapture) write(p *shaper.Packet) error {
 	record := pcap.Packet{Time: s.origin.Add(p.Departure), Data: p.Data, WireLength: p.WireLength, Link: packetID(p.ID).link()}
 	if s.format == pcap.PcapNG {
 		s.comment = append(append(s.comment[:0], p.Verdict.String()...), ", delay "...)
-		s.comment = append(s.comment, (p.Departure - p.Arrival).String()...)
+		s.comment = append(s.comment, queueDelay(p).String()...)
+		if p.LinkDelay != 0 {
+			s.comment = append(append(s.comment, ", link "...), p.LinkDelay.String()...)
+		}
 		record.Comment = s.comment
 	}
 	if err := s.begin(record.Link); err != nil {

@@ -20,6 +20,8 @@ type countersJSON struct {
 	Classes []countersJSON `json:"classes,omitempty"`
 	Egress  *countersJSON  `json:"egress,omitempty"`
 	Ingress *countersJSON  `json:"ingress,omitempty"`
+
+	Expectations []replay.Check `json:"expectations,omitempty"`
 }
 
 type delayJSON struct {
@@ -38,7 +40,9 @@ func JSON(w io.Writer, result *replay.Result) error {
 		Warnings []string        `json:"warnings"`
 	}{Duration: result.Duration, Warnings: append([]string{}, result.Warnings...)}
 	for _, outcome := range result.Outcomes {
-		document.Policies = append(document.Policies, outcomeJSON(outcome))
+		described := outcomeJSON(outcome)
+		described.Expectations = outcome.Checks
+		document.Policies = append(document.Policies, described)
 	}
 	if len(result.Outcomes) == 1 {
 		document.countersJSON, document.Policies = document.Policies[0], nil

@@ -25,7 +25,7 @@ const (
 type page struct {
 	Name, Extent, Caveat string
 	Warnings             []string
-	Summary              table
+	Summary, Checks      table
 	Directions           []pageDirection
 	Charts               chartData
 
@@ -71,7 +71,7 @@ func HTML(w io.Writer, name string, result *replay.Result) error {
 	directions := directionsOf(result)
 	p := page{
 		Name: label(name), Extent: extent(result), Caveat: caveat, Warnings: result.Warnings,
-		Summary: summaryTable(result, directions), Charts: chartData{Percentiles: chartPercentiles()},
+		Summary: summaryTable(result, directions), Checks: checkTable(result), Charts: chartData{Percentiles: chartPercentiles()},
 		Licence: asset("uPlot.LICENSE"), LibraryStyle: template.CSS(asset("uPlot.min.css")), Library: template.JS(asset("uPlot.iife.min.js")),
 		Style: template.CSS(asset("page.css")), Model: template.JS(asset("model.js")), Script: template.JS(asset("charts.js")),
 	}

@@ -99,6 +99,24 @@ func summaryTable(result *replay.Result, directions []namedDirection) table {
 	return t
 }
 
+// checkTable has a row for each expectation in each scenario.
+func checkTable(result *replay.Result) table {
+	t := table{Head: []string{"check", "expected", "measured"}, Labels: 3}
+	for _, outcome := range result.Outcomes {
+		for _, check := range outcome.Checks {
+			verdict := "FAILED"
+			if check.Passed {
+				verdict = "passed"
+			}
+			if len(result.Outcomes) > 1 {
+				verdict = label(outcome.Name) + " " + verdict
+			}
+			t.Rows = append(t.Rows, []string{verdict, Printable(check.Expected), check.Measured})
+		}
+	}
+	return t
+}
+
 // classTable lists the classes that took packets, the busiest first.
 func (d namedDirection) classTable(maxRows int) table {
 	t := table{Head: []string{"class", "packets", "bytes", "marked", "dropped", "median delay", "99th", "longest"}, Labels: 1}

@@ -34,6 +34,9 @@ func Text(w io.Writer, name string, result *replay.Result) error {
 			fmt.Fprintf(&text, "\n%v", classes)
 		}
 	}
+	if checks := checkTable(result); len(checks.Rows) > 0 {
+		fmt.Fprintf(&text, "\n%v", checks)
+	}
 	fmt.Fprintf(&text, "\n%s\n", caveat)
 	_, err := io.WriteString(w, text.String())
 	return err

@@ -1,0 +1,69 @@
+package shapetest_test
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"time"
+
+	"sluice/shaper/shapetest"
+)
+
+// Four packets arrive at once, at a queue with room for two.
+func ExampleCapture() {
+	const config = `egress = { pace = "12mbit", limit = 3000, queue = "fifo", delay = "40ms" }`
+	fates, err := shapetest.Replay(config, shapetest.Capture(make([]shapetest.Packet, 4)...), "dropped = 0")
+	for _, fate := range fates {
+		fmt.Println(fate.Verdict, "at", fate.Departure)
+	}
+	fmt.Println(err)
+	// Output:
+	// sent at 40ms
+	// sent at 41ms
+	// sent at 42ms
+	// dropped at 0s
+	// expected dropped = 0, but measured 1 of 4 (25.0%)
+}
+
+func ExampleReplay() {
+	capture, err := os.Open("../../testdata/voice.pcap")
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, err = shapetest.Replay(`link = "lte"`, capture, "dropped = 0", "delay.p99 < 20ms")
+	fmt.Println(err, capture.Close())
+	// Output: <nil> <nil>
+}
+
+// Inside synctest.Test this would take no real time, and exactly 110 ms of the bubble's.
+func ExamplePipe() {
+	link := shapetest.Link{BitsPerSecond: 8_000_000, Delay: 10 * time.Millisecond}
+	client, server, err := shapetest.Pipe(link, link)
+	if err != nil {
+		log.Fatal(err)
+	}
+	began := time.Now()
+	go func() {
+		_, _ = client.Write(make([]byte, 100_000))
+		_ = client.Close()
+	}()
+	received, err := io.Copy(io.Discard, server)
+	fmt.Println(received, err, time.Since(began) >= 110*time.Millisecond)
+	// Output: 100000 <nil> true
+}
+
+func ExampleListen() {
+	link := shapetest.Link{Delay: 50 * time.Millisecond}
+	listener, err := shapetest.Listen(link, link)
+	if err != nil {
+		log.Fatal(err)
+	}
+	go func() { _ = http.Serve(listener, http.NotFoundHandler()) }()
+
+	client := http.Client{Transport: &http.Transport{DialContext: listener.DialContext}, Timeout: 80 * time.Millisecond}
+	_, err = client.Get("http://example.com/")
+	fmt.Println("timed out:", os.IsTimeout(err), listener.Close())
+	// Output: timed out: true <nil>
+}
