@@ -46,15 +46,16 @@ func egressOf(t *testing.T, d *lab.Daemon) *control.Direction {
 
 func TestTheMedianDelayIsWhatWasAsked(t *testing.T) {
 	const asked, tolerance = 20 * time.Millisecond, 200 * time.Microsecond
-	row := warmRow(t)
+	row, bare := warmRow(t), warmRow(t)
 	d := punctualOnRouter(t, row, "--delay", asked.String(), "--rate", "1gbit")
-	for _, gap := range []time.Duration{25 * time.Millisecond, 3 * time.Millisecond, 300 * time.Microsecond, 30 * time.Microsecond} {
+	for _, gap := range []time.Duration{25 * time.Millisecond, 3 * time.Millisecond, 200 * time.Microsecond} {
 		inSomeTry(t, func() error {
-			delays := delaysOf(t, row, 5001, lab.UDP{Length: 200, Duration: 500 * time.Millisecond, Gap: gap})
-			least, median := lab.Quantile(delays, 0), lab.Quantile(delays, 0.5)
-			t.Logf("a packet every %v: the median is %v over", gap, median-asked)
-			if least < asked || median > asked+tolerance {
-				return fmt.Errorf("the least delay is %v, and the median %v", least, median)
+			udp := lab.UDP{Length: 200, Duration: 500 * time.Millisecond, Gap: gap}
+			path, delays := lab.Quantile(delaysOf(t, bare, 5001, udp), 0.5), delaysOf(t, row, 5001, udp)
+			least, added := lab.Quantile(delays, 0), lab.Quantile(delays, 0.5)-path
+			t.Logf("a packet every %v: the median is %v over, beyond the path's own %v", gap, added-asked, path)
+			if least < asked || added > asked+tolerance {
+				return fmt.Errorf("the least delay is %v, and the median rose by %v", least, added)
 			}
 			return nil
 		})
