@@ -35,8 +35,11 @@ func newCaptureCommand() *cobra.Command {
 		Short: "Record what enters a running shaper",
 		Long: `Capture records packets as they enter the shaper, before any is delayed, marked
 or dropped, for Wireshark or for "sluice replay". Super-packets are written as
-their segments. It runs until interrupted, or to --count or --duration.`,
-		Example: `  sluice capture --dev eth0 --duration 30s -w now.pcap
+their segments. It runs until interrupted, or to --count or --duration.
+
+A .pcapng file also keeps the direction and each packet's mark, owner and host
+behind NAT, so that a replay treats it as the daemon did.`,
+		Example: `  sluice capture --dev eth0 --duration 30s -w now.pcapng
   sluice capture --dev eth0 --class voice -w - | wireshark -k -i -`,
 		Args: noArguments,
 		RunE: withDaemon(flags.record),
@@ -65,7 +68,8 @@ func (f *captureFlags) record(cmd *cobra.Command, daemon control.Address) (err e
 		defer time.AfterFunc(f.duration, stop).Stop()
 	}
 
-	f.request.Class = cmd.Flag("class").Value.String()
+	format := pcap.FormatFor(f.path, pcap.Pcap)
+	f.request.Class, f.request.Notes = cmd.Flag("class").Value.String(), format == pcap.PcapNG
 	stream, err := daemon.Capture(ctx, f.request)
 	if err != nil {
 		return err
@@ -79,7 +83,7 @@ func (f *captureFlags) record(cmd *cobra.Command, daemon control.Address) (err e
 		}
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "recording on %s; press Ctrl-C to stop\n", daemon.Dev)
-	result, err := recorder.Copy(output, pcap.FormatFor(f.path, pcap.Pcap), stream, f.count)
+	result, err := recorder.Copy(output, format, daemon.Dev, stream, f.count)
 	if errors.Is(err, context.Canceled) {
 		err = nil
 	}

@@ -49,7 +49,7 @@ A replay does not model how TCP would slow down in response.`,
 	}
 	addPolicyFlags(cmd)
 	flags := cmd.Flags()
-	flags.Lookup("direction").Usage = "which `WAY` the policy flags are for: egress, ingress or, with --local, both (default egress)"
+	flags.Lookup("direction").Usage = "which `WAY` the policy flags are for: egress, ingress or, with --local, both (default egress, or that of a daemon's .pcapng)"
 	flags.Lookup("ingress-rate").Usage = "with --local, shape arriving traffic at this `RATE`"
 	r.add(cmd)
 	flags.BoolVar(&r.compare, "compare", false, "run the configuration files named after the capture side by side")
@@ -69,7 +69,7 @@ func (r *replayCommand) run(cmd *cobra.Command, args []string) error {
 	if last := len(args) - 1; r.compare && strings.HasSuffix(args[0], ".toml") {
 		args = slices.Concat(args[last:], args[:last]) // the capture came after the policies
 	}
-	request := policyRequest(cmd.Flags())
+	request := followRecording(policyRequest(cmd.Flags()), recordingOf(args[0]), view.Local != nil)
 	scenarios, err := r.scenarios(request, args[1:], view)
 	if err != nil {
 		return err

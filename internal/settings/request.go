@@ -6,6 +6,8 @@ type Request struct {
 	Direction   string            `json:"direction,omitempty"`
 	Values      map[string]string `json:"values,omitempty"` // by key; they override the file's
 	IngressRate string            `json:"ingress_rate,omitempty"`
+
+	AllowUnknownUsers bool `json:"-"` // as in policy.Config
 }
 
 // IsEmpty reports whether the request says nothing of policy.

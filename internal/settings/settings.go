@@ -29,6 +29,7 @@ func Load(r Request) (Settings, error) {
 			return s, err
 		}
 		s.file = *file
+		s.file.AllowUnknownUsers = r.AllowUnknownUsers
 	}
 	named, err := ParseDirections(cmp.Or(r.Direction, s.file.Option("direction")))
 	if err != nil {

@@ -27,9 +27,12 @@ type capture struct {
 	className, classPath string // empty for every packet
 	started              time.Time
 	framing              packet.Framing
+	direction            *direction
+	firstNote            string // empty if the reader wants no notes
 	// The reader sets abandoned when it leaves. That needs no answer, so a stuck loop cannot keep its slot.
 	abandoned atomic.Bool
 
+	note        []byte // spare
 	chunk       []byte
 	draftBytes  int // of the record after the chunk's end, or 0 if there was no room
 	flushAt     time.Duration
@@ -69,13 +72,15 @@ func (c *capture) wants(plan *shaper.Plan, p *shaper.Packet) bool {
 }
 
 // draft writes a record just past the end of the chunk.
-func (c *capture) draft(now time.Duration, frame []byte) {
-	needed := control.RecordHeaderBytes + len(frame)
-	if len(c.chunk)+needed > cap(c.chunk) {
+func (c *capture) draft(now time.Duration, p *shaper.Packet) {
+	if c.firstNote != "" {
+		c.note = p.Context.AppendWords(c.note[:0])
+	}
+	record := control.Record{Time: c.started.Add(now), Missed: c.missed, Framing: c.framing, Frame: p.Data, Note: c.note}
+	if len(c.chunk)+record.Room() > cap(c.chunk) {
 		c.flush(now)
 	}
 	if c.draftBytes = 0; c.chunk != nil {
-		record := control.Record{Time: c.started.Add(now), Missed: c.missed, Framing: c.framing, Frame: frame}
 		c.draftBytes = len(record.AppendTo(c.chunk)) - len(c.chunk)
 	}
 }
@@ -150,8 +155,8 @@ func (in *Instance) Capture(ctx context.Context, request control.CaptureRequest,
 	if err != nil {
 		return err
 	}
-	defer c.abandoned.Store(true)
-	for err = send(control.Record{Framing: c.framing}.AppendTo(nil)); err == nil; {
+	defer c.abandon()
+	for err = send(control.Record{Framing: c.framing, Note: []byte(c.firstNote)}.AppendTo(nil)); err == nil; {
 		select {
 		case chunk, open := <-c.full:
 			if !open {
@@ -182,13 +187,24 @@ func (in *Instance) startCapture(request control.CaptureRequest) (*capture, erro
 	if request.Class != "" && !slices.ContainsFunc(in.policies[index].Classes, func(class policy.Class) bool { return c.names(&class) }) {
 		return nil, control.Refusal{Err: fmt.Errorf("%v has no class %q; \"sluice status\" lists them", d.name, request.Class)}
 	}
+	if c.direction = d; request.Notes {
+		c.firstNote = in.gatherForCapture(d)
+	}
 	var added bool
 	if err := d.loop.calls.call(func() { added = d.loop.addCapture(c) }); err != nil {
-		c.abandoned.Store(true)
+		c.abandon()
 		return nil, err
 	}
 	if !added {
+		c.abandon()
 		return nil, fmt.Errorf("%d captures of %v are running already; end one first", maxCaptures, d.name)
 	}
 	return c, nil
+}
+
+// abandon frees the capture's slot. The next sample ends any gathering that was only for it.
+func (c *capture) abandon() {
+	if c.abandoned.Store(true); c.firstNote != "" {
+		c.direction.capturing.Add(-1)
+	}
 }

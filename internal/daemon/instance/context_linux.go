@@ -41,7 +41,7 @@ func (in *Instance) gather() {
 	for i, d := range in.directions {
 		needed := extrasFor(in.policies[i])
 		withUser, withCgroup := needed, needed
-		if d.capturing > 0 || time.Now().Before(d.sampler.watchedUntil) {
+		if d.capturing.Load() > 0 || time.Now().Before(d.sampler.watchedUntil) {
 			withUser.User, withCgroup.User, withCgroup.Cgroup = true, true, true
 		}
 		// The last has been prepared, so it cannot fail.
@@ -51,4 +51,21 @@ func (in *Instance) gather() {
 			}
 		}
 	}
+}
+
+// gatherForCapture returns the note of a capture's first record.
+func (in *Instance) gatherForCapture(d *direction) (note string) {
+	d.capturing.Add(1)
+	in.gather()
+	note = d.name.String() + " mark"
+	if d.gathered.User {
+		note += " user"
+	}
+	if d.gathered.Cgroup {
+		note += " cgroup"
+	}
+	if d.gathered.Ctmark || d.gathered.NAT {
+		note += " ctmark nat"
+	}
+	return note
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sluice/internal/controller"
@@ -62,7 +63,7 @@ type direction struct {
 	losses   lossLog
 
 	gathered  device.Extras
-	capturing int // readers
+	capturing atomic.Int32 // readers that want the context
 }
 
 // Start returns once packets are being shaped, with the policy that they are under. The link

@@ -121,7 +121,7 @@ func (l *loop) offer(now time.Duration, frame []byte) {
 	p.Framing, p.Context = l.framing, l.context
 	// Captures copy the frame before the engine can mark or cut it, and learn its class after.
 	for _, c := range l.captures {
-		c.draft(now, p.Data)
+		c.draft(now, p)
 	}
 	l.engine.Offer(now, p)
 	for _, c := range l.captures {

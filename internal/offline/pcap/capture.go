@@ -22,7 +22,8 @@ type Packet struct {
 	Data       []byte    // what was captured of the frame
 	WireLength int       // the frame's original length, at least len(Data)
 	Link       LinkType
-	Comment    []byte // written to pcapng; never read
+	Comment    []byte          // written to pcapng; never read
+	Context    *packet.Context // read from the comment in a [Recording]; must not be changed
 }
 
 // Format is a kind of capture file.

@@ -5,6 +5,8 @@ import (
 	"math"
 	"math/bits"
 	"time"
+
+	"sluice/internal/packet"
 )
 
 const (
@@ -19,6 +21,9 @@ const (
 
 	optionEnd         = 0
 	optionComment     = 1
+	optionName        = 2 // of an interface
+	optionFlags       = 2 // of a packet
+	optionDescription = 3
 	optionApplication = 4
 	optionResolution  = 9
 	optionTimeOffset  = 14
@@ -33,6 +38,9 @@ type ngReader struct {
 	source     *source
 	order      binary.ByteOrder // of the current section
 	interfaces []ngInterface    // of the current section
+
+	recording Recording
+	contexts  map[string]*packet.Context // by comment; nil until there is a recording
 }
 
 type ngInterface struct {
@@ -40,6 +48,7 @@ type ngInterface struct {
 	SnapLength     uint32
 	ticksPerSecond uint64 // 0 if the resolution is too fine to count
 	offsetSeconds  int64
+	hasContexts    bool
 }
 
 func (r *ngReader) firstLink() LinkType {
@@ -128,20 +137,34 @@ func (r *ngReader) addInterface(body []byte) error {
 		return r.source.damaged("more than %d interfaces", maxInterfaces)
 	}
 	added := ngInterface{link: LinkType(r.order.Uint16(body)), SnapLength: r.order.Uint32(body[4:]), ticksPerSecond: 1e6}
-	for options := body[8:]; len(options) >= 4 && r.order.Uint16(options) != optionEnd; {
+	err := r.eachOption(body[8:], func(code uint16, value []byte) {
+		switch {
+		case code == optionResolution && len(value) == 1:
+			added.ticksPerSecond = ticksPerSecond(value[0])
+		case code == optionTimeOffset && len(value) == 8:
+			added.offsetSeconds = int64(r.order.Uint64(value))
+		case code == optionDescription:
+			if recording, ok := ParseRecording(string(value)); ok {
+				added.hasContexts = true
+				r.addRecording(recording)
+			}
+		}
+	})
+	if err == nil {
+		r.interfaces = append(r.interfaces, added)
+	}
+	return err
+}
+
+func (r *ngReader) eachOption(options []byte, visit func(code uint16, value []byte)) error {
+	for len(options) >= 4 && r.order.Uint16(options) != optionEnd {
 		code, length := r.order.Uint16(options), int(r.order.Uint16(options[2:]))
 		if 4+length > len(options) {
 			return r.source.damaged("an option longer than its block")
 		}
-		switch value := options[4:]; {
-		case code == optionResolution && length == 1:
-			added.ticksPerSecond = ticksPerSecond(value[0])
-		case code == optionTimeOffset && length == 8:
-			added.offsetSeconds = int64(r.order.Uint64(value))
-		}
+		visit(code, options[4:][:length])
 		options = options[4+length+padding(length):]
 	}
-	r.interfaces = append(r.interfaces, added)
 	return nil
 }
 
@@ -176,6 +199,12 @@ func (r *ngReader) stampedPacket(p *Packet, kind uint32, body []byte) error {
 	from := &r.interfaces[id]
 	p.Time = from.timeOf(uint64(r.order.Uint32(body[4:]))<<32 | uint64(r.order.Uint32(body[8:])))
 	p.Data, p.WireLength, p.Link = body[packetFieldBytes:][:captured], int(max(captured, original)), from.link
+	if p.Context = nil; from.hasContexts {
+		var err error
+		if p.Context, err = r.contextIn(body[packetFieldBytes+int(captured)+padding(int(captured)):]); err != nil {
+			return err
+		}
+	}
 	return r.source.checkPacketLength(max(captured, original))
 }
 
@@ -188,7 +217,7 @@ func (r *ngReader) simplePacket(p *Packet, body []byte) error {
 	if from.SnapLength != 0 {
 		captured = min(captured, from.SnapLength)
 	}
-	p.Time, p.Data, p.WireLength, p.Link = time.Time{}, body[4:][:captured], int(original), from.link
+	p.Time, p.Data, p.WireLength, p.Link, p.Context = time.Time{}, body[4:][:captured], int(original), from.link, nil
 	return r.source.checkPacketLength(original)
 }
 

@@ -38,6 +38,10 @@ type Writer struct {
 	classic *pcapgo.Writer // nil for pcapng
 	links   []LinkType     // for pcapng, by interface number
 	block   []byte
+
+	// Only for a recording.
+	name, description string
+	packetFlags       []byte
 }
 
 // NewWriter begins a capture of the given link type; pcapng takes packets of
@@ -45,10 +49,7 @@ type Writer struct {
 func NewWriter(output io.Writer, format Format, link LinkType) (*Writer, error) {
 	w := &Writer{out: bufio.NewWriterSize(output, bufferBytes)}
 	if format == PcapNG {
-		if err := w.writeSection(); err != nil {
-			return nil, err
-		}
-		return w, w.writeInterface(link)
+		return w, w.begin(link)
 	}
 
 	// pcapgo's link type has only eight bits, so the true one is patched in.
@@ -60,6 +61,24 @@ func NewWriter(output io.Writer, format Format, link LinkType) (*Writer, error) 
 	w.classic, w.links = pcapgo.NewWriterNanos(w.out), []LinkType{link}
 	_, err := header.WriteTo(w.out)
 	return w, err
+}
+
+// NewRecordingWriter is NewWriter for a pcapng file of what a daemon has seen on an interface.
+func NewRecordingWriter(output io.Writer, link LinkType, dev string, r Recording) (*Writer, error) {
+	const inbound, outbound = 1, 2
+	flags := uint32(outbound)
+	if r.Direction == "ingress" {
+		flags = inbound
+	}
+	w := &Writer{out: bufio.NewWriterSize(output, bufferBytes), name: dev, description: r.String(), packetFlags: le.AppendUint32(nil, flags)}
+	return w, w.begin(link)
+}
+
+func (w *Writer) begin(link LinkType) error {
+	if err := w.writeSection(); err != nil {
+		return err
+	}
+	return w.writeInterface(link)
 }
 
 // Write adds a packet. A WireLength under len(p.Data), such as zero, means that it is whole.
@@ -87,7 +106,7 @@ func (w *Writer) writeSection() error {
 	const versionOneZero, unknownLength = 1, math.MaxUint64
 	w.startBlock(blockSection, byteOrderMagic, versionOneZero)
 	w.block = le.AppendUint64(w.block, unknownLength)
-	w.addOnlyOption(optionApplication, []byte("sluice"))
+	w.addOptions(option{optionApplication, []byte("sluice")})
 	return w.finishBlock()
 }
 
@@ -95,7 +114,7 @@ func (w *Writer) writeInterface(link LinkType) error {
 	const nanoseconds = 9
 	w.links = append(w.links, link)
 	w.startBlock(blockInterface, uint32(link), SnapLength)
-	w.addOnlyOption(optionResolution, []byte{nanoseconds})
+	w.addOptions(option{optionName, []byte(w.name)}, option{optionDescription, []byte(w.description)}, option{optionResolution, []byte{nanoseconds}})
 	return w.finishBlock()
 }
 
@@ -111,9 +130,7 @@ func (w *Writer) writePacketBlock(p *Packet, data []byte, wireLength int) error 
 	w.startBlock(blockEnhancedPacket, uint32(id), uint32(stamp>>32), uint32(stamp), uint32(len(data)), uint32(wireLength))
 	w.block = append(w.block, data...)
 	w.pad()
-	if len(p.Comment) > 0 {
-		w.addOnlyOption(optionComment, p.Comment[:min(len(p.Comment), math.MaxUint16)])
-	}
+	w.addOptions(option{optionComment, p.Comment[:min(len(p.Comment), math.MaxUint16)]}, option{optionFlags, w.packetFlags})
 	return w.finishBlock()
 }
 
@@ -124,11 +141,24 @@ func (w *Writer) startBlock(kind uint32, fields ...uint32) {
 	}
 }
 
-func (w *Writer) addOnlyOption(code uint16, value []byte) {
-	w.block = le.AppendUint16(le.AppendUint16(w.block, code), uint16(len(value)))
-	w.block = append(w.block, value...)
-	w.pad()
-	w.block = le.AppendUint32(w.block, optionEnd)
+type option struct {
+	code  uint16
+	value []byte
+}
+
+// addOptions adds those that are not empty, and ends the list if there were any.
+func (w *Writer) addOptions(options ...option) {
+	before := len(w.block)
+	for _, o := range options {
+		if len(o.value) > 0 {
+			w.block = le.AppendUint16(le.AppendUint16(w.block, o.code), uint16(len(o.value)))
+			w.block = append(w.block, o.value...)
+			w.pad()
+		}
+	}
+	if len(w.block) > before {
+		w.block = le.AppendUint32(w.block, optionEnd)
+	}
 }
 
 func (w *Writer) pad() { w.block = append(w.block, "\x00\x00\x00"[:padding(len(w.block))]...) }

@@ -69,6 +69,9 @@ func (d *Direction) offer(a *Arrival, id packetID) {
 	}
 	p := NewPacket(d.engine, a.Data, a.WireLength)
 	p.Framing, p.ID = a.Framing, uint64(id)
+	if a.Context != nil {
+		p.Context = *a.Context
+	}
 	d.engine.Offer(a.At, p)
 }
 

@@ -50,7 +50,8 @@ func newFlows(capacity int) *Flows { return &Flows{index: map[FlowKey]int{}, cap
 func (f *Flows) add(p *shaper.Packet, class int) {
 	var h packet.Header
 	h.Parse(p.Data, p.Framing, p.WireLength)
-	key := FlowKey{netip.AddrPortFrom(h.Src(p.Data), h.SrcPort), netip.AddrPortFrom(h.Dst(p.Data), h.DstPort), h.Proto, h.HasPorts}
+	src, dst := p.Context.Endpoints(&h, p.Data)
+	key := FlowKey{src, dst, h.Proto, h.HasPorts}
 	i, known := f.index[key]
 	if !known {
 		if len(f.flows) == f.capacity {

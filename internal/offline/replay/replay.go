@@ -200,7 +200,7 @@ func (r *Replay) flush() error {
 }
 
 func (r *Replay) finish() (*Result, error) {
-	r.result.Warnings = r.source.Warnings()
+	r.result.Warnings = append(r.source.Warnings(), r.contextWarnings()...)
 	for i := range r.result.Outcomes {
 		outcome := &r.result.Outcomes[i]
 		if err := r.runUntil(shaper.Never-1, outcome.Directions); err != nil {
