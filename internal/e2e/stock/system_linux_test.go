@@ -115,6 +115,12 @@ func (s system) wantShaping(bitsPerSecond float64) {
 	s.t.Helper()
 	wantRate(s.t, s.upload, bitsPerSecond)
 	wantRate(s.t, s.download, bitsPerSecond)
+	s.wantConfined()
+}
+
+// wantConfined requires that the unit's own process is shaping, with only its two capabilities.
+func (s system) wantConfined() {
+	s.t.Helper()
 	status := s.status()
 	if pid := s.property(unit, "MainPID"); !status.Shaping || fmt.Sprint(status.PID) != pid {
 		s.t.Fatalf("the unit's process is %s, and the status is %+v", pid, status)

@@ -78,3 +78,14 @@ func TestBarsRiseInEighthsAndNeverHideATrickle(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestAFlowIsNamedByItsServiceOrElseItsUser(t *testing.T) {
+	for cgroup, want := range map[string]string{
+		"system.slice/backup.service/worker":                     "tcp  backup.service 192.0.2.7:1",
+		"user.slice/user-1000.slice/user@1000.service/app.scope": "tcp  ada 192.0.2.7:1",
+	} {
+		status := busy("eth0", 0)
+		status.Egress.Flows = []control.Flow{{Proto: 6, Src: "192.0.2.7:1", Dst: "192.0.2.8:2", User: "ada", Cgroup: cgroup, BitsPerSecond: 1e6}}
+		shows(t, after(running(status)), want)
+	}
+}
