@@ -58,7 +58,7 @@ func (s *Shaper) SetRate(now time.Duration, id ClassID, rate policy.Rate) error 
 // beginEpoch has every node follow a change when it is next used.
 func (s *Shaper) beginEpoch() {
 	s.epoch++
-	s.sleepers.outdated, s.wake = true, s.now
+	s.sleepers.outdated, s.wake = !s.sleepers.isEmpty(), s.now
 }
 
 func (s *Shaper) keepUp(n *node) {

@@ -9,8 +9,17 @@ import (
 
 // schedule sends all that may leave at s.now, and sets the time to look again.
 func (s *Shaper) schedule() {
-	s.wakeSleepers()
-	s.wake = min(s.serveReady(), s.sleepers.nextWake(s.now), s.deliver())
+	if !s.sleepers.isEmpty() {
+		s.wakeSleepers()
+	}
+	wake := s.serveReady()
+	if !s.sleepers.isEmpty() {
+		wake = min(wake, s.sleepers.nextWake(s.now))
+	}
+	if s.links.Len() > 0 {
+		wake = min(wake, s.deliver())
+	}
+	s.wake = wake
 }
 
 // serveReady serves leaves until none is ready, or the root holds one back. Then it returns until when.

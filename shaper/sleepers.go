@@ -24,6 +24,8 @@ func (z *sleepers) add(n *node, until time.Duration) {
 
 func (z *sleepers) remove(n *node) { z.heaps[n.heap&1].Remove(&n.sleep) }
 
+func (z *sleepers) isEmpty() bool { return z.heaps[0].Len()|z.heaps[1].Len() == 0 }
+
 func (z *sleepers) underReview() *nodeHeap { return &z.heaps[^z.current&1] }
 
 func (z *sleepers) nextWake(now time.Duration) time.Duration {
