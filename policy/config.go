@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // The keys of each kind of table.
@@ -27,6 +28,7 @@ type Config struct {
 
 	options    map[string]setting
 	directions [2]*section // never changed once they are here
+	traces     *sync.Map   // by file, as first read; copies share it
 }
 
 // section is a direction or a class.
@@ -106,7 +108,9 @@ func (c *Config) Set(d Direction, key, value string) error {
 	if !slices.Contains(directionKeys, changed.key) && changed.key != "link" {
 		return changed.errorf("unknown key; %s", suggest(changed.key, directionKeys))
 	}
-	c.set(d, changed)
+	if c.set(d, changed); changed.key == "trace" {
+		c.traces = new(sync.Map) // naming a file reads it afresh
+	}
 	return nil
 }
 

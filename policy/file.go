@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -49,7 +50,7 @@ func Parse(name string, text []byte) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &Config{options: map[string]setting{}}
+	config := &Config{options: map[string]setting{}, traces: new(sync.Map)}
 	for _, field := range document.children {
 		switch direction := slices.Index(directionNames, field.key); {
 		case direction >= 0:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 )
@@ -35,7 +36,7 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &resolver{Policy: &Policy{Direction: d, MTU: mtu}, traces: map[string]*Trace{}}
+	r := &resolver{Policy: &Policy{Direction: d, MTU: mtu}, traces: c.traces}
 	r.userNames, r.maskedFields, r.allowUnknownUsers = map[string]int64{}, map[string]*field{}, c.AllowUnknownUsers
 	r.readNAT(c)
 	read(r, root, "overhead", &r.Overhead, parseOverhead)
@@ -59,8 +60,8 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 // resolver builds a policy. It keeps the first error, so that steps need not each be checked.
 type resolver struct {
 	*Policy
-	children [][]int           // of each class, in the order that they are tried
-	traces   map[string]*Trace // by file
+	children [][]int // of each class, in the order that they are tried
+	traces   *sync.Map
 	err      error
 
 	maskedFields      map[string]*field // by key

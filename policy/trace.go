@@ -46,11 +46,13 @@ func (r *resolver) readTrace(s *section, class *Class) {
 		if file := s.settings["trace"].at.file; file != "" && !filepath.IsAbs(path) {
 			path = filepath.Join(filepath.Dir(file), path)
 		}
-		if r.traces[path] != nil {
-			return r.traces[path], nil
+		if trace, ok := r.traces.Load(path); ok {
+			return trace.(*Trace), nil
 		}
 		trace, err := loadTrace(path)
-		r.traces[path] = trace
+		if err == nil {
+			r.traces.Store(path, trace)
+		}
 		return trace, err
 	}
 	if read(r, s, "trace", &class.Trace, load) {
@@ -59,7 +61,7 @@ func (r *resolver) readTrace(s *section, class *Class) {
 }
 
 func loadTrace(path string) (*Trace, error) {
-	// It is read at each change of policy, and a pipe could keep that waiting for ever.
+	// A pipe could keep a change of policy waiting for ever.
 	switch info, err := os.Stat(path); {
 	case err != nil:
 		return nil, err

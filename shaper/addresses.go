@@ -91,7 +91,7 @@ func (s *Shaper) followMeter(a *address) {
 	c := a.group.class
 	if terms := c.meter.terms(); terms != a.terms {
 		before := c.meter.under(a.terms)
-		c.meter.adopt(&a.level, &before, c.changedAt, &s.admissions)
+		c.meter.adopt(&a.level, &before, c.history.meterAt, &s.admissions)
 		a.terms = terms
 	}
 }

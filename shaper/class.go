@@ -50,15 +50,15 @@ type class struct {
 	index     int         // of asked, in the policy's Classes
 	moved     policy.Rate // by SetRate
 	rates     policy.Rates
-	changedAt time.Duration // when its rates, or those above it, last may have
+	history   history
+	fullBytes int64 // the cost of the longest packet, as last tuned for
 	retired   bool
 }
 
 // shape is what a class cannot change in place, since queues and lists depend on it.
 type shape struct {
 	meter                                    meterShape
-	overhead                                 policy.Overhead
-	mtu, priority                            int
+	priority                                 int
 	fairness                                 policy.Side
 	leaf, exempt, waits, fair, linked        bool
 	paced, guaranteed, drains, drainsPackets bool
@@ -80,7 +80,7 @@ func shapeOf(p *policy.Policy, index int) shape {
 	c := &p.Classes[index]
 	return shape{
 		meter:    meterShape{c.Meter.Kind, c.Each, c.Meter.Rate.Per, c.Meter.ExcessRate.Per, c.Meter.Rate.Packets},
-		overhead: p.Overhead, mtu: p.MTU, priority: c.Priority, fairness: c.Fairness,
+		priority: c.Priority, fairness: c.Fairness,
 		leaf: c.Leaf, exempt: c.Exempt, waits: c.Waits, fair: c.Fair, linked: c.Link != nil,
 		paced: !c.Pace.IsZero(), guaranteed: !c.Guarantee.IsZero(), drains: !c.Drain.IsZero(), drainsPackets: c.Drain.Packets,
 	}
@@ -127,9 +127,6 @@ func (s *Shaper) newClass(p *policy.Policy, index int, id ClassID, parent *class
 		return c
 	}
 	n.children = new(activeList)
-	if asked.Drain.Packets {
-		n.children.packetBytes = fullPacket(p)
-	}
 	return c
 }
 

@@ -14,11 +14,13 @@ type Plan struct {
 	memoryBudget int64
 
 	// What Apply has left to do.
-	added   []*class
-	retired []succession
-	linked  []*class // that have a link of their own
+	added     []*class
+	rewritten []*class // with other rates
+	retired   []succession
+	linked    []*class // that have a link of their own
 
 	sameRules bool // as the plan before, so no waiting packet need be classified again
+	sameCosts bool // likewise measured
 }
 
 // succession says what becomes of a class that the next policy removes, or gives another shape.
@@ -59,12 +61,16 @@ func (s *Shaper) Prepare(p *policy.Policy) *Plan {
 			nextID++
 		case base.classes[before].parent == parent && sameShape(base.policy, before, p, i):
 			plan.add(i, base.classes[before], false)
+			if old, asked := &base.policy.Classes[before], &p.Classes[i]; old.Meter != asked.Meter || old.Pace != asked.Pace || old.Guarantee != asked.Guarantee {
+				plan.rewritten = append(plan.rewritten, base.classes[before])
+			}
 		default:
 			plan.add(i, s.newClass(p, i, base.classes[before].id, parent), true)
 		}
 	}
 	plan.findHeirs(base)
 	plan.sameRules = p.ClassifiesAs(base.policy)
+	plan.sameCosts = base.policy != nil && p.Overhead == base.policy.Overhead && p.MTU == base.policy.MTU
 	if s.options.BoundMemory {
 		plan.memoryBudget = memoryBudgetOf(p)
 	}

@@ -15,6 +15,21 @@ const (
 	maxPieceBytes = 96 << 10 // more than any super-packet costs with its headers
 )
 
+// history says since when a class's rates hold, for one that follows a change only when it is next used.
+type history struct {
+	movedAt     time.Duration // by SetRate, here or above
+	rewrittenAt time.Duration // by a policy
+	rewritten   bool          // and not yet followed
+	meterAt     time.Duration // for its addresses, which follow later still
+}
+
+func (h *history) since() time.Duration {
+	if h.rewritten {
+		return h.rewrittenAt
+	}
+	return h.movedAt
+}
+
 // SetRate moves a class's rate, or its pace if it has no rate, until the next
 // change of policy. The zero Rate puts back what was written. Percentages of that
 // rate follow it, and so do bursts and limits that are defaults or times.
@@ -44,7 +59,7 @@ func (s *Shaper) SetRate(now time.Duration, id ClassID, rate policy.Rate) error 
 	}
 	s.now = s.settledTime(now)
 	s.keepUp(&c.node)
-	c.moved, c.changedAt = rate, s.now
+	c.moved, c.history.movedAt = rate, s.now
 	if c.node.children != nil || c.addresses != nil {
 		s.beginEpoch()
 	}
@@ -58,7 +73,15 @@ func (s *Shaper) SetRate(now time.Duration, id ClassID, rate policy.Rate) error 
 // beginEpoch has every node follow a change when it is next used.
 func (s *Shaper) beginEpoch() {
 	s.epoch++
-	s.sleepers.outdated, s.wake = !s.sleepers.isEmpty(), s.now
+	s.sleepers.outdated = !s.sleepers.isEmpty()
+	s.reschedule()
+}
+
+// reschedule has the scheduler look again, if anything waits.
+func (s *Shaper) reschedule() {
+	if s.wake = Never; s.classes[0].node.ready || !s.sleepers.isEmpty() || s.links.Len() > 0 {
+		s.wake = s.now
+	}
 }
 
 func (s *Shaper) keepUp(n *node) {
@@ -80,15 +103,17 @@ func (s *Shaper) follow(n *node) {
 	var above *policy.Rates
 	if c.parent != nil {
 		s.keepUp(&c.parent.node)
-		above, c.changedAt = &c.parent.rates, max(c.changedAt, c.parent.changedAt)
+		above, c.history.movedAt = &c.parent.rates, max(c.history.movedAt, c.parent.history.movedAt)
 	}
 	c.rewrites, n.stride = c.asked.Rewrite, strideOfOne/int64(c.asked.Weight)
 	rates := s.policy.Rates(c.index, above, c.moved)
-	if piece := c.pieceAt(&rates); rates != c.rates || piece != c.piece || c.asked.Queue != c.options {
-		c.rates, c.piece, c.options = rates, piece, c.asked.Queue
+	piece, fullBytes := c.pieceAt(&rates), fullPacket(s.policy)
+	if rates != c.rates || piece != c.piece || c.asked.Queue != c.options || fullBytes != c.fullBytes {
+		c.rates, c.piece, c.options, c.fullBytes = rates, piece, c.asked.Queue, fullBytes
 		s.tuneMeter(c)
 		s.tuneNode(c)
 	}
+	c.history.rewritten = false
 }
 
 // pieceAt returns the most that may leave at once.
@@ -117,15 +142,18 @@ func (s *Shaper) tuneMeter(c *class) {
 		return
 	}
 	before := c.meter
-	if c.meter = newMeter(c.rates.Meter); c.hasOneLevel() {
-		c.meter.adopt(&c.level, &before, c.changedAt, &s.admissions)
+	if c.meter = newMeter(c.rates.Meter); c.meter == before {
+		return
+	}
+	if c.history.meterAt = c.history.since(); c.hasOneLevel() {
+		c.meter.adopt(&c.level, &before, c.history.meterAt, &s.admissions)
 	}
 }
 
 func (s *Shaper) tuneNode(c *class) {
-	n, drain, fullBytes := &c.node, c.rates.Drain, fullPacket(s.policy)
+	n, drain, fullBytes := &c.node, c.rates.Drain, c.fullBytes
 	if n.pace != nil {
-		n.pace.setRate(c.rates.Pace, c.changedAt)
+		n.pace.setRate(c.rates.Pace, c.history.since())
 	}
 	c.limit = atMost(unlimited, c.rates.Limit)
 	bytesPerSecond := drain.PerSecond()
@@ -133,8 +161,14 @@ func (s *Shaper) tuneNode(c *class) {
 		bytesPerSecond *= float64(fullBytes)
 	}
 	pieceBytes := min(c.piece.Bytes, int64(bytesPerSecond*pieceTime.Seconds()))
-	if n.guarantee != nil {
-		n.guarantee.tune(c.rates.Guarantee, c.parent.rates.Drain, queue.Load{Bytes: max(pieceBytes, fullBytes), Packets: 1}, c.changedAt)
+	if g := n.guarantee; g != nil {
+		g.tune(c.rates.Guarantee, c.parent.rates.Drain, queue.Load{Bytes: max(pieceBytes, fullBytes), Packets: 1}, c.history.since())
+		if g.due.Held() {
+			n.parent.children.ahead.Set(&g.due, int64(g.ReadyAt()))
+		}
+	}
+	if n.children != nil && c.asked.Drain.Packets {
+		n.children.packetBytes = fullBytes
 	}
 	if !c.queues {
 		return

@@ -81,6 +81,7 @@ func (s *Shaper) Stats(now time.Duration) []Stats {
 // [Stats]. The zero value is ready, and one that is used again allocates nothing.
 type Snapshot struct {
 	plan    *Plan
+	at      time.Duration
 	offered queue.Load
 	classes []classSnapshot
 }
@@ -89,8 +90,20 @@ type classSnapshot struct {
 	counts    counts
 	waiting   queue.Load
 	moved     policy.Rate
-	tokens    int64
 	addresses int
+
+	// Its bucket as it was last used. Following the changes since then is left to Stats.
+	level   level
+	terms   terms
+	history history
+}
+
+func (c *classSnapshot) tokens(asked policy.Meter, now time.Duration) int64 {
+	m, level := newMeter(asked), c.level
+	before := m.under(c.terms)
+	m.adopt(&level, &before, c.history.since(), nil)
+	m.refill(&level, now, nil)
+	return m.tokens(&level)
 }
 
 // expiriesPerSnapshot keeps a snapshot short after a flood of addresses has ended.
@@ -100,11 +113,15 @@ const expiriesPerSnapshot = 4096
 func (s *Shaper) Snapshot(now time.Duration, into *Snapshot) {
 	s.now = s.settledTime(now)
 	s.expireAddresses(expiriesPerSnapshot)
-	into.plan, into.offered = s.plan.Load(), s.offered
+	into.plan, into.at, into.offered = s.plan.Load(), s.now, s.offered
 	into.classes = slices.Grow(into.classes[:0], len(s.classes))[:len(s.classes)]
 	for i, c := range s.classes {
 		own := &into.classes[i]
-		own.counts, own.waiting, own.moved, own.tokens, own.addresses = c.counts, c.waiting, c.moved, s.tokens(c), 0
+		if c.meter.kind == policy.SlidingWindow {
+			s.tokens(c) // its log cannot be copied, so bring it up to date here
+		}
+		own.counts, own.waiting, own.moved, own.addresses = c.counts, c.waiting, c.moved, 0
+		own.level, own.terms, own.history = level{at: c.level.at, spent: c.level.spent, second: c.level.second}, c.meter.terms(), c.history
 		if c.addresses != nil {
 			own.addresses = c.addresses.count
 		}
@@ -128,19 +145,24 @@ func (s *Snapshot) Stats() []Stats {
 		own.Sent, own.Marked = total.byVerdict[Sent], total.byVerdict[Marked]
 		own.Dropped, own.Bypassed = total.byVerdict[Dropped], total.byVerdict[Bypassed]
 		own.In = own.Sent.Plus(own.Marked).Plus(own.Dropped).Plus(own.Bypassed).Plus(own.Queued)
-		own.ID, own.drops, own.Congested, own.Tokens, own.Addresses = s.plan.ID(i), total.drops, total.congested, c.tokens, c.addresses
+		own.ID, own.drops, own.Congested, own.Addresses = s.plan.ID(i), total.drops, total.congested, c.addresses
 		if i > 0 {
 			parent := parentOf(p, i)
 			totals[parent].merge(total)
 			stats[parent].Queued = stats[parent].Queued.Plus(own.Queued)
 		}
 	}
+	movedAt := make([]time.Duration, len(stats))
 	for i := range stats {
+		c := s.classes[i]
 		var above *policy.Rates
 		if i > 0 {
-			above = &stats[parentOf(p, i)].Rates
+			above, c.history.movedAt = &stats[parentOf(p, i)].Rates, max(c.history.movedAt, movedAt[parentOf(p, i)])
 		}
-		stats[i].Rates = p.Rates(i, above, s.classes[i].moved)
+		stats[i].Rates, movedAt[i] = p.Rates(i, above, c.moved), c.history.movedAt
+		if meter := stats[i].Rates.Meter; !meter.Rate.IsZero() && p.Classes[i].Each == policy.Neither {
+			stats[i].Tokens = c.tokens(meter, s.at)
+		}
 	}
 	stats[0].In = s.offered // counted on arrival, so that a lost packet would show
 	return stats

@@ -24,13 +24,15 @@ func (s *Shaper) Apply(now time.Duration, plan *Plan) {
 	s.now = s.settledTime(now)
 	before := s.classes
 	for i, c := range plan.classes {
-		c.asked, c.index, c.moved = &plan.policy.Classes[i], i, policy.Rate{}
+		if c.asked, c.index = &plan.policy.Classes[i], i; !c.moved.IsZero() {
+			c.moved, c.history.movedAt = policy.Rate{}, s.now
+		}
 	}
 	for _, next := range plan.retired {
 		next.from.retired = true
 	}
 	s.policy, s.overhead, s.classes, s.memoryBudget = plan.policy, plan.policy.Overhead, plan.classes, plan.memoryBudget
-	moving := s.takeWaiting(func(leaf *node) bool { return leaf.class.retired || !plan.sameRules && s.holdsStrays(leaf) })
+	moving := s.takeMoving(plan)
 
 	for _, c := range plan.added {
 		if c.node.trace != nil {
@@ -44,10 +46,15 @@ func (s *Shaper) Apply(now time.Duration, plan *Plan) {
 		s.retire(next)
 	}
 	s.relink(plan, before)
-	plan.added, plan.retired, plan.linked = nil, nil, nil
-	s.classes[0].changedAt = s.now
 	s.plan.Store(plan)
 	s.beginEpoch()
+	for _, c := range plan.rewritten {
+		c.history.rewritten, c.history.rewrittenAt = true, s.now
+		if c.node.guarantee != nil && c.node.ready {
+			s.follow(&c.node) // its turn might not come until its old guarantee is due
+		}
+	}
+	plan.added, plan.rewritten, plan.retired, plan.linked = nil, nil, nil, nil
 	for _, p := range moving {
 		s.requeue(p)
 	}
@@ -58,21 +65,40 @@ func (s *Shaper) settledTime(now time.Duration) time.Duration {
 	return max(s.now, min(now, s.wake, Never-1))
 }
 
-// holdsStrays reports whether any of the leaf's packets now belongs elsewhere.
-func (s *Shaper) holdsStrays(leaf *node) bool {
-	for item := range leaf.items {
-		if s.classify(packetOf(item)) != leaf.class {
-			return true
+// takeMoving empties the queues that lose a packet, or gain one, since those that meet must keep their order of arrival.
+func (s *Shaper) takeMoving(plan *Plan) []*Packet {
+	disturbed := map[ClassID]bool{}
+	if !plan.sameRules {
+		s.eachLeaf(func(leaf *node) {
+			for item := range leaf.items {
+				p := packetOf(item)
+				before := p.ClassID
+				if c := s.classify(p); c.id != before {
+					disturbed[c.id], disturbed[before] = true, true
+				}
+			}
+		})
+	}
+	return s.takeWaiting(func(leaf *node) bool { return leaf.class.retired || !plan.sameCosts || disturbed[leaf.class.id] })
+}
+
+// eachLeaf visits those that have packets waiting.
+func (s *Shaper) eachLeaf(visit func(leaf *node)) {
+	for holder := range s.held.holders.All {
+		if holder.leaf.children == nil {
+			visit(holder.leaf)
 		}
 	}
-	return false
+	for a := range s.addresses.busy.All {
+		visit(a.node)
+	}
 }
 
 // takeWaiting empties the queues of the chosen leaves, and returns the packets in order of arrival.
 func (s *Shaper) takeWaiting(chosen func(leaf *node) bool) []*Packet {
 	var packets []*Packet
-	take := func(leaf *node) {
-		if leaf.children != nil || !chosen(leaf) {
+	s.eachLeaf(func(leaf *node) {
+		if !chosen(leaf) {
 			return
 		}
 		for item := leaf.head(); item != nil; item = leaf.head() {
@@ -82,15 +108,9 @@ func (s *Shaper) takeWaiting(chosen func(leaf *node) bool) []*Packet {
 		}
 		s.detach(leaf)
 		s.releaseIfIdle(leaf)
-	}
-	for holder := range s.held.holders.All {
-		take(holder.leaf)
-	}
-	for a := range s.addresses.busy.All {
-		take(a.node)
-	}
+	})
 	slices.SortStableFunc(packets, func(a, b *Packet) int { return cmp.Compare(a.Arrival, b.Arrival) })
-	s.wake = s.now
+	s.reschedule()
 	return packets
 }
 
@@ -140,7 +160,7 @@ func (n *node) adopt(old *node, now time.Duration) {
 
 // relink keeps packets in flight on the link of the class with the same path. Without one, their delay ends now.
 func (s *Shaper) relink(plan *Plan, before []*class) {
-	if len(plan.retired) > 0 || !plan.sameRules {
+	if len(plan.retired) > 0 || !plan.sameRules || !plan.sameCosts {
 		s.reclassifyInFlight(before)
 	}
 	for _, next := range plan.retired {

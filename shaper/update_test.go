@@ -221,3 +221,55 @@ func TestPlansAndStatsAreMadeBesideARunningShaper(t *testing.T) {
 	}
 	r.finish()
 }
+
+func TestARaisedGuaranteeHoldsAtOnce(t *testing.T) {
+	const keys = `pace = "10mbit", class = [{ name = "last", match = { dport = 1 }, priority = 7, guarantee = %q }]`
+	r, sources := newRig(t, keys, "1kbit"), []source{{spec{length: 1500, port: 1}, 10}, {spec{length: 1500, port: 2}, 20}}
+	r.load(time.Second, sources...)
+	r.update(fmt.Sprintf(keys, "5mbit"))
+	r.load(time.Second, sources...)
+	within(t, "the class", r.mbit(time.Second, onPort(1)), 5, 0.01)
+}
+
+func TestAnIdleBucketFillsFromTheChangeThatMattered(t *testing.T) {
+	const keys = `rate = %q, burst = 150000, exceed = "drop", start = "empty", each = %q`
+	for _, each := range []string{"none", "src"} {
+		r := newRig(t, keys, "8kbit", each)
+		r.offer(0, spec{length: 1500})
+		r.update(fmt.Sprintf(keys, "1mbit", each))
+		r.runUntil(time.Second)
+		r.update(fmt.Sprintf(keys, "1mbit", each))
+		for range 100 {
+			r.offer(time.Second, spec{length: 1500})
+		}
+		if sent := r.Stats(r.time)[0].Sent.Packets; sent != 125_000/1500 {
+			t.Errorf("each %s: %d were sent", each, sent)
+		}
+	}
+}
+
+func TestTimePassesForAnIdleShaperThatIsOnlyAsked(t *testing.T) {
+	const keys = `rate = "%dmbit", burst = "10m", start = "empty", class = [{ name = "a", rate = "50%%", burst = "10m", start = "empty" }]`
+	s := New(egress(t, keys, 8), Options{})
+	s.Update(time.Second, egress(t, keys, 16))
+	if err := s.SetRate(2*time.Second, Root, policy.BitsPerSecond(32e6)); err != nil {
+		t.Fatal(err)
+	}
+	if got := s.Stats(3 * time.Second)[0].Tokens; got != 7e6 || s.TokensOf(3*time.Second, Root) != got {
+		t.Errorf("it holds %d tokens", got)
+	}
+	if stats := s.Stats(4 * time.Second)[1]; stats.Tokens != s.TokensOf(4*time.Second, stats.ID) {
+		t.Errorf("the class holds %d tokens, or %d", stats.Tokens, s.TokensOf(4*time.Second, stats.ID))
+	}
+}
+
+func TestClassesThatMergeKeepTheOrderOfArrival(t *testing.T) {
+	r := newRig(t, `pace = "1mbit", queue = "fifo", class = [{ name = "a", match = { dport = 1 } }, { name = "b", match = { dport = 9 } }]`)
+	for i := range uint16(8) {
+		r.offer(time.Duration(i), spec{length: 1000, port: i % 2})
+	}
+	r.update(`pace = "1mbit", queue = "fifo", class = [{ name = "b", match = { dport = 9 } }]`)
+	if !slices.Equal(r.finish(), r.fates) {
+		t.Errorf("%+v", r.fates)
+	}
+}
