@@ -5,14 +5,20 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
+
+	"sluice/internal/thread"
 )
 
-const ownNamespace = "/proc/thread-self/ns/net"
+const (
+	ownNamespace    = "/proc/thread-self/ns/net"
+	namedNamespaces = "/run/netns"
+)
 
 // namespace is a network namespace, with a netlink connection to it.
 type namespace struct {
@@ -54,18 +60,55 @@ func (ns *namespace) within(f func() error) error {
 	if home.Equal(ns.file) {
 		return f()
 	}
-	switch err := netns.Set(ns.file); {
-	case errors.Is(err, unix.EINVAL):
-		return refuse(fs.ErrInvalid, "that file is not a network namespace; give a name from `ip netns`, or /proc/PID/ns/net")
-	case err != nil:
-		return refuse(err, "cannot enter the network namespace (%v); run as root (sudo), or grant CAP_SYS_ADMIN", err)
+	// In a user namespace a thread may have no right to come back.
+	return thread.Do(func() error {
+		switch err := netns.Set(ns.file); {
+		case errors.Is(err, unix.EINVAL):
+			return refuse(fs.ErrInvalid, "that file is not a network namespace; give a name from `ip netns`, or /proc/PID/ns/net")
+		case err != nil:
+			return refuse(err, "cannot enter the network namespace (%v); run as root (sudo), or grant CAP_SYS_ADMIN", err)
+		}
+		return f()
+	})
+}
+
+// addNamespace does what `ip netns add` does, unless the name is taken.
+func addNamespace(name string, undo *undoList) error {
+	path := filepath.Join(namedNamespaces, name)
+	if _, err := os.Stat(path); err == nil {
+		return nil
 	}
-	err = f()
-	if stuck := netns.Set(home); stuck != nil {
-		runtime.LockOSThread() // once more than it is unlocked: no other goroutine may get this thread
-		return fmt.Errorf("returning from the network namespace: %w", stuck)
+	if err := shareNamedNamespaces(); err != nil {
+		return err
 	}
-	return err
+	if err := unix.Mknod(path, unix.S_IFREG, 0); err != nil {
+		return err
+	}
+	undo.add(func() error {
+		_ = unix.Unmount(path, unix.MNT_DETACH) // its user may have deleted it
+		return os.RemoveAll(path)
+	})
+	return thread.Do(func() error {
+		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			return err
+		}
+		return unix.Mount(ownNamespace, path, "", unix.MS_BIND, "")
+	})
+}
+
+// shareNamedNamespaces makes their folder a shared mount, so that `ip netns exec` pins none that is deleted.
+func shareNamedNamespaces() error {
+	if err := os.MkdirAll(namedNamespaces, 0o755); err != nil { //nolint:gosec // as iproute2 makes it
+		return err
+	}
+	share := func() error { return unix.Mount("", namedNamespaces, "", unix.MS_SHARED|unix.MS_REC, "") }
+	if err := share(); !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	if err := unix.Mount(namedNamespaces, namedNamespaces, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
+		return err
+	}
+	return share()
 }
 
 // subscribe does not read what the kernel announces, since the link looks at

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const loopbackIndex = 1 // in every namespace
+
 // PairOptions describes a test interface.
 type PairOptions struct {
 	Name string // of both ends
@@ -23,13 +25,20 @@ type PairOptions struct {
 	// does, gets a route to just that address.
 	Addr, Peer netip.Prefix
 
+	// SecondAddr and SecondPeer, if given, are the same for the other version of IP.
+	SecondAddr, SecondPeer netip.Prefix
+
 	Netns   string // where the other end goes: a name from `ip netns`, or a path
 	Offload bool   // as in Options
+
+	// CreateNetns makes the namespace if none has that name. Close then deletes it.
+	CreateNetns bool
 }
 
 // Pair creates a TUN device in the calling thread's network namespace and
 // another in opts.Netns, joined only by the link's ports. Egress is from here
-// to the peer. It needs no eBPF and works inside a user namespace.
+// to the peer. It also sets the loopback interface up there. It needs no eBPF
+// and works inside a user namespace.
 //
 // Its errors are as those of Attach.
 func Pair(opts PairOptions) (*Link, error) {
@@ -51,6 +60,11 @@ func (l *Link) pair(opts PairOptions) error {
 	if err != nil {
 		return err
 	}
+	if opts.createsNetns() {
+		if err := addNamespace(opts.Netns, &l.undo); err != nil {
+			return refuse(err, "cannot create the network namespace %s (%v); run as root (sudo), or name one that exists", opts.Netns, err)
+		}
+	}
 	there, err := openNamespace(opts.netnsPath(), l.changed, &l.undo)
 	if err != nil {
 		return err
@@ -59,7 +73,8 @@ func (l *Link) pair(opts PairOptions) error {
 		return refuse(fs.ErrInvalid, "%q is this network namespace, so packets would bypass the pair; name another", opts.Netns)
 	}
 
-	near, far := pairEnd(here, opts, opts.Addr, opts.Peer), pairEnd(there, opts, opts.Peer, opts.Addr)
+	addrs, peers := [2]netip.Prefix{opts.Addr, opts.SecondAddr}, [2]netip.Prefix{opts.Peer, opts.SecondPeer}
+	near, far := pairEnd(here, opts, addrs, peers), pairEnd(there, opts, peers, addrs)
 	for _, end := range []*device{near, far} {
 		if err := end.open(&l.undo); errors.Is(err, errNameTaken) {
 			return refuse(fs.ErrExist, "an interface named %s already exists here or in %s; choose another name, or stop the sluice that is running on it",
@@ -67,6 +82,9 @@ func (l *Link) pair(opts PairOptions) error {
 		} else if err != nil {
 			return err
 		}
+	}
+	if err := there.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}); err != nil {
+		return fmt.Errorf("setting lo up in %s: %w", opts.Netns, err)
 	}
 	l.ports[Egress] = &Port{ReadFD: near.fd, WriteFD: far.fd, Virtio: opts.Offload, link: l, source: near}
 	l.ports[Ingress] = &Port{ReadFD: far.fd, WriteFD: near.fd, Virtio: opts.Offload, link: l, source: far}
@@ -88,29 +106,33 @@ func (o PairOptions) check() error {
 	if err := checkName(o.Name); err != nil {
 		return err
 	}
-	addr, peer := o.Addr.Addr(), o.Peer.Addr()
-	if !o.Addr.IsValid() || !o.Peer.IsValid() || addr.Is4() != peer.Is4() || addr == peer {
+	hasSecond := o.SecondAddr.IsValid() || o.SecondPeer.IsValid()
+	if !canPair(o.Addr, o.Peer) || hasSecond && !canPair(o.SecondAddr, o.SecondPeer) {
 		return refuse(fs.ErrInvalid, "a pair needs two different addresses, both IPv4 or both IPv6, such as 192.0.2.1 and 192.0.2.2")
 	}
-	if _, err := os.Stat(o.netnsPath()); o.Netns == "" || errors.Is(err, fs.ErrNotExist) {
+	if hasSecond && o.Addr.Addr().Is4() == o.SecondAddr.Addr().Is4() {
+		return refuse(fs.ErrInvalid, "each end of a pair takes one IPv4 and one IPv6 address at most")
+	}
+	if _, err := os.Stat(o.netnsPath()); o.Netns == "" || errors.Is(err, fs.ErrNotExist) && !o.createsNetns() {
 		return refuse(fs.ErrInvalid, "no network namespace %q; create it with `ip netns add`", o.Netns)
 	}
 	return nil
 }
 
+func canPair(addr, peer netip.Prefix) bool {
+	return addr.IsValid() && peer.IsValid() && addr.Addr().Is4() == peer.Addr().Is4() && addr.Addr() != peer.Addr()
+}
+
+func (o PairOptions) createsNetns() bool { return o.CreateNetns && !strings.Contains(o.Netns, "/") }
+
 func (o PairOptions) netnsPath() string {
 	if strings.Contains(o.Netns, "/") {
 		return o.Netns
 	}
-	return filepath.Join("/run/netns", o.Netns)
+	return filepath.Join(namedNamespaces, o.Netns)
 }
 
-func pairEnd(ns *namespace, opts PairOptions, own, other netip.Prefix) *device {
-	address := &netlink.Addr{IPNet: ipNet(own.Addr(), own.Bits()), Flags: unix.IFA_F_NODAD}
-	if !own.Contains(other.Addr()) {
-		full := own.Addr().BitLen()
-		address.IPNet, address.Peer = ipNet(own.Addr(), full), ipNet(other.Addr(), full)
-	}
+func pairEnd(ns *namespace, opts PairOptions, own, other [2]netip.Prefix) *device {
 	return &device{ns: ns, name: opts.Name, framing: framing{virtio: opts.Offload}, prepare: func(link netlink.Link) error {
 		// With no link-local address the device solicits no routers, and so
 		// carries only the user's traffic. A kernel without IPv6 refuses, and is as quiet.
@@ -122,11 +144,25 @@ func pairEnd(ns *namespace, opts PairOptions, own, other netip.Prefix) *device {
 		if err := ns.LinkSetUp(link); err != nil {
 			return err
 		}
-		if err := ns.AddrAdd(link, address); err != nil {
-			return fmt.Errorf("adding the address %v: %w", own, err)
+		for i := range own {
+			if !own[i].IsValid() {
+				continue
+			}
+			if err := ns.AddrAdd(link, endAddress(own[i], other[i])); err != nil {
+				return fmt.Errorf("adding the address %v: %w", own[i], err)
+			}
 		}
 		return nil
 	}}
+}
+
+func endAddress(own, other netip.Prefix) *netlink.Addr {
+	address := &netlink.Addr{IPNet: ipNet(own.Addr(), own.Bits()), Flags: unix.IFA_F_NODAD}
+	if !own.Contains(other.Addr()) {
+		full := own.Addr().BitLen()
+		address.IPNet, address.Peer = ipNet(own.Addr(), full), ipNet(other.Addr(), full)
+	}
+	return address
 }
 
 func ipNet(addr netip.Addr, bits int) *net.IPNet {

@@ -5,6 +5,7 @@ import "github.com/spf13/cobra"
 func linuxCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newRunCommand(),
+		newExecCommand(),
 		newStatusCommand(),
 		newTopCommand(),
 		newDoctorCommand(),

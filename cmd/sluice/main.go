@@ -22,6 +22,14 @@ type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
 
+// exitError ends the program with a status of the command's choosing. There may be nothing to say.
+type exitError struct {
+	status int
+	err    error
+}
+
+func (e exitError) Error() string { return fmt.Sprint(e.err) }
+
 // checkedOutput remembers a failed write, so that no command ends as if its result had arrived.
 type checkedOutput struct {
 	file *os.File
@@ -51,11 +59,17 @@ func main() {
 	stdout := &checkedOutput{file: os.Stdout}
 	root.SetOut(stdout)
 	cmd, err := root.ExecuteC()
+	var exit exitError
 	switch {
 	case stdout.err != nil:
 		fmt.Fprintln(os.Stderr, "sluice:", cmp.Or(err, stdout.err))
 		os.Exit(exitFailure)
 	case err == nil:
+	case errors.As(err, &exit):
+		if exit.err != nil {
+			fmt.Fprintln(os.Stderr, "sluice:", exit.err)
+		}
+		os.Exit(exit.status)
 	case !started:
 		fmt.Fprintf(os.Stderr, "sluice: %s; see \"%s --help\"\n", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 		os.Exit(exitUsage)

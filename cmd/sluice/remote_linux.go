@@ -25,14 +25,14 @@ func addInterfaceFlag(cmd *cobra.Command, usage string) {
 
 // addDevFlag adds the required --dev of a command that talks to one daemon.
 func addDevFlag(cmd *cobra.Command) {
-	addInterfaceFlag(cmd, "the `INTERFACE` whose daemon to talk to")
+	addInterfaceFlag(cmd, "the `INTERFACE` whose daemon to talk to, or the name of an exec")
 	cobra.CheckErr(cmd.MarkFlagRequired("dev"))
 }
 
 // withDaemon makes a command's RunE from a function of the daemon that --dev names.
 func withDaemon(do func(*cobra.Command, control.Address) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
-		address, err := control.Here(cmd.Flag("dev").Value.String())
+		address, err := control.Find(cmd.Flag("dev").Value.String())
 		if err == nil {
 			err = do(cmd, address)
 		}

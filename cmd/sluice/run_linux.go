@@ -46,9 +46,9 @@ reads the file again. If the daemon is killed or hangs, traffic flows unshaped.`
 	addSingleFlag(cmd, "metrics", "serve Prometheus metrics at this `ADDRESS`, such as 127.0.0.1:9469")
 	flags.String("log-format", "text", "`FORMAT` of the log: text or json")
 	addSingleFlag(cmd, "tun", "create a test interface of this `NAME`")
-	addSingleFlag(cmd, "addr", "its `ADDRESS` here")
-	addSingleFlag(cmd, "peer", "the `ADDRESS` of its other end")
-	addSingleFlag(cmd, "netns", "the network `NAMESPACE` for its other end: a name or a path")
+	flags.Var(new(addressValue), "addr", "its `ADDRESS` here; repeat it to give both IPv4 and IPv6")
+	flags.Var(new(addressValue), "peer", "the `ADDRESS` of its other end, likewise")
+	addSingleFlag(cmd, "netns", "the network `NAMESPACE` for its other end: a path, or a name, which is made if there is none")
 	completeWith(cmd, "offload", "auto", "off")
 	completeWith(cmd, "log-format", "text", "json")
 	cmd.PreRun = nil // its warnings go to the log

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -24,6 +25,19 @@ func (v *singleValue) Set(text string) error {
 	return nil
 }
 
+// addressValue is a flag that names one IPv4 address, one IPv6 address, or one of each.
+type addressValue struct{ ipv4, ipv6 singleValue }
+
+func (v *addressValue) String() string { return strings.Trim(v.ipv4.last+","+v.ipv6.last, ",") }
+func (*addressValue) Type() string     { return "string" }
+
+func (v *addressValue) Set(text string) error {
+	if strings.Contains(text, ":") {
+		return v.ipv6.Set(text)
+	}
+	return v.ipv4.Set(text)
+}
+
 // addSingleFlag adds a flag that draws a warning when it is given twice.
 func addSingleFlag(cmd *cobra.Command, name, usage string) {
 	cmd.Flags().Var(new(singleValue), name, usage)
@@ -32,7 +46,14 @@ func addSingleFlag(cmd *cobra.Command, name, usage string) {
 
 func ignoredValues(flags *pflag.FlagSet) (warnings []string) {
 	flags.Visit(func(flag *pflag.Flag) {
-		if v, ok := flag.Value.(*singleValue); ok {
+		var values []*singleValue
+		switch v := flag.Value.(type) {
+		case *singleValue:
+			values = append(values, v)
+		case *addressValue:
+			values = append(values, &v.ipv4, &v.ipv6)
+		}
+		for _, v := range values {
 			for _, ignored := range v.earlier {
 				warnings = append(warnings, fmt.Sprintf("--%s %s is ignored, because --%[1]s takes one value and the last is %[3]s", flag.Name, ignored, v.last))
 			}

@@ -50,7 +50,7 @@ func askDaemons(cmd *cobra.Command) func(withBusiest bool) ([]control.Status, er
 		if !cmd.Flags().Changed("dev") {
 			return control.Statuses(cmd.Context(), withBusiest)
 		}
-		address, err := control.Here(cmd.Flag("dev").Value.String())
+		address, err := control.Find(cmd.Flag("dev").Value.String())
 		if err != nil {
 			return nil, err
 		}

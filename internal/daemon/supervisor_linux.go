@@ -14,6 +14,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/time/rate"
 
+	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/instance"
 	"sluice/internal/settings"
@@ -33,6 +34,15 @@ type Options struct {
 	Reloads <-chan os.Signal
 	Output  io.Writer // for the policy in plain units
 	Log     *slog.Logger
+
+	Exec *Exec // nil for a daemon
+}
+
+// Exec is how shaping one command differs from being a daemon.
+type Exec struct {
+	Address control.Address
+	PID     int                                // of the process that the user started
+	Ready   func(status func() control.Status) // called once packets are being shaped
 }
 
 // Run shapes until ctx ends, then sends on what is queued and leaves the host as it was.
@@ -58,7 +68,7 @@ func Run(ctx context.Context, options Options) error {
 		return errors.Join(err, link.Close())
 	}
 	defer servers.close()
-	shaping, first, err := instance.Start(link, instance.Options{TestInterface: options.Netns != "", Settings: options.Settings, DryRun: options.DryRun, Log: s.log})
+	shaping, first, err := instance.Start(link, instance.Options{TestInterface: options.Netns != "" || options.Exec != nil, Settings: options.Settings, DryRun: options.DryRun, Log: s.log})
 	if err != nil {
 		return err
 	}
@@ -67,6 +77,9 @@ func Run(ctx context.Context, options Options) error {
 	servers.serve(ctx)
 	s.log.Info("ready", "offload", s.Offloads(), "dry_run", options.DryRun)
 	notify(s.log, systemd.SdNotifyReady)
+	if options.Exec != nil {
+		options.Exec.Ready(func() control.Status { return s.Status(false) })
+	}
 	debug.FreeOSMemory() // what loading the policy and the programs took
 
 	go reloadOnSignal(ctx, s, options.Reloads)

@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +13,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
+
+	"sluice/internal/thread"
 )
 
 // A Lab owns hosts and everything that runs in them. The zero value is empty and ready.
@@ -56,7 +57,7 @@ type Host struct {
 func (l *Lab) NewHost(name string) (*Host, error) {
 	h := &Host{Name: name, lab: l, resident: make(chan func())}
 	created := make(chan error)
-	goOnSpareThread(func() {
+	thread.Go(func() {
 		var err error
 		h.namespace, err = netns.New()
 		created <- err
@@ -92,38 +93,15 @@ func (h *Host) boot() (err error) {
 	return h.SetUp("lo", true)
 }
 
-// goOnSpareThread runs f on a thread that ends with it, so that f may change its namespace.
-func goOnSpareThread(f func()) {
-	go func() {
-		runtime.LockOSThread()
-		if unix.Gettid() != os.Getpid() {
-			f()
-			return
-		}
-		// The main thread cannot end, and /proc/self speaks for it. Holding it
-		// forces the second attempt on to another.
-		defer runtime.UnlockOSThread()
-		moved := make(chan struct{})
-		goOnSpareThread(func() {
-			close(moved)
-			f()
-		})
-		<-moved
-	}()
-}
-
 // Do runs f inside the host. Sockets and devices that f opens stay in the host
 // wherever they are used later; goroutines that f starts are outside it.
 func (h *Host) Do(f func() error) error {
-	done := make(chan error, 1)
-	goOnSpareThread(func() {
-		err := errors.New("the function ended its goroutine")
-		defer func() { done <- err }()
-		if err = netns.Set(h.namespace); err == nil {
-			err = f()
+	return thread.Do(func() error {
+		if err := netns.Set(h.namespace); err != nil {
+			return err
 		}
+		return f()
 	})
-	return <-done
 }
 
 // Open is Do for a function that returns something, such as a socket.

@@ -1,5 +1,7 @@
 package settings
 
+import "strings"
+
 // Request is the policy part of a command line.
 type Request struct {
 	ConfigFile  string            `json:"config,omitempty"`
@@ -13,4 +15,14 @@ type Request struct {
 // IsEmpty reports whether the request says nothing of policy.
 func (r Request) IsEmpty() bool {
 	return r.ConfigFile == "" && len(r.Values) == 0 && r.IngressRate == ""
+}
+
+// NamesFile reports whether carrying out the request would open a file of its choosing.
+func (r Request) NamesFile() bool {
+	for key, value := range r.Values {
+		if strings.ToLower(key) == "trace" && !strings.EqualFold(value, "default") { //nolint:staticcheck // as package policy reads keys
+			return true
+		}
+	}
+	return r.ConfigFile != ""
 }

@@ -13,8 +13,8 @@ import (
 
 // Start is the options of a daemon that only its start can set.
 type Start struct {
-	Dev         string // the interface to shape, or with Netns the test interface to create
-	Addr, Peer  netip.Prefix
+	Dev         string          // the interface to shape, or with Netns the test interface to create
+	Addr, Peer  [2]netip.Prefix // IPv4, if there is one, comes first
 	Netns       string
 	MetricsAddr string
 	Offload     bool
@@ -72,10 +72,26 @@ func (s *Start) readTestInterface(given func(key string) string) (err error) {
 	default:
 		s.Dev, s.Netns = name, given("netns")
 	}
-	if s.Addr, err = parsePrefix("addr", given("addr")); err == nil {
-		s.Peer, err = parsePrefix("peer", given("peer"))
+	if s.Addr, err = parsePrefixes("addr", given("addr")); err == nil {
+		s.Peer, err = parsePrefixes("peer", given("peer"))
 	}
 	return err
+}
+
+// parsePrefixes reads one address, or one of each version with a comma between.
+func parsePrefixes(key, text string) (both [2]netip.Prefix, err error) {
+	for i, item := range strings.SplitN(text, ",", len(both)) {
+		if both[i], err = parsePrefix(key, strings.TrimSpace(item)); err != nil {
+			return both, err
+		}
+	}
+	switch first, second := both[0].Addr(), both[1].Addr(); {
+	case first.BitLen() == second.BitLen():
+		return both, fmt.Errorf("%s: %q is two addresses of one kind; give at most one for IPv4 and one for IPv6", key, text)
+	case second.Is4():
+		both[0], both[1] = both[1], both[0]
+	}
+	return both, nil
 }
 
 func parsePrefix(key, text string) (netip.Prefix, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -15,14 +16,28 @@ import (
 
 // Address names a daemon. Interfaces in different network namespaces may share a name.
 type Address struct {
-	Netns uint64 // the namespace's inode
+	Netns uint64 // the namespace's inode; 0 for an exec, which any namespace can reach
 	Dev   string
+
+	exec execPlace
 }
 
-func directory() string { return cmp.Or(os.Getenv("SLUICE_RUNTIME_DIR"), "/run/sluice") }
+const runtimeDirVariable = "SLUICE_RUNTIME_DIR"
+
+func directory() string { return cmp.Or(os.Getenv(runtimeDirVariable), "/run/sluice") }
+
+func (a Address) folder() string { return cmp.Or(a.exec.folder, directory()) }
 
 func (a Address) path() string {
-	return filepath.Join(directory(), fmt.Sprintf("%d-%s.sock", a.Netns, a.Dev))
+	return filepath.Join(a.folder(), fmt.Sprintf("%d-%s.sock", a.Netns, a.Dev))
+}
+
+// sibling returns the address that a file of the same folder stands for, if it stands for one.
+func (a Address) sibling(file string) (Address, bool) {
+	inode, dev, _ := strings.Cut(strings.TrimSuffix(file, ".sock"), "-")
+	a.Netns, _ = strconv.ParseUint(inode, 10, 64)
+	a.Dev = dev
+	return a, filepath.Base(a.path()) == file
 }
 
 // Here returns the address of a daemon on an interface of this process's network namespace.
@@ -34,13 +49,49 @@ func Here(dev string) (Address, error) {
 	if err := unix.Stat("/proc/thread-self/ns/net", &namespace); err != nil {
 		return Address{}, fmt.Errorf("cannot tell which network namespace this is; mount /proc: %w", err)
 	}
-	return Address{namespace.Ino, dev}, nil
+	return Address{Netns: namespace.Ino, Dev: dev}, nil
 }
 
-// List returns the address of every socket, in any namespace. It removes those that killed
-// daemons left, unless the folder is locked: nobody need wait for that.
-func List() (addresses []Address, err error) {
-	dir, err := os.Open(directory())
+// Find returns the address of the exec of that name, unless there is none or a daemon runs on such an interface here.
+func Find(dev string) (Address, error) {
+	daemon, err := Here(dev)
+	if err != nil || daemon.answers() {
+		return daemon, err
+	}
+	for _, folder := range append(execFolders(), directory()) {
+		if exec := (Address{Dev: dev, exec: execPlace{folder: folder}}); exec.answers() {
+			return exec, nil
+		}
+	}
+	return daemon, nil
+}
+
+func (a Address) answers() bool { return a.probe() == nil }
+
+func (a Address) probe() error {
+	conn, err := net.Dial("unix", a.path())
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err
+}
+
+// List returns the address of every socket that this user may use, in any namespace. It removes
+// those that killed daemons left, unless their folder is locked: nobody need wait for that.
+func List() ([]Address, error) {
+	addresses, err := list("")
+	for _, folder := range execFolders() {
+		if execs, _ := list(folder); len(execs) > 0 { // one that cannot be read is not ours
+			addresses, err = append(addresses, execs...), nil
+		}
+	}
+	return addresses, err
+}
+
+// list reads a folder of execs, or with none named that of the daemons.
+func list(execFolder string) (addresses []Address, err error) {
+	place := Address{exec: execPlace{folder: execFolder}}
+	dir, err := os.Open(place.folder())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -50,9 +101,7 @@ func List() (addresses []Address, err error) {
 	locked := tryLock(dir) == nil
 	names, err := dir.Readdirnames(0)
 	for _, name := range names {
-		inode, dev, _ := strings.Cut(strings.TrimSuffix(name, ".sock"), "-")
-		netns, _ := strconv.ParseUint(inode, 10, 64)
-		if a := (Address{netns, dev}); filepath.Base(a.path()) == name && (!locked || !a.removeIfStale()) {
+		if a, ok := place.sibling(name); ok && (!locked || !a.removeIfStale()) {
 			addresses = append(addresses, a)
 		}
 	}

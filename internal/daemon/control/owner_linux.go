@@ -1,6 +1,7 @@
 package control
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"net"
@@ -18,21 +19,53 @@ func explainPermission(err error) error {
 	return err
 }
 
-// Accept turns away every user but root and the daemon's own, whatever the directory's mode.
+// errGuestFile keeps an exec's command from reading files with the rights of root.
+var errGuestFile = Refusal{errors.New("this exec was started with sudo, so only root can have it read a file; use sudo")}
+
+// guestConn is from the user for whom root runs an exec.
+type guestConn struct{ net.Conn }
+
+// Accept turns away every user but root, the daemon's own and an exec's, whatever the directory's mode.
 func (s *Socket) Accept() (net.Conn, error) {
 	for {
-		conn, err := s.UnixListener.Accept()
-		if err != nil || isOwner(conn.(*net.UnixConn)) {
-			return conn, err
+		conn, err := s.AcceptUnix()
+		if err != nil {
+			return nil, err
+		}
+		switch uid, exec := peerUID(conn), s.address.exec; {
+		case uid == 0 || uid == os.Geteuid():
+			return conn, nil
+		case exec.hasGuest() && uid == exec.user.UID:
+			return guestConn{conn}, nil
+		case exec.user.Unprivileged && uid == unmappedUID:
+			return conn, nil // root, since the file's mode keeps all others out
 		}
 		_ = conn.Close()
 	}
 }
 
-func isOwner(conn *net.UnixConn) (owner bool) {
-	raw, err := conn.SyscallConn()
-	return err == nil && raw.Control(func(fd uintptr) {
-		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-		owner = err == nil && (peer.Uid == 0 || int(peer.Uid) == os.Geteuid())
-	}) == nil && owner
+// unmappedUID is how a user namespace shows the users outside it.
+const unmappedUID = 65534
+
+// peerUID returns -1 if the kernel does not say.
+func peerUID(conn *net.UnixConn) int {
+	uid := -1
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				uid = int(peer.Uid)
+			}
+		})
+	}
+	return uid
 }
+
+type guestKey struct{}
+
+// noteGuest is an http.Server's ConnContext.
+func noteGuest(ctx context.Context, conn net.Conn) context.Context {
+	_, guest := conn.(guestConn)
+	return context.WithValue(ctx, guestKey{}, guest)
+}
+
+func isGuest(ctx context.Context) bool { return ctx.Value(guestKey{}) == true }

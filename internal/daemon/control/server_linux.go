@@ -32,11 +32,19 @@ func NewServer(d Daemon) *http.Server {
 		answer(w, d.Status(r.URL.Query().Has("busiest")), nil)
 	})
 	routes.HandleFunc("POST /v1/reload", func(w http.ResponseWriter, r *http.Request) {
+		if isGuest(r.Context()) {
+			answer(w, nil, errGuestFile)
+			return
+		}
 		allowTimeToChange(w)
 		change, err := d.Reload(r.Context())
 		answer(w, change, err)
 	})
 	routes.HandleFunc("POST /v1/set", withRequest(func(w http.ResponseWriter, r *http.Request, request settings.Request) {
+		if isGuest(r.Context()) && request.NamesFile() {
+			answer(w, nil, errGuestFile)
+			return
+		}
 		allowTimeToChange(w)
 		change, err := d.Set(r.Context(), request)
 		answer(w, change, err)
@@ -56,7 +64,7 @@ func NewServer(d Daemon) *http.Server {
 			answer(w, nil, err)
 		}
 	}))
-	return &http.Server{Handler: routes, ReadTimeout: clientTimeout, WriteTimeout: clientTimeout, MaxHeaderBytes: maxRequestBytes}
+	return &http.Server{Handler: routes, ConnContext: noteGuest, ReadTimeout: clientTimeout, WriteTimeout: clientTimeout, MaxHeaderBytes: maxRequestBytes}
 }
 
 // allowTimeToChange keeps the connection for as long as the client waits.

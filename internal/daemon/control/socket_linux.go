@@ -24,16 +24,27 @@ var ErrLocked = errors.New("another process holds a lock on the runtime folder")
 // Socket is a daemon's listener.
 type Socket struct {
 	*net.UnixListener
-	path string
-	file fs.FileInfo
+	address Address
+	path    string
+	file    fs.FileInfo
 }
 
 // Listen claims an address. If another daemon has it, the error matches fs.ErrExist.
-func Listen(ctx context.Context, a Address) (*Socket, error) {
-	if err := os.MkdirAll(directory(), 0o700); err != nil {
+func Listen(ctx context.Context, a Address) (s *Socket, err error) {
+	// An exec that ends takes its folder with it, perhaps just as another begins.
+	for range 5 {
+		if s, err = listen(ctx, a); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return s, err
+}
+
+func listen(ctx context.Context, a Address) (*Socket, error) {
+	if err := a.makeFolder(); err != nil {
 		return nil, err
 	}
-	dir, err := os.Open(directory())
+	dir, err := os.Open(a.folder())
 	if err != nil {
 		return nil, err
 	}
@@ -42,8 +53,14 @@ func Listen(ctx context.Context, a Address) (*Socket, error) {
 		return nil, err
 	}
 	a.removeIfStale()
-	s := &Socket{path: a.path()}
+	if a.isExec() {
+		a.removeStaleExecs()
+	}
+	s := &Socket{address: a, path: a.path()}
 	if s.UnixListener, err = net.ListenUnix("unix", &net.UnixAddr{Name: s.path}); errors.Is(err, unix.EADDRINUSE) {
+		if a.isExec() {
+			return nil, fmt.Errorf("%w: another exec is called %s; choose another --name", fs.ErrExist, a.Dev)
+		}
 		return nil, fmt.Errorf("%w: a daemon is shaping %s; change it with \"sluice set\", or stop it first", fs.ErrExist, a.Dev)
 	} else if err != nil {
 		return nil, err
@@ -51,6 +68,9 @@ func Listen(ctx context.Context, a Address) (*Socket, error) {
 	s.SetUnlinkOnClose(false)
 	if s.file, err = os.Stat(s.path); err == nil {
 		err = os.Chmod(s.path, 0o600)
+	}
+	if err == nil && a.exec.hasGuest() {
+		err = os.Lchown(s.path, a.exec.user.UID, a.exec.user.GID)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.UnixListener.Close())
@@ -68,6 +88,9 @@ func (s *Socket) Reachable() bool {
 func (s *Socket) Close() error {
 	if s.Reachable() {
 		_ = os.Remove(s.path) // if it stays, the next daemon removes it
+	}
+	if s.address.exec.folder != "" {
+		_ = os.Remove(s.address.exec.folder) // if it is empty
 	}
 	return s.UnixListener.Close()
 }
@@ -92,9 +115,5 @@ func tryLock(dir *os.File) error { return unix.Flock(int(dir.Fd()), unix.LOCK_EX
 
 // removeIfStale removes the socket that a killed daemon left, and reports whether it was one.
 func (a Address) removeIfStale() bool {
-	conn, err := net.Dial("unix", a.path())
-	if err == nil {
-		_ = conn.Close()
-	}
-	return errors.Is(err, unix.ECONNREFUSED) && os.Remove(a.path()) == nil
+	return errors.Is(a.probe(), unix.ECONNREFUSED) && os.Remove(a.path()) == nil
 }

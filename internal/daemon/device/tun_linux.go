@@ -17,7 +17,10 @@ func Open(start settings.Start, directions []policy.Direction) (Link, error) {
 	var link *tun.Link
 	var err error
 	if start.Netns != "" {
-		link, err = tun.Pair(tun.PairOptions{Name: start.Dev, Addr: start.Addr, Peer: start.Peer, Netns: start.Netns, Offload: start.Offload})
+		link, err = tun.Pair(tun.PairOptions{
+			Name: start.Dev, Netns: start.Netns, CreateNetns: true, Offload: start.Offload,
+			Addr: start.Addr[0], Peer: start.Peer[0], SecondAddr: start.Addr[1], SecondPeer: start.Peer[1],
+		})
 	} else {
 		link, err = tun.Attach(start.Dev, tun.Options{
 			Egress: slices.Contains(directions, policy.Egress), Ingress: slices.Contains(directions, policy.Ingress),
@@ -27,8 +30,11 @@ func Open(start settings.Start, directions []policy.Direction) (Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tunLink{link}, nil
+	return Of(link), nil
 }
+
+// Of makes a Link of a [tun.Link].
+func Of(link *tun.Link) Link { return tunLink{link} }
 
 type tunLink struct{ *tun.Link }
 

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"sluice/internal/daemon/command"
+)
+
+func newExecCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "exec POLICY [--forward PORT... | --dev IF] -- COMMAND...",
+		Short: "Run a command behind a slow link",
+		Long: `Exec runs a command, and all that it starts, behind a shaped link. Flags apply
+to both directions, and egress is what the command sends.
+
+Without --dev the command has a network of its own, with no Internet and no DNS.
+Through the link it can reach only:
+  - the TCP ports of this host's loopback that --forward names, as localhost:PORT;
+  - when exec is run as root, this host at $SLUICE_HOST (IPv6: $SLUICE_HOST6), by
+    any protocol, where a server listens on all addresses.
+Its own loopback and Unix sockets are not shaped, and it is no sandbox.
+
+With --dev, which needs root, the command reaches all that this host does. Only
+its own traffic on that interface is shaped, beside any daemon there.
+
+Under sudo the command runs as the user who called sudo. Status, top, set and
+capture take the exec's name as --dev; the command has it in $SLUICE_DEV.
+
+When the command ends, so does whatever it left running. Exec lets what it sent
+arrive, prints a summary to standard error, and exits with the command's status:
+126 if it could not run, 127 if it was not found, 128 plus the signal that ended
+it. A wrong call or a failure of Sluice's own is 125.`,
+		Example: `  sluice exec --link 3g --forward 8080 -- curl -O http://localhost:8080/big.bin
+  sluice exec --rate 5mbit --delay 40ms --loss 1% --forward 5432 -- go test ./integration
+  sudo sluice exec --dev eth0 --rate 1mbit -- rsync -a photos/ backup:photos/`,
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			options, err := execOptions(cmd, args)
+			status := command.ExitFailure
+			switch {
+			case err != nil:
+			case command.IsLaunched():
+				printWarnings(cmd, ignoredValues(cmd.Flags()))
+				status, err = command.Run(options)
+			default:
+				status, err = command.Launch(options.Dev != "")
+			}
+			return exitError{status, err}
+		},
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false) // the command's flags are its own, even without --
+	flags.StringSlice("forward", nil, "let the command reach this TCP `PORT` of the host's loopback; may be repeated")
+	addInterfaceFlag(cmd, "run it on the host's network, and shape its traffic on this `INTERFACE`")
+	addSingleFlag(cmd, "name", "the `NAME` by which other commands know this exec (default exec-PID)")
+	addSingleFlag(cmd, "summary", "save the summary as JSON in this `FILE`")
+	addPolicyFlags(cmd)
+	flags.String("offload", "", "`MODE` of TCP and UDP offloads: auto or off (default auto)")
+	completeWith(cmd, "offload", "auto", "off")
+	cmd.Flag("direction").Usage = "which `WAY`: egress, ingress or both (default both, or with only a file those in it)"
+	cmd.PreRun = nil // it would warn in both processes
+	// Any lower status could be the command's.
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return exitError{command.ExitFailure, fmt.Errorf(`%w; see "sluice exec --help"`, err)}
+	})
+	return cmd
+}
+
+func execOptions(cmd *cobra.Command, args []string) (options command.Options, err error) {
+	text := func(flag string) string { return cmd.Flag(flag).Value.String() }
+	options = command.Options{Args: args, Name: text("name"), Dev: text("dev"), SummaryFile: text("summary"), Offload: text("offload"), Version: version()}
+	if options.Request, err = absoluteRequest(cmd.Flags()); err != nil {
+		return options, err
+	}
+	if options.Request.Direction == "" && len(options.Request.Values) > 0 {
+		options.Request.Direction = "both"
+	}
+	if options.Forward, err = forwardedPorts(cmd); err != nil {
+		return options, err
+	}
+	switch {
+	case len(args) == 0:
+		err = errors.New("no command was given; put it last, as in sluice exec --link 3g --forward 8080 -- curl localhost:8080")
+	case cmd.ArgsLenAtDash() < 0 && slices.Contains(args, "--"):
+		err = fmt.Errorf("%q follows no flag; put -- just before the command, give each port its own --forward, and quote a value that has a space", args[0])
+	case options.Request.IsEmpty():
+		err = errNoPolicy
+	case options.Dev == "" && cmd.Flags().Changed("dev"):
+		err = errors.New(`--dev needs an interface; "ip link" lists them`)
+	case options.Dev != "" && len(options.Forward) > 0:
+		err = errors.New("under --dev the command reaches the host's loopback directly, unshaped; give either --dev or --forward")
+	}
+	return options, err
+}
+
+func forwardedPorts(cmd *cobra.Command) (ports []uint16, err error) {
+	given, err := cmd.Flags().GetStringSlice("forward")
+	for _, text := range given {
+		port, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
+		if err != nil || port == 0 {
+			return nil, fmt.Errorf("--forward: %q is not a TCP port; give a number from 1 to 65535, which is the same on both sides", text)
+		}
+		ports = append(ports, uint16(port))
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports), err
+}

@@ -1,0 +1,188 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sluice/internal/daemon"
+	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/device"
+	"sluice/internal/settings"
+	"sluice/policy"
+)
+
+// Options says what to run, and behind what.
+type Options struct {
+	Args        []string
+	Name        string   // "" for exec-PID
+	Dev         string   // "" for a network of the command's own
+	Forward     []uint16 // TCP ports
+	SummaryFile string
+
+	Request settings.Request
+	Offload string // as the flag, or ""
+	Version string
+}
+
+// network is where the command's packets go.
+type network interface {
+	// open builds it, and returns the link to shape.
+	open(settings.Start, []policy.Direction) (device.Link, error)
+	// enter prepares the calling thread, and the attributes with which that will fork the command.
+	enter(*syscall.SysProcAttr) error
+	// variables are for the command's environment. One without a value is removed.
+	variables() map[string]string
+	// unsent measures what the command has written that is still to arrive, given the link's status.
+	unsent(control.Status) int64
+	// reach says what the command can reach, for one that sent nothing.
+	reach() string
+	// close follows that of the link, whether or not open succeeded.
+	close() error
+}
+
+// run is one exec, in the shaper.
+type run struct {
+	Options
+	launcher launcher
+	requests <-chan request
+	direct   chan os.Signal
+	process  process
+	network  network
+	log      *slog.Logger
+}
+
+// Run is the shaper's work. It returns the status to exit with, and perhaps an error to print.
+func Run(options Options) (status int, err error) {
+	r := &run{Options: options, direct: make(chan os.Signal, len(relayedSignals)), log: slog.New(warnings{os.Stderr})}
+	notifyUnlessIgnored(r.direct)
+	if r.launcher, err = findLauncher(); err != nil {
+		return ExitFailure, err
+	}
+	r.requests = r.launcher.requests(r.direct)
+	r.Name = cmp.Or(r.Name, fmt.Sprint("exec-", r.launcher.pid))
+	if err := r.prepareProcess(); err != nil {
+		return ExitFailure, err
+	}
+	if r.Dev == "" {
+		r.network = &privateNetwork{ports: r.Forward, joinsHost: !r.launcher.unprivileged, gid: r.process.caller.gid, log: r.log}
+	} else {
+		return ExitFailure, errors.New("exec --dev is not supported yet")
+	}
+	return r.shape()
+}
+
+func (r *run) prepareProcess() (err error) {
+	r.process = process{args: r.Args, env: os.Environ()}
+	if r.process.caller, err = findCaller(r.launcher.unprivileged); err != nil {
+		return err
+	}
+	r.process.caller.restoreEnvironment(r.process.setEnv)
+	r.process.setEnv("SLUICE_DEV", r.Name)
+	return os.Unsetenv("NOTIFY_SOCKET") // under systemd, it is for the command to say when it is ready
+}
+
+// shape runs the command between the supervisor's start and its end.
+func (r *run) shape() (status int, err error) {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	ready, ended := make(chan func() control.Status, 1), make(chan error, 1)
+	go func() {
+		err := r.supervise(ctx, func(status func() control.Status) { ready <- status })
+		ended <- errors.Join(err, r.network.close())
+	}()
+	for {
+		select {
+		case err := <-ended:
+			return ExitFailure, err
+		case request := <-r.requests:
+			if !request.interrupts() {
+				continue
+			}
+			status = exitSignal + int(request.signal)
+		case linkStatus := <-ready:
+			status, err = r.runCommand(linkStatus)
+		}
+		stop()
+		if stopped := <-ended; stopped != nil && !errors.Is(stopped, context.Canceled) {
+			return cmp.Or(status, ExitFailure), errors.Join(err, stopped)
+		}
+		return status, err
+	}
+}
+
+func (r *run) supervise(ctx context.Context, ready func(func() control.Status)) error {
+	user := control.User{UID: r.process.caller.uid, GID: r.process.caller.gid, Unprivileged: r.launcher.unprivileged}
+	address, err := control.OfExec(r.Name, user)
+	if err != nil {
+		return err
+	}
+	if _, err := net.InterfaceByName(r.Name); err == nil {
+		return fmt.Errorf("--name: %s is an interface, so --dev could mean either; choose another name", r.Name)
+	}
+	loaded, err := settings.LoadContext(ctx, r.Request)
+	if err != nil {
+		return err
+	}
+	// The file may be a daemon's too, whose interface and port are not ours.
+	flags := map[string]string{"dev": r.Name, "metrics": ""}
+	if r.Offload != "" {
+		flags["offload"] = r.Offload
+	}
+	start, err := settings.ReadStart(&loaded.Config, flags)
+	if err != nil {
+		return err
+	}
+	if start.DryRun {
+		r.log.Warn("the file sets dry_run, so packets are counted but not shaped")
+	}
+	return daemon.Run(ctx, daemon.Options{
+		Start: start, StartFlags: flags, Request: r.Request, Settings: loaded, Open: r.network.open,
+		Version: r.Version, Output: io.Discard, Log: r.log,
+		Exec: &daemon.Exec{Address: address, PID: r.launcher.pid, Ready: ready},
+	})
+}
+
+func (r *run) runCommand(linkStatus func() control.Status) (int, error) {
+	file, err := r.createSummaryFile()
+	if err != nil {
+		return ExitFailure, err
+	}
+	status, err := r.process.start(r.network, r.launcher.unprivileged)
+	if err != nil {
+		return status, errors.Join(err, r.summarise(status, 0, linkStatus()).save(file))
+	}
+	// Only now, since the command would inherit it. The link works on while the job is stopped.
+	signal.Ignore(unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGPIPE)
+	signal.Notify(r.direct, relayedSignals...)
+
+	status, abandoned := r.process.wait(r.requests)
+	if abandoned {
+		killDescendants(nil)
+		return status, nil
+	}
+	ranFor := time.Since(r.process.started)
+	if endDescendants() {
+		r.log.Warn("the command left processes running, which were ended with it")
+	}
+	r.drain(linkStatus)
+	summary := r.summarise(status, ranFor, linkStatus())
+	fmt.Fprint(os.Stderr, summary)
+	if summary.isEmpty() {
+		r.log.Warn("no packet crossed the link, so nothing was shaped; " + r.network.reach())
+	}
+	if err := summary.save(file); err != nil {
+		return cmp.Or(status, ExitFailure), err
+	}
+	return status, nil
+}
