@@ -127,8 +127,11 @@ func (l *Link) gather(want Extras, ports ...*Port) error {
 func (p *Port) prepareOwner() error { return p.programs.loadOwner() }
 
 func (p *Port) prepareCgroups() (err error) {
-	if err = p.prepareOwner(); err == nil && p.cgroups == nil {
-		p.cgroups, err = cgroup.Open()
+	if err := p.prepareOwner(); err != nil || p.cgroups != nil {
+		return err
+	}
+	if p.cgroups, err = cgroup.Open(); err == nil {
+		p.link.undo.add(func() error { p.naming.Store(nil); return p.cgroups.Close() })
 	}
 	return err
 }

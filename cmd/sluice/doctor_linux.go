@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -47,7 +48,7 @@ func diagnose(w io.Writer, findings []tun.Finding) (verdict error) {
 		case failedFirst[err.Error()] != "":
 			state, advice = "untried", fmt.Sprintf("mend %q first", failedFirst[err.Error()])
 		case requirement.consequence != "":
-			state, advice = "warning", requirement.consequence+": "+err.Error()
+			state, advice = "warning", requirement.consequence+": "+strings.TrimPrefix(err.Error(), finding.Name+": ")
 		default:
 			state, advice = "missing", err.Error()
 			failedFirst[advice] = finding.Name

@@ -3,14 +3,18 @@ package cgroup
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 )
 
 // Root returns a folder in which the tree is mounted. "ip netns exec" hides it
-// from a process, so that of process 1 will do as well.
+// from a process, so that of its parent or of process 1 will do as well, while that lives.
 func Root() (string, error) {
-	for _, process := range []struct{ mounts, root string }{{"/proc/self/mounts", ""}, {"/proc/1/mounts", "/proc/1/root"}} {
+	parent := fmt.Sprint("/proc/", os.Getppid())
+	for _, process := range []struct{ mounts, root string }{
+		{"/proc/self/mounts", ""}, {parent + "/mounts", parent + "/root"}, {"/proc/1/mounts", "/proc/1/root"},
+	} {
 		mounts, _ := os.ReadFile(process.mounts) // without it nothing is found
 		for line := range strings.Lines(string(mounts)) {
 			if words := strings.Fields(line); len(words) > 2 && words[2] == "cgroup2" {
@@ -21,5 +25,5 @@ func Root() (string, error) {
 			}
 		}
 	}
-	return "", errors.New("no cgroup v2 tree is mounted where this process can see it; mount one at /sys/fs/cgroup")
+	return "", errors.New("this process sees no cgroup v2 tree; mount one at /sys/fs/cgroup, or use `nsenter --net` in place of `ip netns exec`")
 }

@@ -3,6 +3,8 @@ package cgroup
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
+	"os"
 	"slices"
 	"time"
 
@@ -20,7 +22,7 @@ const (
 // Paths gives cgroups' paths. A cgroup cannot be renamed and its id is never
 // used again, so each is looked for once. Only one goroutine may use it.
 type Paths struct {
-	root      string
+	root      *os.File
 	rootID    uint64          // 1, unless a cgroup namespace shows only a part of the tree
 	known     map[uint]string // by inode, which is as much of an id as fits
 	paidUntil time.Time
@@ -33,12 +35,23 @@ func Open() (*Paths, error) {
 	if err != nil {
 		return nil, err
 	}
-	var stat unix.Stat_t
-	if err := unix.Stat(root, &stat); err != nil {
+	return openAt(root)
+}
+
+func openAt(path string) (*Paths, error) {
+	root, err := os.Open(path)
+	if err != nil {
 		return nil, err
+	}
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(root.Fd()), &stat); err != nil {
+		return nil, errors.Join(err, root.Close())
 	}
 	return &Paths{root: root, rootID: stat.Ino, known: map[uint]string{}}, nil
 }
+
+// Close lets go of the tree.
+func (p *Paths) Close() error { return p.root.Close() }
 
 // Of takes the ids from below the root down to a cgroup, then any zeros. It
 // returns its path, as in "/system.slice/", or "" if it lies outside the tree.
@@ -77,7 +90,7 @@ func (p *Paths) Of(ids []uint64) string {
 // learnChildren reads the entries itself, because package os would make a system call for each inode.
 func (p *Paths) learnChildren(path string) {
 	const lengthAt, typeAt, nameAt = 16, 18, 19 // in struct linux_dirent64
-	folder, err := unix.Open(p.root+path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	folder, err := unix.Openat(int(p.root.Fd()), "."+path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return // it has been removed
 	}

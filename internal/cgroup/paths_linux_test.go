@@ -22,7 +22,11 @@ func TestEachCgroupIsLookedForOnce(t *testing.T) {
 	}
 	const outside, removed = 1<<31 + 1, 1<<31 + 2
 	top, slice := create(""), create("a.slice")
-	paths := &Paths{root: root, rootID: top, known: map[uint]string{}}
+	paths, err := openAt(root)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer paths.Close() //nolint:errcheck // only read
 	check := func(want string, ids ...uint64) {
 		t.Helper()
 		paths.paidUntil = time.Time{} // however slow the machine is
