@@ -1,0 +1,184 @@
+package adaptive
+
+import (
+	"math"
+	"time"
+
+	"sluice/policy"
+)
+
+// State is why a direction's rate is what it is.
+type State string
+
+// The states.
+const (
+	Idle        State = "idle"         // nothing is probed, and the rate returns to the written one
+	Light       State = "light_load"   // traffic does not need the rate, which returns to the written one
+	Rising      State = "rising"       // traffic fills the rate, and no queue forms
+	AtMax       State = "at_max_rate"  // it would rise, but for its bound
+	Holding     State = "holding"      // there is delay, but too little to act on, or not of this direction's making
+	Draining    State = "draining"     // a queue stands in the link
+	AtMin       State = "at_min_rate"  // it would fall, but for its bound
+	PathChanged State = "path_changed" // slowing down did not lessen the delay, which now counts as the path's own
+	NoReplies   State = "no_replies"   // the rate returns to the written one
+)
+
+const (
+	// Shares of the capacity: the least and the most while a queue drains, and after it has.
+	deepestCut, gentlestCut, cruise = 0.5, 0.88, 0.92
+	drainTime                       = 400 * time.Millisecond
+
+	// largestFall bounds one cut, since a pause in the traffic looks like a slow link for a moment.
+	largestFall = 3
+
+	// The rate's growth in a second starts at the first, and gains the second in each second, up to the third.
+	firstGrowth, growthGain, mostGrowth = 0.01, 0.06, 0.3
+	// relaxation is how far the rate returns to the written one in a second.
+	relaxation = 0.03
+	// fullLoad is the share of the rate that traffic must fill for it to rise.
+	fullLoad = 0.85
+
+	// Delay is the path's own once this many cuts in a row have not lessened it,
+	futileCuts = 2
+	// or once it has lasted this long over too little traffic to cause it.
+	unexplainedTime = 2 * time.Second
+	// pathChangeShown keeps that state for long enough to be seen.
+	pathChangeShown = 10 * time.Second
+
+	fullPacketBits = 1500 * 8
+	// Packets that are shorter than this on average are mostly the ACKs of the other direction.
+	ackBytes = 200
+)
+
+// direction is the rate of one direction. Rates are in bit/s.
+type direction struct {
+	name   policy.Direction
+	bounds Bounds
+	rate   float64
+	state  State
+	load   loadWindow
+
+	climbed    time.Duration // for how long the rate has risen since the last queue
+	pathShown  time.Duration // for how much longer the state stays PathChanged
+	congestion congestion
+}
+
+// congestion is one spell of delay. The zero value is none.
+type congestion struct {
+	since      time.Duration
+	rateBefore float64
+
+	// As of the last cut, if there was one.
+	cutAt    time.Duration
+	capacity float64
+	queueing time.Duration
+	futile   int
+}
+
+func (d *direction) follows() bool { return d.bounds != Bounds{} }
+
+func (d *direction) packetTime() time.Duration {
+	return time.Duration(fullPacketBits / d.rate * float64(time.Second))
+}
+
+// carried returns what has lately gone into the link, or come out of it.
+func (d *direction) carried() float64 {
+	if d.name == policy.Ingress {
+		return d.load.offered
+	}
+	return d.load.sent
+}
+
+// couldCongest reports whether there is so much traffic that a rate within the bounds would lessen it.
+func (d *direction) couldCongest() bool {
+	return d.follows() && d.carried() > max(d.bounds.Min/2, leastUse)
+}
+
+// explainsDelayBetterThan decides by the load where a round trip does not say which direction queues.
+func (d *direction) explainsDelayBetterThan(other *direction) bool {
+	return d.couldCongest() && (!other.couldCongest() || other.load.packetBytes < ackBytes && d.load.packetBytes >= ackBytes)
+}
+
+func (d *direction) set(rate float64, state State) {
+	d.rate, d.state = min(max(rate, d.bounds.Min), d.bounds.Max), state
+	switch {
+	case state == Draining && d.rate == d.bounds.Min:
+		d.state = AtMin
+	case state == Rising && d.rate == d.bounds.Max:
+		d.state = AtMax
+	}
+	if d.pathShown > 0 && (state == Rising || state == Light || state == Holding) {
+		d.state = PathChanged
+	}
+}
+
+// relax moves towards the written rate, since what was learnt of the link grows stale.
+func (d *direction) relax(state State, elapsed time.Duration) {
+	d.congestion = congestion{}
+	step := math.Exp(relaxation * elapsed.Seconds())
+	d.set(min(max(d.bounds.Written, d.rate/step), d.rate*step), state)
+}
+
+// hold leaves the delay to the other direction.
+func (d *direction) hold() {
+	d.congestion = congestion{}
+	d.set(d.rate, Holding)
+}
+
+// advance is a step with no queue to drain. It is clear if not even the start of one shows.
+func (d *direction) advance(delivered float64, isClear bool, elapsed time.Duration) {
+	d.pathShown = max(d.pathShown-elapsed, 0)
+	if c := d.congestion; c.capacity > 0 {
+		d.rate, d.climbed = min(max(cruise*max(c.capacity, delivered), d.rate), c.rateBefore), 0
+	}
+	d.congestion = congestion{}
+	switch {
+	case max(d.load.offered, d.load.sent) < fullLoad*d.rate:
+		d.relax(Light, elapsed)
+	case !isClear:
+		d.set(d.rate, Holding)
+	default:
+		d.climbed += elapsed
+		growth := min(firstGrowth+growthGain*d.climbed.Seconds(), mostGrowth)
+		d.set(d.rate*math.Exp(growth*elapsed.Seconds()), Rising)
+	}
+}
+
+// retreat is a step with too much delay. It reports whether that has proved to be the path's own.
+func (d *direction) retreat(now time.Duration, reading sample, delivered float64) (isPath bool) {
+	c, queueing := &d.congestion, reading.queueing[d.name]
+	if c.since == 0 {
+		c.since, c.rateBefore = now, d.rate
+	}
+	switch {
+	case c.capacity == 0 && !d.couldCongest():
+		d.set(d.rate, Holding)
+		isPath = now-c.since >= unexplainedTime
+	case c.capacity == 0 || reading.sent >= c.cutAt+rateWindow: // the last cut has had time to show
+		// With a queue the link delivers its capacity, whatever our rate. Without one it delivers our rate.
+		followsUs := delivered > 0.9*d.rate && delivered < 1.08*d.rate
+		if c.futile++; c.capacity == 0 || !followsUs || queueing < c.queueing*3/4 {
+			c.futile = 0
+		}
+		isPath = c.futile >= futileCuts
+		c.cutAt, c.capacity, c.queueing = now, max(delivered, 1), queueing
+		share := min(max(1-queueing.Seconds()/drainTime.Seconds(), deepestCut), gentlestCut)
+		if c.futile > 0 {
+			share = gentlestCut
+		}
+		d.set(max(share*min(delivered, c.rateBefore), d.rate/largestFall), Draining)
+	}
+	if isPath {
+		d.pathShown = pathChangeShown
+		d.restore()
+	}
+	return isPath
+}
+
+// restore takes back the cuts of a spell of delay that was no queue.
+func (d *direction) restore() {
+	if before := d.congestion.rateBefore; before > 0 {
+		d.congestion = congestion{}
+		d.set(before, Holding)
+	}
+}
