@@ -11,11 +11,11 @@ import (
 
 // The keys of each kind of table.
 var (
-	optionKeys = []string{"dev", "direction", "offload", "metrics", "dry_run", "log_format", "tun", "addr", "peer", "netns", "nat", "link"}
+	optionKeys = []string{"dev", "direction", "offload", "metrics", "dry_run", "log_format", "tun", "addr", "peer", "netns", "reflectors", "nat", "link"}
 	meterKeys  = []string{"burst", "start", "exceed", "meter", "excess_rate", "excess_burst", "colour_aware", "green", "yellow", "red", "each"}
 	limitKeys  = slices.Concat([]string{"rate", "pace", "dscp", "limit", "queue", "fairness", "set_dscp", "trace", "seed", "rtt", "ack_filter", "charge_drops"}, meterKeys, linkKeys)
 
-	directionKeys = slices.Concat(limitKeys, []string{"overhead", "mpu"})
+	directionKeys = slices.Concat(limitKeys, []string{"overhead", "mpu", "min_rate", "max_rate"})
 	classKeys     = slices.Concat(limitKeys, []string{"name", "guarantee", "priority", "weight", "exempt"})
 	matchKeys     = fieldKeys(fields)
 )
@@ -23,6 +23,9 @@ var (
 // Config holds settings as they were written. The zero value is empty, and a
 // copy may be changed without affecting the original.
 type Config struct {
+	// AllowNoLimit lets a direction be without a rate, or without any setting, so that its traffic is only counted.
+	AllowNoLimit bool
+
 	// AllowUnknownUsers lets rules name users that this host lacks, for packets recorded on another.
 	AllowUnknownUsers bool
 
@@ -80,7 +83,7 @@ func (s setting) text() string { return strings.Join(s.items, ", ") }
 func (s setting) errorf(format string, args ...any) error {
 	name := s.key
 	if s.at.file == "" {
-		name = "--" + strings.ReplaceAll(s.key, "_", "-")
+		name = "--" + strings.NewReplacer("_", "-", "reflectors", "reflector").Replace(s.key)
 	}
 	return s.at.errorf("%s: %w", name, fmt.Errorf(format, args...))
 }
@@ -97,11 +100,11 @@ func (c *Config) Option(key string) string { return c.options[canonicalKey(key)]
 func (c *Config) Has(d Direction) bool { return c.directions[d] != nil }
 
 // Set gives one key of a direction a value, as a flag does. The value "default"
-// removes the key. A "link" is set for each direction in turn, and "nat" for both at once.
+// removes the key. A "link" is set for each direction in turn, and "nat" and "reflectors" for both at once.
 // Values are checked by [Config.Resolve].
 func (c *Config) Set(d Direction, key, value string) error {
 	changed := setting{key: canonicalKey(key), items: []string{strings.TrimSpace(value)}}
-	if changed.key == "nat" {
+	if changed.key == "nat" || changed.key == "reflectors" {
 		c.setOption(changed)
 		return nil
 	}

@@ -15,6 +15,9 @@ func (p *Policy) String() string {
 		switch {
 		case i == 0:
 			fmt.Fprintf(&text, "%v (MTU %d, overhead %v)\n", p.Direction, p.MTU, p.Overhead)
+			if p.Adaptive != nil {
+				fmt.Fprintf(&text, "  %-8s%v\n", "follows", p.Adaptive)
+			}
 			if p.NAT {
 				fmt.Fprintf(&text, "  %-8s%s\n", "nat", "sees the hosts behind it")
 			}

@@ -106,6 +106,8 @@ func readSection(table *value, depth int) (*section, error) {
 			err = s.addMatch(field)
 		case depth > 0 && (field.key == "overhead" || field.key == "mpu"):
 			err = field.errorf("is the same for all classes; set it under [egress] or [ingress], before the first class")
+		case depth > 0 && (field.key == "min_rate" || field.key == "max_rate"):
+			err = field.errorf("is for a whole direction; a class has a guarantee and a rate, which follow the link if they are percentages")
 		case slices.Contains(optionKeys, field.key):
 			err = field.errorf("belongs at the top of the file, before any table")
 		case depth > 0:

@@ -21,6 +21,9 @@ func (p *Policy) CheckLive() (warnings []string, err error) {
 	if err := p.Validate(); err != nil {
 		return nil, err
 	}
+	if err := p.checkReflectors(); err != nil {
+		return nil, err
+	}
 	for i := range p.Classes {
 		class := &p.Classes[i]
 		if err := p.checkBurstsHoldAPacket(class); err != nil {

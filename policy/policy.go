@@ -26,7 +26,8 @@ type Policy struct {
 	Direction Direction
 	MTU       int // the longest IP packet, in bytes
 	Overhead  Overhead
-	NAT       bool // the host behind NAT stands for the source on egress, and for the destination on ingress
+	Adaptive  *Adaptive // nil unless the rate follows the link
+	NAT       bool      // the host behind NAT stands for the source on egress, and for the destination on ingress
 
 	// Classes is the tree, parents before their children. The first is the direction itself.
 	Classes []Class

@@ -26,7 +26,9 @@ const (
 // longest IP packet has mtu bytes.
 func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 	root := c.directions[d]
-	if root == nil {
+	if root == nil && c.AllowNoLimit {
+		root = &section{}
+	} else if root == nil {
 		return nil, fmt.Errorf("there is no policy for %v; give --rate or --pace, or a file with an [%[1]v] table", d)
 	}
 	if mtu < 1 {
@@ -45,11 +47,13 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 	if d == Ingress {
 		top.fairness = Destination
 	}
+	root, reflectors := r.readReflectors(c, root)
 	r.addClass(root, Class{Name: defaultName}, top)
+	r.readAdaptive(root, reflectors)
 	if r.err != nil {
 		return nil, r.err
 	}
-	if !slices.ContainsFunc(r.Classes, func(c Class) bool { return !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Rewrite || c.Link != nil }) {
+	if !c.AllowNoLimit && !slices.ContainsFunc(r.Classes, func(c Class) bool { return !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Rewrite || c.Link != nil }) {
 		return nil, root.at.errorf("nothing limits %v; set a rate, a pace, a delay or a loss", d)
 	}
 	r.qualifyNames()

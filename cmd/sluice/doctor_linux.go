@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sluice/internal/daemon/adaptive"
 	"sluice/internal/daemon/control"
 	"sluice/tun"
 )
@@ -20,7 +21,7 @@ func newDoctorCommand() *cobra.Command {
 removes. It touches no existing interface. Run it as you would run the daemon.`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return diagnose(cmd.OutOrStdout(), append(tun.Probe(), tun.Finding{Name: "socket", Err: control.Probe()}))
+			return diagnose(cmd.OutOrStdout(), append(tun.Probe(), tun.Finding{Name: "probes", Err: adaptive.CheckProbing()}, tun.Finding{Name: "socket", Err: control.Probe()}))
 		},
 	}
 }
@@ -36,6 +37,7 @@ var requirements = map[string]struct{ meaning, consequence string }{
 	"cgroup":     {meaning: "the cgroup behind a packet", consequence: "rules cannot match cgroup"},
 	"ctmark":     {meaning: "connection marks", consequence: "rules cannot match ctmark"},
 	"nat":        {meaning: "the host behind NAT", consequence: "nat cannot be used"},
+	"probes":     {meaning: "ICMP to reflectors", consequence: "a rate cannot follow the link"},
 	"socket":     {meaning: "a control socket", consequence: "status, set and reload will not work"},
 }
 

@@ -26,6 +26,13 @@ var policyKeys = []struct {
 	{"queue", "the `KIND` of queue: fair or fifo (default fair)", []string{"fair", "fifo"}},
 	{"fairness", "the `SIDE` whose hosts share equally: src, dst or flow (default src, on ingress dst)", []string{"src", "dst", "flow"}},
 	{"overhead", "what the `LINK` adds to a packet: bytes, or a name such as ethernet, docsis, pppoe-ptm", nil},
+	{"mpu", "the least `BYTES` that a packet costs, with its overhead", nil},
+	{"rtt", "the round trip that the fair queue expects, a `TIME` or a name such as metro, oceanic, satellite (default 100ms)",
+		[]string{"datacentre", "lan", "metro", "regional", "internet", "oceanic", "satellite"}},
+	{"ack-filter", "drop a waiting TCP ACK when a later one says more", nil},
+	{"charge-drops", "make packets that the queue drops pay too, as suits ingress", nil},
+	{"min-rate", "let the rate follow the link, down to this `RATE`; needs --reflector", nil},
+	{"max-rate", "and up to this `RATE` (default: the one that it starts at)", nil},
 	{"meter", "the `KIND` of meter: token-bucket (default), leaky-bucket, fixed-window, sliding-window, srtcm, trtcm, rfc4115",
 		[]string{"token-bucket", "leaky-bucket", "fixed-window", "sliding-window", "srtcm", "trtcm", "rfc4115"}},
 	{"excess-rate", "a three-colour meter's second `RATE`: PIR or EIR", nil},
@@ -57,7 +64,7 @@ func addPolicyFlags(cmd *cobra.Command) {
 	flags.String("ingress-rate", "", "shape arriving traffic at this `RATE`; --rate and --pace are then for egress")
 	completeWith(cmd, "direction", "egress", "ingress", "both")
 	for _, key := range policyKeys {
-		if key.flag == "colour-aware" || key.flag == "nat" {
+		if !strings.Contains(key.usage, "`") { // it names no value
 			flags.Bool(key.flag, false, key.usage)
 			continue
 		}
@@ -66,6 +73,7 @@ func addPolicyFlags(cmd *cobra.Command) {
 			completeWith(cmd, key.flag, key.choices...)
 		}
 	}
+	flags.StringArray("reflector", nil, "an `ADDRESS` beyond the link to probe for --min-rate; repeat it for more")
 }
 
 func completeWith(cmd *cobra.Command, flag string, choices ...string) {
@@ -80,6 +88,9 @@ func policyRequest(flags *pflag.FlagSet) settings.Request {
 		if flags.Changed(key.flag) {
 			request.Values[strings.ReplaceAll(key.flag, "-", "_")] = text(key.flag)
 		}
+	}
+	if reflectors, _ := flags.GetStringArray("reflector"); flags.Changed("reflector") {
+		request.Values["reflectors"] = strings.Join(reflectors, " ")
 	}
 	return request
 }

@@ -33,6 +33,7 @@ It prints the policy, then logs "ready" once packets are being shaped.
 SIGTERM and SIGINT send on what is queued and leave the host as it was. SIGHUP
 reads the file again. If the daemon is killed or hangs, traffic flows unshaped.`,
 		Example: `  sluice run --dev eth0 --rate 20mbit --ingress-rate 95mbit
+  sluice run --dev eth0 --dry-run    # no limit: "sluice top" shows who uses the link
   sluice run --config /etc/sluice/eth0.toml
   sluice run --tun slow0 --addr 192.0.2.1 --peer 192.0.2.2 --netns far --pace 1mbit`,
 		Args: noArguments,
@@ -41,7 +42,7 @@ reads the file again. If the daemon is killed or hangs, traffic flows unshaped.`
 	flags := cmd.Flags()
 	addInterfaceFlag(cmd, "the `INTERFACE` to shape")
 	addPolicyFlags(cmd)
-	flags.Bool("dry-run", false, "meter and count, but delay, drop and mark nothing")
+	flags.Bool("dry-run", false, "meter and count, but delay, drop and mark nothing; needs no policy")
 	flags.String("offload", "auto", "`MODE` of TCP and UDP offloads: auto or off")
 	addSingleFlag(cmd, "metrics", "serve Prometheus metrics at this `ADDRESS`, such as 127.0.0.1:9469")
 	flags.String("log-format", "text", "`FORMAT` of the log: text or json")
@@ -68,7 +69,7 @@ func run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if request.IsEmpty() {
+	if request.DryRun, _ = cmd.Flags().GetBool("dry-run"); request.IsEmpty() && !request.DryRun {
 		return errNoPolicy
 	}
 	loaded, err := settings.LoadContext(ctx, request)
@@ -81,6 +82,9 @@ func run(cmd *cobra.Command) error {
 	start, err := settings.ReadStart(&loaded.Config, flags)
 	if err != nil {
 		return usageError{err}
+	}
+	if loaded.Config.AllowNoLimit && !start.DryRun { // the flag has overridden the file
+		return errNoPolicy
 	}
 	if start.Dev == "" {
 		return usageError{errors.New(`no interface was named; add --dev, as in --dev eth0 ("ip link" lists them), or --tun`)}

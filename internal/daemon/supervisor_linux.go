@@ -68,7 +68,7 @@ func Run(ctx context.Context, options Options) error {
 		return errors.Join(err, link.Close())
 	}
 	defer servers.close()
-	shaping, first, err := instance.Start(link, instance.Options{TestInterface: options.Netns != "" || options.Exec != nil, Settings: options.Settings, DryRun: options.DryRun, Log: s.log})
+	shaping, first, err := instance.Start(link, instance.Options{Dev: options.Dev, TestInterface: options.Netns != "" || options.Exec != nil, Settings: options.Settings, DryRun: options.DryRun, Log: s.log})
 	if err != nil {
 		return err
 	}

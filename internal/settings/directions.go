@@ -2,6 +2,7 @@ package settings
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -52,4 +53,12 @@ func chooseDirections(file *policy.Config, r Request, named []policy.Direction) 
 		return onlyIngress, nil
 	}
 	return onlyEgress, nil
+}
+
+// onlyWatches reports whether this is a dry run with no policy, which counts what crosses the link.
+func onlyWatches(file *policy.Config, r Request) bool {
+	values := maps.Clone(r.Values)
+	delete(values, "nat")
+	isDry := r.DryRun || strings.EqualFold(file.Option("dry_run"), "true")
+	return isDry && len(values) == 0 && r.IngressRate == "" && !slices.ContainsFunc(Both, file.Has)
 }

@@ -10,6 +10,7 @@ type Request struct {
 	IngressRate string            `json:"ingress_rate,omitempty"`
 
 	AllowUnknownUsers bool `json:"-"` // as in policy.Config
+	DryRun            bool `json:"-"` // then no policy is needed
 }
 
 // IsEmpty reports whether the request says nothing of policy.

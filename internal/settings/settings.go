@@ -38,6 +38,9 @@ func Load(r Request) (Settings, error) {
 	if s.Directions, err = chooseDirections(&s.file, r, named); err != nil {
 		return s, err
 	}
+	if s.file.AllowNoLimit = onlyWatches(&s.file, r); s.file.AllowNoLimit && named == nil {
+		s.Directions, named = Both, Both
+	}
 	// A file's two directions differ on purpose, so a flag is for the first unless told otherwise.
 	if s.flagged = s.Directions; named == nil && r.ConfigFile != "" {
 		s.flagged = s.Directions[:1]

@@ -122,3 +122,16 @@ func TestLinkKeysChooseTheirDirections(t *testing.T) {
 		}
 	}
 }
+
+func TestADryRunNeedsNoPolicy(t *testing.T) {
+	loaded, err := Load(Request{DryRun: true, Values: map[string]string{"nat": "true"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if policies, _, err := loaded.ResolveLive(1500); err != nil || len(policies) != 2 || !policies[1].NAT || !policies[1].Classes[0].Drain.IsZero() {
+		t.Errorf("got %v, %v", policies, err)
+	}
+	if loaded, err = Load(Request{DryRun: true, Values: map[string]string{"rate": "1mbit"}}); err != nil || len(loaded.Directions) != 1 {
+		t.Errorf("with a rate, got %v, %v", loaded.Directions, err)
+	}
+}

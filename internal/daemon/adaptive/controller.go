@@ -92,12 +92,12 @@ func (c *Controller) steer(d, other *direction, elapsed time.Duration) {
 	switch {
 	case !c.probing():
 		d.relax(Idle, elapsed)
-	case c.reflectors.allSilent(c.now):
+	case c.AllSilent():
 		d.relax(NoReplies, elapsed)
 	case !fresh: // replies are overdue, perhaps in a queue
 	case queueing <= threshold:
 		d.advance(c.delivered(d), queueing < threshold/2, elapsed)
-	case d.congestion.capacity == 0 && reading.sent < c.delay.stalledAt+rateWindow: // what was delivered says nothing of the capacity
+	case reading.sent < c.delay.stalledAt+rateWindow: // what was delivered says nothing of the capacity
 	case !reading.oneWay && other.explainsDelayBetterThan(d):
 		d.hold()
 	default:
@@ -128,6 +128,9 @@ func (c *Controller) Rate(name policy.Direction) (float64, State) {
 
 // Reflectors says what is known of each, in the order that they were given.
 func (c *Controller) Reflectors() []Reflector { return c.reflectors.report(c.now) }
+
+// AllSilent reports whether no reflector answers.
+func (c *Controller) AllSilent() bool { return c.reflectors.allSilent(c.now) }
 
 // RoundTrip returns the one that the rates now follow, and what it is on an idle link. Both are zero without replies.
 func (c *Controller) RoundTrip() (measured, idle time.Duration) {

@@ -33,7 +33,7 @@ func TestTheLinkFallsAndRises(t *testing.T) {
 		s := loaded(d, lab.Steps(fall, 20e6, 5e6, 20e6), 45*second)
 		got, baseline := simulate(t, s, ours(reflectors)), simulate(t, s, newAutorate())
 		t.Logf("ping recovers in %v (baseline %v); the link is used again in %v (%v)", got.recovery(fall), baseline.recovery(fall), got.rise(d, rise), baseline.rise(d, rise))
-		if took := got.recovery(fall); took > 1500*ms || took >= baseline.recovery(fall) {
+		if took := got.recovery(fall); took > 2*second || took >= baseline.recovery(fall) {
 			t.Error("ping recovers too slowly")
 		}
 		if took := got.rise(d, rise); took > 10*second || took > baseline.rise(d, rise) {

@@ -32,7 +32,7 @@ const (
 	largestFall = 3
 
 	// The rate's growth in a second starts at the first, and gains the second in each second, up to the third.
-	firstGrowth, growthGain, mostGrowth = 0.01, 0.06, 0.3
+	firstGrowth, growthGain, mostGrowth = 0.01, 0.07, 0.35
 	// relaxation is how far the rate returns to the written one in a second.
 	relaxation = 0.03
 	// fullLoad is the share of the rate that traffic must fill for it to rise.
@@ -156,15 +156,15 @@ func (d *direction) retreat(now time.Duration, reading sample, delivered float64
 		isPath = now-c.since >= unexplainedTime
 	case c.capacity == 0 || reading.sent >= c.cutAt+rateWindow: // the last cut has had time to show
 		// With a queue the link delivers its capacity, whatever our rate. Without one it delivers our rate.
-		followsUs := delivered > 0.9*d.rate && delivered < 1.08*d.rate
+		followsUs := delivered > 0.75*d.rate && delivered < 1.08*d.rate
 		if c.futile++; c.capacity == 0 || !followsUs || queueing < c.queueing*3/4 {
 			c.futile = 0
 		}
 		isPath = c.futile >= futileCuts
 		c.cutAt, c.capacity, c.queueing = now, max(delivered, 1), queueing
 		share := min(max(1-queueing.Seconds()/drainTime.Seconds(), deepestCut), gentlestCut)
-		if c.futile > 0 {
-			share = gentlestCut
+		if c.futile > 0 { // just enough to test the delay once more
+			share, delivered = gentlestCut, d.rate
 		}
 		d.set(max(share*min(delivered, c.rateBefore), d.rate/largestFall), Draining)
 	}

@@ -10,7 +10,7 @@ import (
 
 const (
 	// silentAfter is longer than a modem's queue is likely to be.
-	silentAfter = 3 * time.Second
+	silentAfter = 2 * time.Second
 	// A silent reflector is probed this often, so that the others get the rest.
 	retryInterval = time.Second
 	// pendingProbes is how many can still be answered: those of the last 6.4 s.
@@ -101,7 +101,7 @@ func (r *reflector) idleRoundTrip() time.Duration { return min(r.least[0], r.lea
 
 func (r *reflector) health(now time.Duration) Health {
 	switch {
-	case r.unanswered > 2 && min(now, r.probedAt+Interval)-r.unansweredFrom >= silentAfter-retryInterval:
+	case r.unanswered > 2 && min(now, r.probedAt+Interval)-r.unansweredFrom >= silentAfter:
 		return Silent
 	case r.replies == 0:
 		return Untried

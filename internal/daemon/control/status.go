@@ -29,6 +29,7 @@ type Status struct {
 
 	Egress  *Direction `json:"egress,omitempty"`
 	Ingress *Direction `json:"ingress,omitempty"`
+	Probes  *Probes    `json:"probes,omitempty"` // absent unless a rate follows the link
 }
 
 // MarshalJSON gives null for "shaping" when that is not known, since false would say that it is off.
@@ -46,9 +47,10 @@ func (s Status) MarshalJSON() ([]byte, error) {
 // Direction is the state of one direction: the root of its tree, and the classes below.
 type Direction struct {
 	Class
-	KernelDrops uint64  `json:"kernel_drops"` // lost before the daemon could read them
-	WriteErrors uint64  `json:"write_errors"` // counted as sent, but refused by the kernel
-	Classes     []Class `json:"classes"`      // parents before their children; empty if there are none
+	Adaptive    *Adaptive `json:"adaptive,omitempty"`
+	KernelDrops uint64    `json:"kernel_drops"` // lost before the daemon could read them
+	WriteErrors uint64    `json:"write_errors"` // counted as sent, but refused by the kernel
+	Classes     []Class   `json:"classes"`      // parents before their children; empty if there are none
 
 	// The busiest of the last second, first. They are measured only while someone keeps asking.
 	Hosts []Host `json:"hosts,omitempty"`

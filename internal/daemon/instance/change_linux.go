@@ -72,12 +72,17 @@ func (in *Instance) install(policies []*policy.Policy) error {
 			return err
 		}
 	}
+	follower, err := in.nextFollower(policies)
+	if err != nil {
+		return control.Refusal{Err: err}
+	}
 	updates, plans := make([]update, len(policies)), make([]*shaper.Plan, len(policies))
 	for i, d := range in.directions {
 		plans[i] = d.engine.Prepare(policies[i])
 		updates[i] = update{plan: plans[i], fastPath: in.nextFastPath(d, plans[i]), wakeups: wakeupsFor(policies[i])}
 	}
 	in.followPlans(plans)
+	in.useFollower(follower, policies)
 	for i, d := range in.directions {
 		updates[i].changes = in.controllers.Changes(d.name)
 		d.loop.calls.post(func() { d.loop.apply(updates[i]) })

@@ -20,6 +20,7 @@ import (
 
 // Options says how to shape a link.
 type Options struct {
+	Dev      string // its name, for probes to leave by
 	Settings settings.Settings
 	DryRun   bool
 	// TestInterface is set if the link is not one that somebody may be logged in over.
@@ -30,6 +31,7 @@ type Options struct {
 // Instance shapes one interface. Its methods are safe for concurrent use, and
 // none waits longer than callTimeout for a loop that is stuck.
 type Instance struct {
+	dev        string
 	link       device.Link
 	log        *slog.Logger
 	dryRun     bool
@@ -46,6 +48,7 @@ type Instance struct {
 	state     device.State
 
 	controllers controller.Set
+	follower    *follower // nil unless a rate follows the link
 
 	linkWarnings []string // the last that the link gave
 	linkAskedAt  time.Time
@@ -69,7 +72,7 @@ type direction struct {
 // Start returns once packets are being shaped, with the policy that they are under. The link
 // is from then on the instance's to close, even if Start fails. An error in the settings is a control.Refusal.
 func Start(link device.Link, options Options) (*Instance, control.Change, error) {
-	in := &Instance{link: link, log: options.Log, dryRun: options.DryRun, settings: options.Settings, state: link.State()}
+	in := &Instance{dev: options.Dev, link: link, log: options.Log, dryRun: options.DryRun, settings: options.Settings, state: link.State()}
 	in.mayLockOut = !options.DryRun && !options.TestInterface
 	policies, warnings, err := in.resolve(in.settings, in.state.MTU)
 	if in.policies, in.policyMTU = policies, in.state.MTU; err == nil {
@@ -79,6 +82,9 @@ func Start(link device.Link, options Options) (*Instance, control.Change, error)
 		return nil, control.Change{}, cmp.Or(link.Close(), error(control.Refusal{Err: err}))
 	}
 	if err := in.startLoops(); err != nil {
+		return nil, control.Change{}, cmp.Or(in.Stop(), err)
+	}
+	if err := in.startFollower(); err != nil {
 		return nil, control.Change{}, cmp.Or(in.Stop(), err)
 	}
 	warnings = append(in.warn(warnings), in.warnOfLink()...)
@@ -135,6 +141,7 @@ func (in *Instance) Stop() error {
 func (in *Instance) stopLoops() (err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.useFollower(nil, nil)
 	for _, l := range in.loops {
 		err = cmp.Or(err, l.calls.call(l.stopShaping))
 	}

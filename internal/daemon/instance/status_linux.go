@@ -37,6 +37,7 @@ func (in *Instance) Status(withBusiest bool) control.Status {
 			status.Ingress = described
 		}
 	}
+	in.describeFollower(&status)
 	return status
 }
 

@@ -87,6 +87,7 @@ func (c *collector) Collect(to chan<- prometheus.Metric) {
 	daemon.put(dryRun, oneIf(s.DryRun))
 	daemon.with("made").put(changes, float64(s.Changes))
 	daemon.with("refused").put(changes, float64(s.RefusedChanges))
+	daemon.putProbes(s.Probes)
 	daemon.with("egress").putDirection(s.Egress, &c.egress)
 	daemon.with("ingress").putDirection(s.Ingress, &c.ingress)
 }
@@ -116,6 +117,7 @@ func (s scope) putDirection(d *control.Direction, l *leafCounters) {
 	if d == nil {
 		return
 	}
+	s.putAdaptive(d.Adaptive)
 	s.put(kernelDrops, float64(d.KernelDrops))
 	s.put(writeErrors, float64(d.WriteErrors))
 

@@ -35,6 +35,9 @@ func Page(statuses []control.Status) string {
 		for _, d := range Directions(s) {
 			sections = append(sections, tables(d))
 		}
+		if s.Probes != nil {
+			sections = append(sections, reflectors(s.Probes))
+		}
 	}
 	return strings.Join(sections, "\n\n") + "\n"
 }
@@ -74,6 +77,7 @@ func tables(d Direction) string {
 	now := Table("NOW", rows, []Column{Set, Offered, Achieved, Tokens, Backlog, Median, P99}, pageWidth)
 	packets := Table("PACKETS", rows, append([]Column{sent, Marked, ECN, Dropped}, Reasons(&d.Drops)...), pageWidth)
 	lines := slices.Concat(now.Lines(), []string{""}, controlled(rows), packets.Lines())
+	lines = append(lines, following(d.Adaptive)...)
 	lines = append(lines, links(rows)...)
 	if hidden := len(d.Classes) + 1 - len(rows); hidden > 0 {
 		lines = append(lines, fmt.Sprintf("%d quieter classes are not shown; --json has them all", hidden))

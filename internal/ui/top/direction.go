@@ -25,6 +25,9 @@ const (
 func (d *daemon) direction(direction statusview.Direction, width, chartHeight, classes int) []string {
 	rows, colour := direction.Tree(classes), directionColours[direction.Name]
 	var notes []string
+	if direction.Adaptive != nil {
+		notes = append(notes, statusview.Why(direction.Adaptive))
+	}
 	if direction.KernelDrops > 0 {
 		notes = append(notes, bad(fmt.Sprintf("%d dropped by the kernel", direction.KernelDrops)))
 	}

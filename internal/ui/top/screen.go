@@ -38,7 +38,7 @@ func (m *model) screen() string {
 	lines := m.waiting()
 	if i := m.find(m.chosen); i >= 0 {
 		d := m.daemons[i]
-		lines = d.heading(m.width)
+		lines = append(d.heading(m.width), probes(d.status.Probes)...)
 		lines = append(lines, d.body(m.width, m.height-len(lines)-1)...)
 	}
 	lines = append(lines, make([]string, m.height)...)[:m.height]
