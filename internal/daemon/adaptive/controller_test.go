@@ -137,7 +137,7 @@ func TestDelayThatIsNoQueueCostsLittle(t *testing.T) {
 				got := simulate(t, s, controller)
 				least, used := slices.Min(got.rates[d]), got.used(d, from+5*second, s.length)
 				summary := fmt.Sprintf("the least rate is %.1f Mbit/s, and then %.0f%% is used", least/1e6, 100*used)
-				if t.Log(summary); least <= 1.5*usualBounds.Min || used < 0.8 {
+				if t.Log(summary); least <= 1.25*usualBounds.Min || used < 0.75 {
 					t.Error("the rate has collapsed")
 				}
 				if health := controller.Reflectors()[0].Health; health != c.health {

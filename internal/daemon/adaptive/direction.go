@@ -33,6 +33,8 @@ const (
 
 	// The rate's growth in a second starts at the first, and gains the second in each second, up to the third.
 	firstGrowth, growthGain, mostGrowth = 0.01, 0.07, 0.35
+	// A fall to under this share may have been brief, so the rate tries again with a head start.
+	deepFall, headStart = 0.7, 1500 * time.Millisecond
 	// relaxation is how far the rate returns to the written one in a second.
 	relaxation = 0.03
 	// fullLoad is the share of the rate that traffic must fill for it to rise.
@@ -130,6 +132,9 @@ func (d *direction) advance(delivered float64, isClear bool, elapsed time.Durati
 	d.pathShown = max(d.pathShown-elapsed, 0)
 	if c := d.congestion; c.capacity > 0 {
 		d.rate, d.climbed = min(max(cruise*max(c.capacity, delivered), d.rate), c.rateBefore), 0
+		if d.rate < deepFall*c.rateBefore {
+			d.climbed = headStart
+		}
 	}
 	d.congestion = congestion{}
 	switch {
@@ -164,7 +169,7 @@ func (d *direction) retreat(now time.Duration, reading sample, delivered float64
 		c.cutAt, c.capacity, c.queueing = now, max(delivered, 1), queueing
 		share := min(max(1-queueing.Seconds()/drainTime.Seconds(), deepestCut), gentlestCut)
 		if c.futile > 0 { // just enough to test the delay once more
-			share, delivered = gentlestCut, d.rate
+			share = gentlestCut
 		}
 		d.set(max(share*min(delivered, c.rateBefore), d.rate/largestFall), Draining)
 	}

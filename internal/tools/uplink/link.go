@@ -1,0 +1,112 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"sluice/internal/daemon/control"
+	"sluice/internal/lab"
+	"sluice/policy"
+)
+
+const (
+	up, down      = policy.Egress, policy.Ingress // as the home sees them
+	idleRoundTrip = 20 * time.Millisecond
+)
+
+var (
+	wayNames   = [...]string{up: "up", down: "down"}
+	reflectors = []string{"198.51.100.11", "198.51.100.12", "198.51.100.13"}
+)
+
+// link is a home, a modem and the far end, which is also every reflector.
+//
+//	home eth0 ── left modem right ── eth0 far end
+type link struct {
+	*lab.Row
+	binary, dir  string
+	modem, home  *lab.Daemon
+	modemStarted time.Time // when its trace began
+}
+
+func newLink(binary string) (*link, error) {
+	row, err := lab.NewRow(0)
+	if err != nil {
+		return nil, err
+	}
+	l := &link{Row: row, binary: binary}
+	l.dir, err = row.RuntimeDir()
+	for _, reflector := range reflectors {
+		if err == nil {
+			err = row.Server.AddAddresses(lab.Eth, reflector+"/32")
+		}
+	}
+	if err != nil {
+		row.Close()
+	}
+	return l, err
+}
+
+func (l *link) write(name string, text []byte) (path string, err error) {
+	path = filepath.Join(l.dir, name)
+	return path, os.WriteFile(path, text, 0o600)
+}
+
+// modemFile writes the policy of a modem with a FIFO each way. Each text has that way's keys, and may go on with classes.
+func (l *link) modemFile(upKeys, downKeys string) (string, error) {
+	return l.write("modem.toml", fmt.Appendf(nil, "[ingress]\nqueue = 'fifo'\n%s\n[egress]\nqueue = 'fifo'\n%s\n", upKeys, downKeys))
+}
+
+// usual returns a direction of the modem that holds 400 kB and takes half of the idle round trip.
+func usual(capacity string) string {
+	return fmt.Sprintf("limit = 400000\ndelay = '%v'\n%s", idleRoundTrip/2, capacity)
+}
+
+func pace(rate string) string { return "pace = '" + rate + "'" }
+
+// start runs a daemon ahead of the machine's other work, which would otherwise pass for the link's delay.
+func (l *link) start(on *lab.Host, flags ...string) (*lab.Daemon, error) {
+	daemon, err := on.StartDaemon(l.binary, flags...)
+	if err != nil {
+		return nil, err
+	}
+	return daemon, daemon.Favour()
+}
+
+func (l *link) startModem(upKeys, downKeys string) error {
+	file, err := l.modemFile(upKeys, downKeys)
+	if err == nil {
+		l.modem, err = l.start(l.Router, "--dev", lab.ToClient, "--config", file)
+	}
+	l.modemStarted = time.Now()
+	return err
+}
+
+func (l *link) changeModem(upKeys, downKeys string) error {
+	_, err := l.modemFile(upKeys, downKeys)
+	if err == nil {
+		_, err = l.modem.Control("reload")
+	}
+	return err
+}
+
+// startHome starts the Sluice that is measured, unless there are no flags for it.
+func (l *link) startHome(flags ...string) (err error) {
+	if len(flags) > 0 {
+		l.home, err = l.start(l.Client, append([]string{"--dev", lab.Eth}, flags...)...)
+	}
+	return err
+}
+
+func (l *link) status() (status control.Status, err error) {
+	read, err := l.home.Status()
+	if err == nil {
+		err = json.Unmarshal(read.JSON, &status)
+	}
+	return status, err
+}
