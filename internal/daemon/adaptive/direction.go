@@ -40,6 +40,8 @@ const (
 	// fullLoad is the share of the rate that traffic must fill for it to rise.
 	fullLoad = 0.85
 
+	// A link that delivers between these shares of our rate is taken to deliver all that we allow.
+	leastFollowing, mostFollowing = 0.75, 1.08
 	// Delay is the path's own once this many cuts in a row have not lessened it,
 	futileCuts = 2
 	// or once it has lasted this long over too little traffic to cause it.
@@ -159,10 +161,12 @@ func (d *direction) retreat(now time.Duration, reading sample, delivered float64
 	case c.capacity == 0 && !d.couldCongest():
 		d.set(d.rate, Holding)
 		isPath = now-c.since >= unexplainedTime
-	case c.capacity == 0 || reading.sent >= c.cutAt+rateWindow: // the last cut has had time to show
+	// The last cut has had time to show, or was plainly too small.
+	case c.capacity == 0 || reading.sent >= c.cutAt+rateWindow || now >= c.cutAt+rateWindow && delivered < leastFollowing*d.rate:
 		// With a queue the link delivers its capacity, whatever our rate. Without one it delivers our rate.
-		followsUs := delivered > 0.75*d.rate && delivered < 1.08*d.rate
-		if c.futile++; c.capacity == 0 || !followsUs || queueing < c.queueing*3/4 {
+		followsUs := delivered >= leastFollowing*d.rate && delivered < mostFollowing*d.rate
+		lessened := c.queueing-queueing > min(c.queueing/4, leastThreshold)
+		if c.futile++; c.capacity == 0 || !followsUs || lessened {
 			c.futile = 0
 		}
 		isPath = c.futile >= futileCuts

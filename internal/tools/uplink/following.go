@@ -124,7 +124,7 @@ func (u upset) run(ctx context.Context, l *link) (string, error) {
 		if now < from {
 			return nil
 		}
-		if status, err = l.status(); err != nil {
+		if status, err = l.status(ctx); err != nil {
 			return err
 		}
 		watched := [...]*control.Direction{up: status.Egress, down: status.Ingress}[u.watched].Adaptive

@@ -3,8 +3,12 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"time"
@@ -103,10 +107,22 @@ func (l *link) startHome(flags ...string) (err error) {
 	return err
 }
 
-func (l *link) status() (status control.Status, err error) {
-	read, err := l.home.Status()
-	if err == nil {
-		err = json.Unmarshal(read.JSON, &status)
+// status asks the home's Sluice directly, since starting a command ten times a second would disturb the trial.
+func (l *link) status(ctx context.Context) (status control.Status, err error) {
+	sockets, _ := filepath.Glob(filepath.Join(l.dir, "*-"+lab.Eth+".sock")) // the pattern is valid
+	if len(sockets) != 1 {
+		return status, fmt.Errorf("the home's daemon has no socket: %s", l.home.Log())
 	}
-	return status, err
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", sockets[0])
+	}}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://sluice/v1/status", nil)
+	if err != nil {
+		return status, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return status, err
+	}
+	return status, errors.Join(json.NewDecoder(response.Body).Decode(&status), response.Body.Close())
 }

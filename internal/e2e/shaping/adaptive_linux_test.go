@@ -1,0 +1,68 @@
+package shaping
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"sluice/internal/daemon/control"
+	"sluice/internal/lab"
+	"sluice/internal/lab/labtest"
+)
+
+func fullStatus(t *testing.T, d *lab.Daemon) (s control.Status) {
+	t.Helper()
+	labtest.Check(t, json.Unmarshal(status(t, d).JSON, &s))
+	return s
+}
+
+// The router is a modem with a deep queue and a quarter of the rate that the client starts at.
+func TestTheRateFollowsTheLink(t *testing.T) {
+	const nobody = "198.51.100.99"
+	row := warmRow(t)
+	onRouter(t, row, "--pace", "5mbit", "--queue", "fifo", "--limit", "400000")
+	// Our own queue is a FIFO too, in which a probe would wait.
+	daemon := labtest.Daemon(t, row.Client, "--dev", lab.Eth, "--direction", "both", "--rate", "20mbit", "--queue", "fifo", "--min-rate", "1mbit",
+		"--reflector", lab.Server4.String(), "--reflector", lab.Server6.String(), "--reflector", nobody)
+	eventually(t, "both IP versions answer, and the third reflector does not", func() bool {
+		r := fullStatus(t, daemon).Probes.Reflectors
+		return r[0].State == "ok" && r[0].Timestamps && r[1].State == "ok" && r[2].State == "silent"
+	})
+
+	stream := labtest.Must(row.TCP().Start())(t)
+	eventually(t, "the rate falls to the link's, and its queue drains", func() bool {
+		s := fullStatus(t, daemon)
+		return s.Egress.Rate.BitsPerSecond < 5.5e6 && s.Egress.RateSetBy == "adaptive" && s.Probes.RoundTrip > 0 && s.Probes.RoundTrip < 30*time.Millisecond
+	})
+	page := labtest.Must(daemon.Control("status"))(t)
+	for _, want := range []string{"follows the link at", "reflectors: round trip", nobody + " does not answer"} {
+		if !strings.Contains(page, want) {
+			t.Errorf("status lacks %q:\n%s", want, page)
+		}
+	}
+	labtest.Must(stream.Stop())(t)
+
+	eventually(t, "the link is idle", func() bool { return fullStatus(t, daemon).Egress.Adaptive.State == "idle" })
+	before := fullStatus(t, daemon).Egress.Classes[0]
+	time.Sleep(500 * time.Millisecond)
+	if after := fullStatus(t, daemon).Egress.Classes[0]; after.Name != "probes" || before.Packets.Sent == 0 || after.Packets != before.Packets {
+		t.Errorf("class %s had sent %+v, and on an idle link goes on to %+v", after.Name, before.Packets, after.Packets)
+	}
+
+	labtest.Must(daemon.Control("set", "--min-rate", "default"))(t)
+	if s := fullStatus(t, daemon); s.Probes != nil || s.Egress.Rate.BitsPerSecond != 20e6 {
+		t.Errorf("without min_rate the rate is %v, and the probes are %+v", s.Egress.Rate, s.Probes)
+	}
+}
+
+func TestADryRunWithoutAPolicyCountsBothDirections(t *testing.T) {
+	row := warmRow(t)
+	daemon := onRouter(t, row, "--dry-run")
+	const size = 1 << 20
+	send(t, row.TCP(), size)
+	send(t, download(row), size)
+	if s := status(t, daemon); s.Egress.Bytes.Sent < size || s.Ingress.Bytes.Sent < size {
+		t.Errorf("%d bytes were counted leaving and %d arriving", s.Egress.Bytes.Sent, s.Ingress.Bytes.Sent)
+	}
+}
