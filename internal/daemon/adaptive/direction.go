@@ -163,25 +163,30 @@ func (d *direction) retreat(now time.Duration, reading sample, delivered float64
 		isPath = now-c.since >= unexplainedTime
 	// The last cut has had time to show, or was plainly too small.
 	case c.capacity == 0 || reading.sent >= c.cutAt+rateWindow || now >= c.cutAt+rateWindow && delivered < leastFollowing*d.rate:
-		// With a queue the link delivers its capacity, whatever our rate. Without one it delivers our rate.
-		followsUs := delivered >= leastFollowing*d.rate && delivered < mostFollowing*d.rate
-		lessened := c.queueing-queueing > min(c.queueing/4, leastThreshold)
-		if c.futile++; c.capacity == 0 || !followsUs || lessened {
-			c.futile = 0
-		}
+		d.cut(now, queueing, delivered)
 		isPath = c.futile >= futileCuts
-		c.cutAt, c.capacity, c.queueing = now, max(delivered, 1), queueing
-		share := min(max(1-queueing.Seconds()/drainTime.Seconds(), deepestCut), gentlestCut)
-		if c.futile > 0 { // just enough to test the delay once more
-			share = gentlestCut
-		}
-		d.set(max(share*min(delivered, c.rateBefore), d.rate/largestFall), Draining)
 	}
 	if isPath {
 		d.pathShown = pathChangeShown
 		d.restore()
 	}
 	return isPath
+}
+
+// cut puts the rate under what the link delivers, and judges the cut before.
+func (d *direction) cut(now, queueing time.Duration, delivered float64) {
+	c := &d.congestion
+	// With a queue the link delivers its capacity, whatever our rate. Without one it delivers our rate.
+	isQueue := delivered >= mostFollowing*d.rate || c.queueing-queueing > min(c.queueing/4, leastThreshold)
+	if c.futile++; c.capacity == 0 || isQueue || delivered < leastFollowing*d.rate {
+		c.futile = 0
+	}
+	share := min(max(1-queueing.Seconds()/drainTime.Seconds(), deepestCut), gentlestCut)
+	if c.capacity > 0 && !isQueue { // in doubt, only enough to find out
+		share = gentlestCut
+	}
+	c.cutAt, c.capacity, c.queueing = now, max(delivered, 1), queueing
+	d.set(max(share*min(delivered, c.rateBefore), d.rate/largestFall), Draining)
 }
 
 // restore takes back the cuts of a spell of delay that was no queue.
