@@ -70,18 +70,20 @@ func TestAGigabitThroughALongDelayArrivesWhole(t *testing.T) {
 	row := warmRow(t)
 	d := punctualOnRouter(t, row, "--delay", "100ms")
 	idle := labtest.Must(d.Usage())(t).Resident
-	for _, segments := range []int{40, 1} {
-		inSomeTry(t, func() error {
-			began := time.Now()
-			delays := delaysOf(t, row, 5001, lab.UDP{Length: 1500, Count: datagrams, Gap: lab.GapAt(1e9, 1500), Segments: segments})
-			t.Logf("%d segments at a time: %d arrived in %v, with a median delay of %v; memory went from %d to %d MB",
-				segments, len(delays), time.Since(began), lab.Quantile(delays, 0.5), idle/1e6, labtest.Must(d.Usage())(t).PeakResident/1e6)
-			if len(delays) != datagrams {
-				return fmt.Errorf("%d of %d datagrams arrived", len(delays), datagrams)
-			}
-			return nil
-		})
-	}
+	inSomeTry(t, func() error {
+		receiver := labtest.Must(row.Server.Receive(lab.Server4, 0))(t)
+		defer receiver.Close()
+		// Without super-packets, the sender itself may not reach the rate.
+		udp := lab.UDP{From: row.Client, To: receiver.Address, Length: 1500, Count: datagrams, Gap: lab.GapAt(1e9, 1500), Segments: 40}
+		labtest.Must(udp.Send(t.Context()))(t)
+		arrived := receiver.Drain(250 * time.Millisecond)
+		if len(arrived) != datagrams {
+			return fmt.Errorf("%d of %d datagrams arrived", len(arrived), datagrams)
+		}
+		t.Logf("%.0f Mbit/s arrived; memory went from %d to %d MB",
+			8*1500*datagrams/1e6/arrived[datagrams-1].Arrived.Sub(arrived[0].Arrived).Seconds(), idle/1e6, labtest.Must(d.Usage())(t).PeakResident/1e6)
+		return nil
+	})
 	// A sender that was held up makes up for it in a burst, so more may be in flight than the rate says.
 	if grown := labtest.Must(d.Usage())(t).PeakResident - idle; grown > 10*inFlightBytes {
 		t.Errorf("memory grew by %d bytes for %d in flight", grown, inFlightBytes)
