@@ -3,8 +3,10 @@ package shaping
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -91,9 +93,10 @@ func TestAGigabitThroughALongDelayArrivesWhole(t *testing.T) {
 }
 
 func TestAnExemptClassSkipsTheLinkAndSetChangesIt(t *testing.T) {
+	const metrics = "127.0.0.1:9469" // inside the router
 	const exemptPort, otherPort, delay = 22, 5001, 150 * time.Millisecond
 	row, udp := warmRow(t), lab.UDP{Length: 200, Count: 50, Gap: time.Millisecond}
-	d := onRouter(t, row, "--loss", "100%", "--delay", delay.String(), "--config",
+	d := onRouter(t, row, "--metrics", metrics, "--loss", "100%", "--delay", delay.String(), "--config",
 		writeConfig(t, `egress = { class = [{ name = "ssh", match = [{ dport = 22 }], exempt = true }] }`))
 	if delays := delaysOf(t, row, exemptPort, udp); len(delays) != udp.Count || lab.Quantile(delays, 0.5) >= delay {
 		t.Errorf("exempt datagrams took %v", delays)
@@ -104,6 +107,12 @@ func TestAnExemptClassSkipsTheLinkAndSetChangesIt(t *testing.T) {
 	if page := labtest.Must(d.Control("status"))(t); !strings.Contains(page, "aqm  loss") || !strings.Contains(page, "link of egress: delay 150ms, loss 100%") {
 		t.Errorf("status does not show the link:\n%s", page)
 	}
+	scrape := labtest.Must(row.Router.Dial("tcp", metrics))(t)
+	labtest.Must(io.WriteString(scrape, "GET /metrics HTTP/1.0\r\n\r\n"))(t)
+	if text := labtest.Must(io.ReadAll(scrape))(t); !regexp.MustCompile(`sluice_drops_total\{class="default".*reason="loss"\} [1-9]`).Match(text) {
+		t.Errorf("the metrics count no loss:\n%s", text)
+	}
+	labtest.Check(t, scrape.Close())
 
 	labtest.Must(d.Control("set", "--loss", "default", "--delay", "60ms"))(t)
 	if delays := delaysOf(t, row, otherPort, udp); len(delays) != udp.Count || lab.Quantile(delays, 0) < 60*time.Millisecond || lab.Quantile(delays, 0) >= delay {

@@ -113,6 +113,9 @@ func (c *checker) checkPercentile(percent uint64) Check {
 	default:
 		return c.checkDelay(c.bound, c.bound.String())
 	}
+	if estimate == 0 {
+		return c.checkDelay(0, "0s") // the histogram is exact there
+	}
 	text := format.Duration(estimate)
 	if (estimate - c.bound).Abs() < c.bound/100 {
 		text = estimate.String() // rounded, it would look like the bound
