@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 )
@@ -57,6 +58,12 @@ func (c *Class) describe(line lineWriter) {
 	} else if !c.Pace.IsZero() {
 		line("pace", "%v", c.Pace)
 	}
+	if c.Schedule != nil {
+		c.Schedule.describe(line, cmp.Or(c.Meter.Rate, c.Pace))
+	}
+	if c.Quota != nil {
+		c.Quota.describe(line, c.Each)
+	}
 	if c.Leaf {
 		c.describeQueue(line)
 	}
@@ -92,7 +99,9 @@ func (c *Class) describeMeter(line lineWriter) {
 	}
 	each := nameOf(c.Each, " for each Side", "", " for each source address", " for each destination address")
 	line("rate", "%v%s, %v", meter.Rate, each, meter.Kind)
-	line("burst", "%s, starts %s", withTime(Size{meter.Burst, meter.Rate.Packets}, meter.Rate), start)
+	if !meter.Rate.IsUnlimited() {
+		line("burst", "%s, starts %s", withTime(Size{meter.Burst, meter.Rate.Packets}, meter.Rate), start)
+	}
 	excess := Size{meter.ExcessBurst, meter.Rate.Packets}
 	switch {
 	case c.Waits:
@@ -130,7 +139,13 @@ func (c *Class) describeQueue(line lineWriter) {
 	if c.Waits && c.Each != Neither {
 		each = " for each address"
 	}
-	line("limit", "%s%s", withTime(c.Limit, c.Drain), each)
+	limit := withTime(c.Limit, c.Drain)
+	if c.Drain.IsUnlimited() && c.derived.limit.time != 0 {
+		limit = fmt.Sprint(c.derived.limit.time, " at the rate in force")
+	} else if c.Drain.IsUnlimited() {
+		limit = c.Limit.String()
+	}
+	line("limit", "%s%s", limit, each)
 }
 
 // withTime adds to a size how long it takes at the rate.

@@ -55,7 +55,7 @@ func Parse(name string, text []byte) (*Config, error) {
 		switch direction := slices.Index(directionNames, field.key); {
 		case direction >= 0:
 			config.directions[direction], err = readSection(field, 0)
-		case slices.Contains(directionKeys, field.key) || field.key == "class":
+		case slices.Contains(directionKeys, field.key) || field.key == "class" || field.key == "schedule":
 			err = field.errorf("belongs under [egress] or [ingress]")
 		default:
 			err = config.addOption(field)
@@ -102,6 +102,8 @@ func readSection(table *value, depth int) (*section, error) {
 		switch {
 		case field.key == "class":
 			err = s.addClasses(field, depth+1)
+		case field.key == "schedule":
+			err = s.addSchedule(field)
 		case field.key == "match" && depth > 0:
 			err = s.addMatch(field)
 		case depth > 0 && (field.key == "overhead" || field.key == "mpu"):
@@ -111,11 +113,11 @@ func readSection(table *value, depth int) (*section, error) {
 		case slices.Contains(optionKeys, field.key):
 			err = field.errorf("belongs at the top of the file, before any table")
 		case depth > 0:
-			err = addSetting(s.settings, field, classKeys, "match", "class")
+			err = addSetting(s.settings, field, classKeys, "match", "class", "schedule")
 		case slices.Contains(classKeys, field.key) && !slices.Contains(directionKeys, field.key):
 			err = field.errorf("belongs in a class, such as [[%s.class]]", table.key)
 		default:
-			err = addSetting(s.settings, field, directionKeys, "class")
+			err = addSetting(s.settings, field, directionKeys, "class", "schedule")
 		}
 		if err != nil {
 			return nil, err

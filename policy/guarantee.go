@@ -6,9 +6,9 @@ const noQueueAbove = "has no effect, because no queue forms above this class; gi
 // that lets excess through, or has a copy for each address, sets no such bound.
 func (r *resolver) capacity(class *Class) Rate {
 	if class.Each == Neither && (class.Waits || class.Actions[Yellow].Drop && class.Actions[Red].Drop) {
-		return r.slower(class.Pace, class.Meter.Rate)
+		return r.slower(class.Pace, class.Meter.Rate).limiting()
 	}
-	return class.Pace
+	return class.Pace.limiting()
 }
 
 func (r *resolver) warnOfIdleShares(s *section, from inheritance) {

@@ -73,7 +73,7 @@ func (c *Class) burstWarnings() []string {
 
 func dropsWithDefaultBurst(c Class) bool {
 	_, given := c.given("burst")
-	return !given && !c.Meter.Kind.ThreeColour() && c.Actions[Red].Drop && c.Meter.Burst < c.Meter.Rate.Over(lanPolicingBurstTime) &&
+	return !given && !c.Meter.Rate.IsUnlimited() && !c.Meter.Kind.ThreeColour() && c.Actions[Red].Drop && c.Meter.Burst < c.Meter.Rate.Over(lanPolicingBurstTime) &&
 		slices.ContainsFunc(c.effectiveRules(), func(r *rule) bool { return r.conditions.on(protoField).numbers.contains(protoTCP) })
 }
 
@@ -82,7 +82,7 @@ func (p *Policy) queueWarnings(class *Class) (warnings []string) {
 		warnings = append(warnings, given.errorf(`%v is less than one full packet, so TCP will lose much; for a number of packets write "100 packets"`, class.Limit).Error())
 	}
 	rate, pace := class.Meter.Rate, class.Pace
-	if class.Waits && class.Trace == nil && !pace.IsZero() && rate.Packets == pace.Packets && rate.PerSecond() > pace.PerSecond() {
+	if class.Waits && !rate.IsUnlimited() && class.Trace == nil && !pace.IsZero() && rate.Packets == pace.Packets && rate.PerSecond() > pace.PerSecond() {
 		given, _ := class.given("rate")
 		warnings = append(warnings, given.errorf("%v cannot be reached under a pace of %v; raise the pace", rate, pace).Error())
 	}

@@ -60,6 +60,10 @@ type Class struct {
 	Trace   *Trace // if not nil, it takes the place of Pace, which is then its mean
 	Link    *Link  // nil without delay or loss of its own
 
+	// The caller acts on these; a shaper only counts what a quota is to be charged.
+	Schedule *Schedule
+	Quota    *Quota
+
 	Guarantee Rate
 	Priority  int
 	Weight    int

@@ -69,6 +69,9 @@ func (r Rate) String() string {
 	if r.IsZero() {
 		return "none"
 	}
+	if r.IsUnlimited() {
+		return "unlimited"
+	}
 	if r.Per <= 0 {
 		return fmt.Sprintf("%v in %v", Size{r.Count, r.Packets}, r.Per)
 	}

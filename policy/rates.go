@@ -94,7 +94,7 @@ func (p *Policy) followSizes(r *Rates, d *derivation) {
 	}
 	if d.limit.time != 0 {
 		r.Limit.Packets = r.Drain.Packets
-		follow(&r.Limit.Count, d.limit, r.Drain)
+		follow(&r.Limit.Count, d.limit, r.Drain.forSizing())
 	}
 }
 

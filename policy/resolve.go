@@ -41,6 +41,11 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 	r := &resolver{Policy: &Policy{Direction: d, MTU: mtu}, traces: c.traces}
 	r.userNames, r.maskedFields, r.allowUnknownUsers = map[string]int64{}, map[string]*field{}, c.AllowUnknownUsers
 	r.readNAT(c)
+	if r.zone, err = c.zone(); err != nil {
+		return nil, err
+	}
+	r.namedQuotas = map[string]*section{}
+	r.findNamedQuotas(c.directions[:]...)
 	read(r, root, "overhead", &r.Overhead, parseOverhead)
 	read(r, root, "mpu", &r.Overhead.minimumBytes, between(0, maxMPUBytes))
 	top := inheritance{parent: -1, fair: true, fairness: Source, seed: defaultSeed}
@@ -53,7 +58,9 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	if !c.AllowNoLimit && !slices.ContainsFunc(r.Classes, func(c Class) bool { return !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Rewrite || c.Link != nil }) {
+	if !c.AllowNoLimit && !slices.ContainsFunc(r.Classes, func(c Class) bool {
+		return !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Rewrite || c.Link != nil || c.Quota != nil
+	}) {
 		return nil, root.at.errorf("nothing limits %v; set a rate, a pace, a delay or a loss", d)
 	}
 	r.qualifyNames()
@@ -70,6 +77,9 @@ type resolver struct {
 
 	maskedFields      map[string]*field // by key
 	allowUnknownUsers bool
+
+	zone        *time.Location
+	namedQuotas map[string]*section
 
 	writtenClasses int
 	comparedItems  int // by the search for classes that can never match
@@ -90,6 +100,8 @@ type inheritance struct {
 	rewrite  bool
 	dscp     DSCP
 	seed     uint64
+
+	quotaNames []string
 }
 
 func (r *resolver) fail(err error) {
@@ -173,6 +185,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 		}
 	}
 	r.readMeter(s, &class, from.ceiling)
+	class.Pace = standIn(s, "pace")
 	read(r, s, "pace", &class.Pace, shareOf(from.ceiling))
 	r.readTrace(s, &class)
 	read(r, s, "guarantee", &class.Guarantee, shareOf(from.ceiling))
@@ -183,6 +196,8 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 
 	down := r.inherit(s, &class, from)
 	r.readLink(s, &class, &down)
+	r.readSchedule(s, &class)
+	r.readQuota(s, &class, &down)
 	class.Fair, class.Fairness, class.Drain, class.Queue = down.fair, down.fairness, down.drain, down.queue
 	class.Rewrite, class.DSCP = down.rewrite, down.dscp
 	class.Limit, class.derived = r.limit(down), derive(s, &class, from, down)
@@ -201,7 +216,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 func (r *resolver) inherit(s *section, class *Class, from inheritance) inheritance {
 	down := from
 	down.parent, down.depth = len(r.Classes), from.depth+1
-	down.ceiling = r.slower(from.ceiling, r.slower(class.Meter.Rate, class.Pace))
+	down.ceiling = r.slower(from.ceiling, r.slower(class.Meter.Rate, class.Pace).limiting())
 	down.capacity = r.slower(from.capacity, r.capacity(class))
 	down.drain = r.slower(from.drain, class.Pace)
 	if class.Waits {
@@ -221,13 +236,13 @@ func (r *resolver) inherit(s *section, class *Class, from inheritance) inheritan
 
 func (r *resolver) limit(down inheritance) Size {
 	if down.limit == nil {
-		return Size{max(down.drain.Over(defaultLimitTime), r.packets(defaultLimitPackets, down.drain)), down.drain.Packets}
+		return Size{max(down.drain.forSizing().Over(defaultLimitTime), r.packets(defaultLimitPackets, down.drain)), down.drain.Packets}
 	}
 	at := down.drain
 	if _, unit, _ := splitQuantity(down.limit.text()); unit == "" {
 		at = down.limitAt
 	}
-	limit, err := ParseSize(down.limit.text(), at)
+	limit, err := ParseSize(down.limit.text(), at.forSizing())
 	if err != nil {
 		r.fail(down.limit.errorf("%w", err))
 	}

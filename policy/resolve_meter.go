@@ -24,7 +24,8 @@ const (
 func (r *resolver) readMeter(s *section, class *Class, ceiling Rate) {
 	meter := &class.Meter
 	if !read(r, s, "rate", &meter.Rate, shareOf(ceiling)) {
-		r.refuse(s, "needs a rate beside it; give one, or take this setting away", meterKeys...)
+		meter.Rate = standIn(s, "rate")
+		r.refuse(s, "needs a rate beside it; give one, or take this setting away", keysNeedingARate(meter.Rate)...)
 	}
 	read(r, s, "meter", &meter.Kind, oneOf[MeterKind](meterNames...))
 	read(r, s, "start", &meter.StartEmpty, isFirst("empty", "full"))

@@ -37,6 +37,8 @@ func (p *Policy) validateClass(i int) error {
 		return errors.New("its packets wait, but it has no queue; set Leaf")
 	case c.Trace != nil && (c.Pace.IsZero() || len(c.Trace.Milliseconds) == 0 || c.Trace.period() == 0):
 		return errors.New("its Trace must end after time zero, and have its mean as the Pace")
+	case c.Schedule != nil && c.Schedule.zone == nil, c.Quota != nil && c.Quota.zone == nil:
+		return errors.New("its Schedule and Quota must come from Config.Resolve")
 	case meter.Rate.IsZero():
 	case meter.Kind > RFC4115:
 		return fmt.Errorf("%v is not a kind of meter", meter.Kind)

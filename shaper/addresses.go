@@ -133,7 +133,7 @@ func (s *Shaper) leafFor(c *class, p *Packet) *node {
 	if c.node.children == nil {
 		return &c.node
 	}
-	return s.addressLeaf(c, p)
+	return s.addressLeaf(s.classFor(c, p), p)
 }
 
 func (s *Shaper) addressLeaf(c *class, p *Packet) *node {

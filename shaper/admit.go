@@ -14,7 +14,7 @@ func (s *Shaper) admit(c *class, p *Packet) {
 		case leaf == nil:
 			s.drop(p, QueueFull)
 			return
-		case leaf.isUncontended() && (p.item.Load.Packets == 1 || fits(p.item.Load, c.piece)) && s.mayLeave(leaf, p.item.Load):
+		case leaf.isUncontended() && (p.item.Load.Packets == 1 || fits(p.item.Load, leaf.class.piece)) && s.mayLeave(leaf, p.item.Load):
 			s.depart(leaf, p)
 			p = nil
 		case leaf.fair != nil && !p.item.Expendable:

@@ -30,6 +30,7 @@ type class struct {
 	policers []*class   // itself and those above it that meter on arrival, from the leaf up
 	link     *link      // the first that its packets cross: its own, or that of a class above it
 	piece    queue.Load // the most that leaves at once
+	quota    *quota     // its own, or that of a class above it
 	limit    queue.Load
 	waiting  queue.Load
 	options  policy.QueueOptions
@@ -41,6 +42,7 @@ type class struct {
 
 	key       uint64 // salts the keys of its flows, and outlives a reload
 	addresses *addressGroup
+	slowed    *class // a copy at the rate of the addresses that are over their quota
 	tuning    queue.Tuning
 
 	dropCredit, mostDropCredit int64 // bytes of drops that may yet be charged
@@ -62,6 +64,7 @@ type shape struct {
 	fairness                                 policy.Side
 	leaf, exempt, waits, fair, linked        bool
 	paced, guaranteed, drains, drainsPackets bool
+	hasQuota, slowsAddresses                 bool
 }
 
 // meterShape is what gives a level its meaning.
@@ -83,6 +86,7 @@ func shapeOf(p *policy.Policy, index int) shape {
 		priority: c.Priority, fairness: c.Fairness,
 		leaf: c.Leaf, exempt: c.Exempt, waits: c.Waits, fair: c.Fair, linked: c.Link != nil,
 		paced: !c.Pace.IsZero(), guaranteed: !c.Guarantee.IsZero(), drains: !c.Drain.IsZero(), drainsPackets: c.Drain.Packets,
+		hasQuota: c.Quota != nil, slowsAddresses: slowsAddresses(c),
 	}
 }
 
@@ -121,6 +125,7 @@ func (s *Shaper) newClass(p *policy.Policy, index int, id ClassID, parent *class
 	} else if asked.Waits {
 		n.level = &c.level
 	}
+	c.addQuota()
 
 	if asked.Leaf && !c.queuesByAddress() {
 		s.giveQueue(n)

@@ -85,12 +85,13 @@ const (
 	AQM                 // its flow kept a standing queue
 	Loss                // a link lost it
 	RedundantAck        // a later ACK of its flow says more
+	OverQuota           // its class or its address has used up a quota
 
 	reasonCount = iota
 )
 
 func (r Reason) String() string {
-	return [...]string{"", "profile", "full", "evicted", "aqm", "loss", "ack"}[r]
+	return [...]string{"", "profile", "full", "evicted", "aqm", "loss", "ack", "quota"}[r]
 }
 
 func packetOf(item *queue.Item) *Packet { return item.Packet.(*Packet) }

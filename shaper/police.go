@@ -17,8 +17,14 @@ type ruling struct {
 // police meters a packet on arrival, segment by segment, and passes on each run that fared alike.
 func (s *Shaper) police(c *class, p *Packet) {
 	var storage [maxPolicers]*level
-	levels := storage[:len(c.policers)]
-	for i, policer := range c.policers {
+	policers, levels := c.policers, storage[:len(c.policers)]
+	if c.quota != nil {
+		policers = make([]*class, len(levels), maxPolicers)
+		for i, policer := range c.policers {
+			policers[i] = s.classFor(policer, p)
+		}
+	}
+	for i, policer := range policers {
 		levels[i] = &policer.level
 		if policer.each != policy.Neither {
 			a := s.findAddress(policer, p)
@@ -32,9 +38,9 @@ func (s *Shaper) police(c *class, p *Packet) {
 	}
 
 	dscp := policy.DSCP(p.header.DSCP)
-	current := s.rule(c.policers, levels, p.front(1), dscp)
+	current := s.rule(policers, levels, p.front(1), dscp)
 	for alike := int64(1); alike < p.item.Load.Packets; alike++ {
-		next := s.rule(c.policers, levels, p.front(alike+1).Minus(p.front(alike)), dscp)
+		next := s.rule(policers, levels, p.front(alike+1).Minus(p.front(alike)), dscp)
 		if next != current {
 			run, _ := s.splitFront(p, alike)
 			s.enforce(c, run, current)

@@ -106,6 +106,9 @@ func (s *Shaper) follow(n *node) {
 		above, c.history.movedAt = &c.parent.rates, max(c.history.movedAt, c.parent.history.movedAt)
 	}
 	c.rewrites, n.stride = c.asked.Rewrite, strideOfOne/int64(c.asked.Weight)
+	if c.parent != nil && c.parent.slowed == c {
+		c.moved, n.stride = c.parent.slowedRate(), strideOfOne
+	}
 	rates := s.policy.Rates(c.index, above, c.moved)
 	piece, fullBytes := c.pieceAt(&rates), fullPacket(s.policy)
 	if rates != c.rates || piece != c.piece || c.asked.Queue != c.options || fullBytes != c.fullBytes {

@@ -54,6 +54,7 @@ type Shaper struct {
 	links      container.Heap[link] // that have packets in flight, by when the first is due
 	flows      queue.Flows
 	addresses  addressTable
+	usage      usageTable
 	admissions admissions    // spare
 	traits     policy.Traits // spare, so that a packet need not clear those that no rule reads
 
@@ -98,9 +99,12 @@ func (s *Shaper) Offer(now time.Duration, p *Packet) {
 	}
 	// Queues that an update has left over the budget drain; they are not cut down.
 	budget := max(s.memoryBudget, s.held.bytes)
-	if c.policers != nil {
+	switch {
+	case c.quota != nil && c.quota.cutsOff(p):
+		s.drop(p, OverQuota)
+	case c.policers != nil:
 		s.police(c, p)
-	} else {
+	default:
 		s.admit(c, p)
 	}
 	if s.held.bytes > budget {
@@ -157,6 +161,10 @@ func (s *Shaper) drop(p *Packet, why Reason) {
 // finish is the only way out, so every packet is counted once.
 func (s *Shaper) finish(p *Packet) {
 	p.Departure, p.Cost, p.Segments = s.now, int(p.item.Load.Bytes), int(p.item.Load.Packets)
-	s.classes[p.Class].counts.add(p)
+	c := s.classes[p.Class]
+	if c.quota != nil {
+		s.chargeQuotas(c.quota, p)
+	}
+	c.counts.add(p)
 	s.finished.push(p)
 }

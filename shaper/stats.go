@@ -65,6 +65,7 @@ func (s *Shaper) Count(id ClassID, load queue.Load) {
 func (s *Shaper) CountSent(class int, load queue.Load) {
 	sent := &s.classes[class].counts.byVerdict[Sent]
 	*sent, s.offered = sent.Plus(load), s.offered.Plus(load)
+	s.usage.add(s.classes[class].quota, nil, load.Bytes)
 }
 
 // Stats returns the state of each of the policy's Classes. The first is that of
@@ -124,6 +125,9 @@ func (s *Shaper) Snapshot(now time.Duration, into *Snapshot) {
 		own.level, own.terms, own.history = level{at: c.level.at, spent: c.level.spent, second: c.level.second}, c.meter.terms(), c.history
 		if c.addresses != nil {
 			own.addresses = c.addresses.count
+		}
+		if c.slowed != nil {
+			own.waiting, own.addresses = own.waiting.Plus(c.slowed.waiting), own.addresses+c.slowed.addresses.count
 		}
 	}
 }

@@ -14,7 +14,7 @@ func (s *Shaper) Update(now time.Duration, p *policy.Policy) { s.Apply(now, s.Pr
 // Apply changes the policy. Waiting packets are kept, in order, even beyond a smaller
 // limit, and join the classes that they now match; a queue whose packets all stay is
 // not touched. A class with the same path as before keeps its ID, its counters, and
-// its tokens up to its new burst. Rates that SetRate moved are as written again.
+// its tokens up to its new burst. Rates that SetRate moved are as written again, and nobody is over a quota.
 //
 // Call it when Next has returned nil. It panics if another plan was applied after this one was prepared.
 func (s *Shaper) Apply(now time.Duration, plan *Plan) {
@@ -27,9 +27,12 @@ func (s *Shaper) Apply(now time.Duration, plan *Plan) {
 		if c.asked, c.index = &plan.policy.Classes[i], i; !c.moved.IsZero() {
 			c.moved, c.history.movedAt = policy.Rate{}, s.now
 		}
+		c.renewQuota(s.now)
 	}
 	for _, next := range plan.retired {
-		next.from.retired = true
+		if next.from.retired = true; next.from.slowed != nil {
+			next.from.slowed.retired = true
+		}
 	}
 	s.policy, s.overhead, s.classes, s.memoryBudget = plan.policy, plan.policy.Overhead, plan.classes, plan.memoryBudget
 	moving := s.takeMoving(plan)
@@ -123,6 +126,10 @@ func (s *Shaper) detach(n *node) {
 // retire passes on the state of a class that has no packets left.
 func (s *Shaper) retire(next succession) {
 	old, c := next.from, next.heir
+	if old.slowed != nil {
+		s.detach(&old.slowed.node)
+		old.slowed.addresses.class = nil
+	}
 	s.detach(&old.node)
 	next.counts.counts.merge(&old.counts)
 	if group := old.addresses; group != nil {

@@ -22,6 +22,7 @@ func TestUpdatesLoseAndReorderNothing(t *testing.T) {
 		`rate = "1mbit", queue = "fifo", limit = "1m"`,
 		`rate = "2mbit", limit = "1m", overhead = "ethernet"`,
 		`pace = "500pps", limit = "1m"`,
+		`rate = "1mbit", each = "src", limit = "1m", quota = "1MB/day", over_quota = "8kbit"`,
 		`delay = "20ms", jitter = "10ms"`,
 		`rate = "1mbit", limit = "1m", delay = "1ms"`,
 		`rate = "1mbit", meter = "sliding-window", each = "src", limit = "1m"`,

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"net/netip"
 	"time"
 
 	"sluice/policy"
@@ -30,6 +31,13 @@ func (s Source) String() string {
 // Changes is what one engine must be told.
 type Changes struct {
 	rates []rateChange
+	over  []overChange
+}
+
+type overChange struct {
+	id      shaper.ClassID
+	address netip.Addr
+	over    bool
 }
 
 type rateChange struct {
@@ -38,19 +46,22 @@ type rateChange struct {
 }
 
 // IsEmpty reports whether the engine can be left alone.
-func (c Changes) IsEmpty() bool { return len(c.rates) == 0 }
+func (c Changes) IsEmpty() bool { return len(c.rates)+len(c.over) == 0 }
 
 // Apply tells the engine, which must be running the plan that the Set follows.
 func (c Changes) Apply(now time.Duration, engine *shaper.Shaper) {
 	for _, change := range c.rates {
 		_ = engine.SetRate(now, change.id, change.rate) // combine gives only what it takes
 	}
+	for _, change := range c.over {
+		engine.SetOverQuota(change.id, change.address, change.over)
+	}
 }
 
 // Changes returns what has changed in a direction since the last call. The caller must apply it.
 func (s *Set) Changes(name policy.Direction) (changes Changes) {
 	d := &s.directions[name]
-	if !d.stale {
+	if changes.over, d.over = d.over, nil; !d.stale {
 		return changes
 	}
 	d.stale = false

@@ -15,14 +15,25 @@ import (
 
 // Set is the controllers of one interface. It is not safe for concurrent use.
 type Set struct {
+	clock
 	directions [2]direction
+
+	accounts  map[string]*account // by their keys in state
+	state     State
+	unsaved   bool
+	addresses int // at least as many as state has
 }
 
 type direction struct {
 	plan    *shaper.Plan // nil if the direction is not shaped
 	classes []*class     // those that have a controller, parents first
 	byID    map[shaper.ClassID]*class
-	stale   bool // a want has changed since the last Changes
+
+	hasQuotas bool
+
+	// Since the last Changes.
+	stale bool // a want has changed
+	over  []overChange
 }
 
 type class struct {
@@ -30,6 +41,9 @@ type class struct {
 	index int
 	asked *policy.Class
 	wants [sourceCount]policy.Rate // zero where a controller wants nothing
+
+	account *account // nil without a quota of its own
+	cutOff  bool
 
 	moved policy.Rate // as the engine was last told
 	setBy Source
@@ -42,12 +56,20 @@ func (s *Set) Follow(plans ...*shaper.Plan) {
 		d := &s.directions[plan.Policy().Direction]
 		before := d.classes
 		*d = direction{plan: plan, byID: map[shaper.ClassID]*class{}, stale: true}
+		for i := range plan.Policy().Classes {
+			if asked := &plan.Policy().Classes[i]; asked.Schedule != nil || asked.Quota != nil {
+				d.class(plan.ID(i))
+				d.hasQuotas = d.hasQuotas || asked.Quota != nil
+			}
+		}
 		for _, old := range before {
 			if c := d.class(old.id); c != nil {
 				c.wants[Adaptive], c.wants[Budget] = old.wants[Adaptive], old.wants[Budget]
 			}
 		}
 	}
+	s.followSchedules()
+	s.openAccounts()
 }
 
 // class returns nil if the plan has no class of that ID.
@@ -78,8 +100,12 @@ func (d *direction) want(c *class, by Source, rate policy.Rate) {
 
 // SetBy returns what chose the rate of a class, as of the last Changes.
 func (s *Set) SetBy(name policy.Direction, id shaper.ClassID) Source {
-	if c := s.directions[name].byID[id]; c != nil {
+	switch c := s.directions[name].byID[id]; {
+	case c == nil:
+		return Policy
+	case c.cutOff:
+		return Quota
+	default:
 		return c.setBy
 	}
-	return Policy
 }

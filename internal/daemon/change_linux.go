@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,9 @@ const loadTimeout = 20 * time.Second
 
 // Set changes what the request names. A file replaces the whole policy, and is what later reloads read.
 func (s *service) Set(ctx context.Context, request settings.Request) (control.Change, error) {
+	if request.ResetQuota {
+		return s.resetQuota(request)
+	}
 	return s.change(ctx, func() (settings.Settings, *settings.Request, error) {
 		if request.ConfigFile == "" {
 			next, err := s.settings.With(request)
@@ -24,6 +28,14 @@ func (s *service) Set(ctx context.Context, request settings.Request) (control.Ch
 		next, err := s.load(ctx, request)
 		return next, &request, err
 	})
+}
+
+func (s *service) resetQuota(request settings.Request) (control.Change, error) {
+	directions, err := settings.ParseDirections(cmp.Or(request.Direction, "both"))
+	if err != nil {
+		return control.Change{}, control.Refusal{Err: err}
+	}
+	return s.ResetQuota(directions, request.Class)
 }
 
 // Reload reads the file again. Flags given with it still override it; changes made by Set do not.

@@ -17,6 +17,7 @@ import (
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/instance"
+	"sluice/internal/daemon/statefile"
 	"sluice/internal/settings"
 	"sluice/policy"
 )
@@ -68,7 +69,11 @@ func Run(ctx context.Context, options Options) error {
 		return errors.Join(err, link.Close())
 	}
 	defer servers.close()
-	shaping, first, err := instance.Start(link, instance.Options{Dev: options.Dev, TestInterface: options.Netns != "" || options.Exec != nil, Settings: options.Settings, DryRun: options.DryRun, Log: s.log})
+	var store instance.Store
+	if options.StateDir != "" && options.Exec == nil { // a command's quota ends with it
+		store = &statefile.File{Dir: options.StateDir, Names: statefile.Names(s.address.Dev, s.address.Netns), ReadOnly: options.DryRun}
+	}
+	shaping, first, err := instance.Start(link, instance.Options{Store: store, Dev: options.Dev, TestInterface: options.Netns != "" || options.Exec != nil, Settings: options.Settings, DryRun: options.DryRun, Log: s.log})
 	if err != nil {
 		return err
 	}

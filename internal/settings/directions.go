@@ -35,7 +35,7 @@ func chooseDirections(file *policy.Config, r Request, named []policy.Direction) 
 		return Both, nil
 	}
 	if r.IngressRate != "" {
-		limitsEgress := file.Has(policy.Egress) || r.Values["rate"]+r.Values["pace"]+r.Values["trace"]+r.Values["set_dscp"] != ""
+		limitsEgress := file.Has(policy.Egress) || r.Values["rate"]+r.Values["pace"]+r.Values["trace"]+r.Values["quota"]+r.Values["set_dscp"] != ""
 		switch {
 		case !limitsEgress && !slices.Contains(named, policy.Egress):
 			return onlyIngress, nil

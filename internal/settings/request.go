@@ -11,6 +11,10 @@ type Request struct {
 
 	AllowUnknownUsers bool `json:"-"` // as in policy.Config
 	DryRun            bool `json:"-"` // then no policy is needed
+
+	// In place of a policy, "set" may renew the quota of a class, or without one the direction's.
+	ResetQuota bool   `json:"reset_quota,omitempty"`
+	Class      string `json:"class,omitempty"`
 }
 
 // IsEmpty reports whether the request says nothing of policy.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"path"
 	"strings"
 
 	"sluice/policy"
@@ -17,13 +18,16 @@ type Start struct {
 	Addr, Peer  [2]netip.Prefix // IPv4, if there is one, comes first
 	Netns       string
 	MetricsAddr string
+	StateDir    string // empty to keep no state
 	Offload     bool
 	DryRun      bool
 	JSONLog     bool
 }
 
+const defaultStateDir = "/var/lib/sluice"
+
 // StartKeys are the top-level keys behind a Start, spelt as their flags are.
-var StartKeys = []string{"dev", "tun", "addr", "peer", "netns", "metrics", "offload", "dry-run", "log-format"}
+var StartKeys = []string{"dev", "tun", "addr", "peer", "netns", "metrics", "offload", "dry-run", "log-format", "state-dir"}
 
 // ReadStart joins a file's top-level keys and the flags that override them. No interface need be named.
 func ReadStart(config *policy.Config, flags map[string]string) (Start, error) {
@@ -35,7 +39,7 @@ func ReadStart(config *policy.Config, flags map[string]string) (Start, error) {
 	}
 	offload, format := strings.ToLower(cmp.Or(given("offload"), "auto")), strings.ToLower(cmp.Or(given("log-format"), "text"))
 	s := Start{
-		Dev: given("dev"), MetricsAddr: given("metrics"),
+		Dev: given("dev"), MetricsAddr: given("metrics"), StateDir: cmp.Or(given("state-dir"), defaultStateDir),
 		Offload: offload == "auto", DryRun: strings.EqualFold(given("dry-run"), "true"), JSONLog: format == "json",
 	}
 	if !s.Offload && offload != "off" {
@@ -43,6 +47,9 @@ func ReadStart(config *policy.Config, flags map[string]string) (Start, error) {
 	}
 	if !s.JSONLog && format != "text" {
 		return s, fmt.Errorf("--log-format: %q is not known; use text or json", format)
+	}
+	if flags["state-dir"] == "" && !path.IsAbs(s.StateDir) {
+		return s, fmt.Errorf("state_dir: %q would depend on where the daemon is started; give the whole path, as in %q", s.StateDir, defaultStateDir)
 	}
 	if _, _, err := net.SplitHostPort(s.MetricsAddr); s.MetricsAddr != "" && err != nil {
 		return s, fmt.Errorf("metrics: %q is not an address and a port; write it as in 127.0.0.1:9469", s.MetricsAddr)
@@ -112,6 +119,8 @@ func (s Start) Difference(next Start) string {
 		return "the interface"
 	case next.MetricsAddr != s.MetricsAddr:
 		return "metrics"
+	case next.StateDir != s.StateDir:
+		return "state_dir"
 	case next.Offload != s.Offload:
 		return "offload"
 	case next.DryRun != s.DryRun:

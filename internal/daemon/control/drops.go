@@ -10,6 +10,7 @@ type Drops struct {
 	AQM     int64 `json:"aqm"`
 	Loss    int64 `json:"loss"`
 	Ack     int64 `json:"ack"`
+	Quota   int64 `json:"quota"`
 }
 
 // DropReasons joins each of the engine's reasons to its field. Status, top and metrics all follow it.
@@ -23,4 +24,5 @@ var DropReasons = [...]struct {
 	{shaper.AQM, func(d *Drops) *int64 { return &d.AQM }},
 	{shaper.Loss, func(d *Drops) *int64 { return &d.Loss }},
 	{shaper.RedundantAck, func(d *Drops) *int64 { return &d.Ack }},
+	{shaper.OverQuota, func(d *Drops) *int64 { return &d.Quota }},
 }

@@ -27,6 +27,9 @@ type Status struct {
 	Changes        int64   `json:"changes"` // by set, reload or SIGHUP
 	RefusedChanges int64   `json:"refused_changes"`
 
+	// QuotaWarnings say why what quotas have used may be wrong.
+	QuotaWarnings []string `json:"quota_warnings,omitempty"`
+
 	Egress  *Direction `json:"egress,omitempty"`
 	Ingress *Direction `json:"ingress,omitempty"`
 	Probes  *Probes    `json:"probes,omitempty"` // absent unless a rate follows the link
@@ -76,6 +79,8 @@ type Class struct {
 	Burst     *int64 `json:"burst,omitempty"`
 	Tokens    *int64 `json:"tokens,omitempty"`
 	Addresses *int   `json:"addresses,omitempty"`
+
+	Quota *Quota `json:"quota,omitempty"`
 
 	Packets   Counts `json:"packets"`
 	Bytes     Counts `json:"bytes"`

@@ -23,6 +23,7 @@ func (in *Instance) Change(next settings.Settings) (control.Change, error) {
 	if err != nil {
 		return control.Change{}, control.Refusal{Err: err}
 	}
+	warnings = append(in.loadUsage(policies), warnings...)
 
 	in.mu.Lock()
 	before := in.policies
@@ -68,9 +69,10 @@ func (in *Instance) install(policies []*policy.Policy) error {
 	}
 	for _, d := range in.directions {
 		// This also empties the counters that the next fast path will take over.
-		if err := d.loop.calls.call(d.loop.countFastPath); err != nil {
+		if err := d.loop.calls.call(d.loop.collectUsage); err != nil {
 			return err
 		}
+		in.countUsage(d)
 	}
 	follower, err := in.nextFollower(policies)
 	if err != nil {

@@ -1,11 +1,30 @@
 package instance
 
 import (
+	"sync"
+	"time"
+
 	"sluice/internal/controller"
 	"sluice/internal/daemon/control"
 	"sluice/policy"
 	"sluice/shaper"
 )
+
+const (
+	// usageInterval is how often quotas are counted, so about how late one can bite.
+	usageInterval = 40 * time.Millisecond
+	// clockInterval is how soon a schedule follows a clock that was stepped, or a suspend. Timers notice neither.
+	clockInterval = time.Second
+)
+
+func (in *Instance) prepareControllers(options Options) {
+	if in.started, in.wallClock = time.Now(), options.WallClock; in.wallClock == nil {
+		in.wallClock = time.Now
+	}
+	in.saver.store, in.saver.soon = options.Store, make(chan struct{}, 1)
+	in.replanned, in.stopped = make(chan struct{}, 1), make(chan struct{})
+	in.stop = sync.OnceFunc(func() { close(in.stopped) })
+}
 
 // startControllers gives the engines their first rates, before the loops run.
 func (in *Instance) startControllers() {
@@ -19,10 +38,58 @@ func (in *Instance) startControllers() {
 	}
 }
 
+// runControllers serves schedules and quotas until the instance stops. While there are none, it sleeps.
+func (in *Instance) runControllers() {
+	timer := time.NewTimer(shaper.Never)
+	for {
+		select {
+		case <-in.stopped:
+			return
+		case <-in.replanned:
+		case <-timer.C:
+		}
+		in.mu.Lock()
+		timer.Reset(in.stepControllers())
+		in.mu.Unlock()
+	}
+}
+
+// stepControllers brings quotas and schedules up to date, and returns how long that lasts.
+func (in *Instance) stepControllers() time.Duration {
+	longest := clockInterval
+	for _, d := range in.directions {
+		if in.controllers.HasQuotas(d.name) {
+			if longest = usageInterval; d.loop.calls.call(d.loop.collectUsage) == nil {
+				in.countUsage(d)
+			}
+		}
+	}
+	in.advanceControllers()
+	in.applyRates()
+	if next := in.controllers.Next(); next != shaper.Never {
+		return min(next-time.Since(in.started), longest)
+	}
+	return shaper.Never
+}
+
+func (in *Instance) advanceControllers() {
+	in.controllers.Advance(in.wallClock(), time.Since(in.started))
+}
+
+// nudge wakes the goroutine that waits on a channel with room for one.
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
 // followPlans has the controllers take up the plans that the loops are about to run.
 // The caller must hand each loop its direction's Changes together with its plan.
 func (in *Instance) followPlans(plans []*shaper.Plan) {
+	in.advanceControllers()
 	in.controllers.Follow(plans...)
+	nudge(in.replanned)
 }
 
 // applyRates tells each loop what the controllers have changed, and wakes none that has nothing to learn.
@@ -54,5 +121,6 @@ func (in *Instance) describeControllers(name policy.Direction, plan *shaper.Plan
 			class = &described.Classes[i-1]
 		}
 		class.RateSetBy = in.controllers.SetBy(name, plan.ID(i)).String()
+		class.Quota = in.describeQuota(name, plan.ID(i), &plan.Policy().Classes[i])
 	}
 }

@@ -5,4 +5,5 @@
 // Nothing else touches a loop's state: other goroutines send it functions to run
 // between packets (calls). Whatever takes long is done on their side: building
 // a policy (change), and making rates and delays of counters (sampler, status).
+// Schedules and quotas have a goroutine too (controllers), and another saves their usage (quotas).
 package instance

@@ -26,6 +26,8 @@ type Options struct {
 	// TestInterface is set if the link is not one that somebody may be logged in over.
 	TestInterface bool
 	Log           *slog.Logger
+	Store         Store            // nil if quotas are to start from zero each time
+	WallClock     func() time.Time // nil for the host's
 }
 
 // Instance shapes one interface. Its methods are safe for concurrent use, and
@@ -39,6 +41,13 @@ type Instance struct {
 	loops      []*loop
 	directions []*direction // in the order of settings.Directions
 	running    sync.WaitGroup
+
+	started   time.Time
+	wallClock func() time.Time
+	saver     saver
+	replanned chan struct{} // wakes the controllers
+	stopped   chan struct{}
+	stop      func() // closes stopped
 
 	// mu guards what follows, the directions, and the right to call a loop. No loop ever takes it.
 	mu        sync.Mutex
@@ -73,6 +82,7 @@ type direction struct {
 // is from then on the instance's to close, even if Start fails. An error in the settings is a control.Refusal.
 func Start(link device.Link, options Options) (*Instance, control.Change, error) {
 	in := &Instance{dev: options.Dev, link: link, log: options.Log, dryRun: options.DryRun, settings: options.Settings, state: link.State()}
+	in.prepareControllers(options)
 	in.mayLockOut = !options.DryRun && !options.TestInterface
 	policies, warnings, err := in.resolve(in.settings, in.state.MTU)
 	if in.policies, in.policyMTU = policies, in.state.MTU; err == nil {
@@ -81,6 +91,7 @@ func Start(link device.Link, options Options) (*Instance, control.Change, error)
 	if err != nil {
 		return nil, control.Change{}, cmp.Or(link.Close(), error(control.Refusal{Err: err}))
 	}
+	warnings = append(in.loadUsage(policies), warnings...)
 	if err := in.startLoops(); err != nil {
 		return nil, control.Change{}, cmp.Or(in.Stop(), err)
 	}
@@ -91,6 +102,7 @@ func Start(link device.Link, options Options) (*Instance, control.Change, error)
 	if !in.state.Shaping {
 		in.log.Warn("shaping is off", "reason", in.state.Reason)
 	}
+	go in.runControllers()
 	go link.Watch(context.Background(), in.linkChanged) // until the link is closed
 	return in, control.Change{Policy: settings.Summary(policies), Warnings: warnings}, nil
 }
@@ -130,6 +142,7 @@ func (in *Instance) startLoops() error {
 // Stop sends on what is queued and closes the link. It empties the queues
 // before it ends steering, so that no new packet overtakes a waiting one.
 func (in *Instance) Stop() error {
+	defer in.awaitLastSave()
 	if err := in.stopLoops(); err != nil {
 		// Closing descriptors under a loop is unsafe. The kernel undoes the steering when the process ends.
 		return fmt.Errorf("cannot stop cleanly: %w", err)
@@ -141,9 +154,15 @@ func (in *Instance) Stop() error {
 func (in *Instance) stopLoops() (err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	defer in.stop()
 	in.useFollower(nil, nil)
 	for _, l := range in.loops {
 		err = cmp.Or(err, l.calls.call(l.stopShaping))
+	}
+	for _, d := range in.directions {
+		if d.loop.calls.wait() == nil {
+			in.countUsage(d)
+		}
 	}
 	in.link.Pause()
 	for _, l := range in.loops {

@@ -34,6 +34,7 @@ type loop struct {
 
 	window      *window
 	captures    []*capture
+	usage       []usage // collected for quotas, and not yet counted
 	writeErrors uint64
 	stopped     bool
 }
@@ -161,6 +162,7 @@ func (l *loop) stopShaping() {
 		now := l.now()
 		l.engine.Flush(now)
 		l.sendDue(now)
+		l.collectUsage()
 		l.engine = nil
 	}
 	for _, c := range l.captures {

@@ -16,6 +16,7 @@ func (in *Instance) Status(withBusiest bool) control.Status {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	status := control.Status{Shaping: in.state.Shaping, Reason: in.state.Reason, DryRun: in.dryRun, Offload: in.Offloads(), MTU: in.state.MTU}
+	status.QuotaWarnings = in.quotaWarnings()
 	if status.Shaping && status.DryRun {
 		status.Shaping, status.Reason = false, "this is a dry run, which counts what it would do"
 	}
@@ -95,7 +96,7 @@ func describeClass(asked *policy.Class, stats *shaper.Stats) control.Class {
 
 func describeRate(rate policy.Rate) *control.Rate {
 	switch {
-	case rate.IsZero():
+	case rate.IsZero() || rate.IsUnlimited():
 		return nil
 	case rate.Packets:
 		return &control.Rate{PacketsPerSecond: rate.PerSecond()}

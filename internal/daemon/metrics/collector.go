@@ -85,6 +85,7 @@ func (c *collector) Collect(to chan<- prometheus.Metric) {
 	daemon.with(s.Version).put(buildInfo, 1)
 	daemon.put(shaping, oneIf(s.Shaping))
 	daemon.put(dryRun, oneIf(s.DryRun))
+	daemon.put(quotaWarnings, float64(len(s.QuotaWarnings)))
 	daemon.with("made").put(changes, float64(s.Changes))
 	daemon.with("refused").put(changes, float64(s.RefusedChanges))
 	daemon.putProbes(s.Probes)
@@ -162,6 +163,7 @@ func (s scope) putTraffic(t tally, queued backlog) {
 }
 
 func (s scope) putSettings(c *control.Class) {
+	s.putQuota(c.Quota)
 	if c.RateSetBy != "" {
 		s.with(c.RateSetBy).put(rateSetBy, 1)
 	}

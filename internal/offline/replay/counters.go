@@ -37,9 +37,9 @@ func (c Counts) plus(other Counts) Counts {
 // Counters sum up the fates of some packets.
 type Counters struct {
 	Packets, Bytes Counts
-	Drops          [shaper.RedundantAck + 1]int64 // packets, by shaper.Reason
-	Congested      int64                          // packets that left with ECN's "congestion experienced" set
-	Delay          histogram.Histogram            // of those sent or marked
+	Drops          [shaper.OverQuota + 1]int64 // packets, by shaper.Reason
+	Congested      int64                       // packets that left with ECN's "congestion experienced" set
+	Delay          histogram.Histogram         // of those sent or marked
 }
 
 func (c *Counters) add(p *shaper.Packet) {

@@ -23,6 +23,7 @@ type Direction struct {
 	Flows  *Flows
 
 	engine       *shaper.Shaper
+	controllers  *controllers // shared with the other direction; nil without schedules and quotas
 	wake         time.Duration
 	backlogBytes int64
 	checkers     []*checker // shared with the other direction

@@ -93,6 +93,7 @@ func New(source *Source, scenarios []Scenario, options Options) *Replay {
 			}
 			outcome.Directions = append(outcome.Directions, direction)
 		}
+		control(outcome.Directions)
 		r.result.Outcomes = append(r.result.Outcomes, outcome)
 	}
 	if options.Rows != nil {
@@ -133,6 +134,9 @@ func (r *Replay) arrive(arrival *Arrival) error {
 		r.shaped.origin = arrival.Origin
 	}
 	for _, outcome := range r.result.Outcomes {
+		if c := outcome.Directions[0].controllers; c != nil {
+			c.setOrigin(arrival.Origin)
+		}
 		if err := r.runUntil(arrival.At, outcome.Directions); err != nil {
 			return err
 		}
@@ -152,6 +156,14 @@ func (r *Replay) runUntil(end time.Duration, directions []*Direction) error {
 		if last := directions[len(directions)-1]; last.wake < next.wake {
 			next = last
 		}
+		// After the last arrival, the controllers matter only while packets wait.
+		if c := next.controllers; c != nil && c.wake <= min(next.wake, end) && min(next.wake, end) < shaper.Never-1 {
+			for _, direction := range directions {
+				direction.watchUntil(c.wake)
+			}
+			c.advance(c.wake)
+			continue
+		}
 		if next.wake > end {
 			return nil
 		}
@@ -167,6 +179,9 @@ func (r *Replay) collect(now time.Duration, direction *Direction) error {
 	for {
 		p := direction.next(now)
 		if p == nil {
+			if direction.controllers != nil {
+				direction.controllers.count(now, direction)
+			}
 			return nil
 		}
 		if r.rows != nil {

@@ -48,7 +48,9 @@ func newSeries(p *policy.Policy, engine *shaper.Shaper, maxBins int) *Series {
 	root := &p.Classes[0]
 	s := &Series{Width: finestBin, engine: engine, maxBins: maxBins}
 	s.InPackets = root.Meter.Rate.Packets || root.Meter.Rate.IsZero() && root.Pace.Packets
-	if i := slices.IndexFunc(p.Classes, func(c policy.Class) bool { return !c.Meter.Rate.IsZero() && c.Each == policy.Neither }); i >= 0 {
+	if i := slices.IndexFunc(p.Classes, func(c policy.Class) bool {
+		return !c.Meter.Rate.IsZero() && !c.Meter.Rate.IsUnlimited() && c.Each == policy.Neither
+	}); i >= 0 {
 		s.Metered, s.meteredID = &p.Classes[i], engine.Plan().ID(i)
 		refillSeconds := float64(s.Metered.Meter.Burst) / s.Metered.Meter.Rate.PerSecond()
 		s.refillStep = time.Duration(min(refillSeconds*1e9/refillSamples, math.MaxInt64/2))

@@ -103,7 +103,7 @@ func chartPercentiles() (percentiles []float64) {
 func (d namedDirection) chart(percentiles []float64) chartDirection {
 	series, root := d.Series, &d.Policy.Classes[0]
 	inChartUnits := func(r policy.Rate) float64 {
-		if r.Packets != series.InPackets {
+		if r.Packets != series.InPackets || r.IsUnlimited() {
 			return 0
 		}
 		return r.PerSecond()

@@ -83,7 +83,7 @@ func summaryTable(result *replay.Result, directions []namedDirection) table {
 	add("sent", func(d namedDirection) string { return format.Share(d.Total.Packets.Sent, d.Total.Packets.In) })
 	add("marked", func(d namedDirection) string { return format.Share(d.Total.Packets.Marked, d.Total.Packets.In) })
 	add("dropped", func(d namedDirection) string { return format.Share(d.Total.Packets.Dropped, d.Total.Packets.In) })
-	for reason, name := range []string{shaper.OutOfProfile: "out of profile", shaper.QueueFull: "queue full", shaper.Evicted: "evicted", shaper.AQM: "by CoDel", shaper.Loss: "lost on the link", shaper.RedundantAck: "filtered ACKs"} {
+	for reason, name := range []string{shaper.OutOfProfile: "out of profile", shaper.QueueFull: "queue full", shaper.Evicted: "evicted", shaper.AQM: "by CoDel", shaper.Loss: "lost on the link", shaper.RedundantAck: "filtered ACKs", shaper.OverQuota: "over quota"} {
 		addIfAny("  "+name, func(d namedDirection) int64 { return d.Total.Drops[reason] })
 	}
 	addIfAny("bypassed", func(d namedDirection) int64 { return d.Total.Packets.Bypassed })

@@ -57,6 +57,8 @@ func setCell(c *control.Class) string {
 	switch ceiling := Ceiling(c); {
 	case c.Exempt:
 		return "exempt"
+	case c.Quota != nil && c.Quota.UsedUp && c.Quota.Drops:
+		return "cut off"
 	case ceiling != nil:
 		return rateLike(ceiling, *ceiling)
 	case c.Guarantee != nil:

@@ -68,6 +68,9 @@ func heading(s *control.Status) string {
 		lines[1] = Process(s) + ", " + lines[1]
 		lines = append(lines, fmt.Sprintf("policy from %s; changes: %d made, %d refused", Plain(cmp.Or(s.Config, "flags")), s.Changes, s.RefusedChanges))
 	}
+	for _, warning := range s.QuotaWarnings {
+		lines = append(lines, "warning: "+Plain(warning))
+	}
 	const indent = "  "
 	return strings.ReplaceAll(ansi.Wrap(strings.Join(lines, "\n"), pageWidth-len(indent), ""), "\n", "\n"+indent)
 }
@@ -76,7 +79,7 @@ func tables(d Direction) string {
 	rows := d.Tree(mostClasses)
 	now := Table("NOW", rows, []Column{Set, Offered, Achieved, Tokens, Backlog, Median, P99}, pageWidth)
 	packets := Table("PACKETS", rows, append([]Column{sent, Marked, ECN, Dropped}, Reasons(&d.Drops)...), pageWidth)
-	lines := slices.Concat(now.Lines(), []string{""}, controlled(rows), packets.Lines())
+	lines := slices.Concat(now.Lines(), []string{""}, controlled(rows), quotas(rows), packets.Lines())
 	lines = append(lines, following(d.Adaptive)...)
 	lines = append(lines, links(rows)...)
 	if hidden := len(d.Classes) + 1 - len(rows); hidden > 0 {

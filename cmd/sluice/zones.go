@@ -1,0 +1,3 @@
+package main
+
+import _ "time/tzdata" // so that "timezone" works on a host without the package

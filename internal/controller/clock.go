@@ -1,0 +1,79 @@
+package controller
+
+import (
+	"time"
+
+	"sluice/shaper"
+)
+
+// leastJump is how far the wall clock must part from the running time to have jumped.
+const leastJump = time.Minute
+
+// earliestReal is a time before which a wall clock has not been set, as in a router that has just booted.
+var earliestReal = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// clock is the time as the controllers know it.
+type clock struct {
+	running time.Duration
+	wall    time.Time // for schedules
+	// believed is for quotas. It is the wall clock's time, unless that has jumped
+	// back to before earliestReal. Then it goes on by the running time.
+	believed time.Time
+
+	nextSchedule, nextRenewal time.Time // zero if there is none
+}
+
+// Advance tells the controllers the wall clock's time, and a running time that never steps. It must be called before the first Follow.
+func (s *Set) Advance(wall time.Time, running time.Duration) {
+	before, expected := s.clock, s.believed.Add(running-s.running)
+	s.wall, s.believed, s.running = wall.Round(0), wall.Round(0), running
+	if wall.Before(earliestReal) && expected.Sub(wall) > leastJump {
+		s.believed = expected
+	}
+	if s.wall.Before(before.wall) || !s.wall.Before(s.nextSchedule) && !s.nextSchedule.IsZero() {
+		s.followSchedules()
+	}
+	if s.believed.Before(before.believed) || !s.believed.Before(s.nextRenewal) && !s.nextRenewal.IsZero() {
+		s.renew(before.believed, s.believed.Sub(expected).Abs() > leastJump)
+	}
+}
+
+// Next returns the running time at which a schedule may next change a rate or a quota renew, if the wall clock does not jump.
+func (s *Set) Next() time.Duration {
+	next := shaper.Never
+	if !s.nextSchedule.IsZero() {
+		next = s.running + s.nextSchedule.Sub(s.wall)
+	}
+	if !s.nextRenewal.IsZero() {
+		next = min(next, s.running+s.nextRenewal.Sub(s.believed))
+	}
+	if next < s.running { // the sum has overflowed
+		return shaper.Never
+	}
+	return next
+}
+
+// DoubtsClock reports whether quotas are ignoring the wall clock.
+func (s *Set) DoubtsClock() bool { return len(s.accounts) > 0 && !s.believed.Equal(s.wall) }
+
+func (s *Set) followSchedules() {
+	s.nextSchedule = time.Time{}
+	for i := range s.directions {
+		d := &s.directions[i]
+		for _, c := range d.classes {
+			if c.asked.Schedule != nil {
+				rate, until := c.asked.Schedule.At(s.wall)
+				d.want(c, Schedule, rate)
+				s.nextSchedule = earlier(s.nextSchedule, until)
+			}
+		}
+	}
+}
+
+// earlier takes a zero first time for none.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
+}

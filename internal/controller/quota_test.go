@@ -1,0 +1,172 @@
+package controller
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+// rig is a daemon in virtual time.
+type rig struct {
+	Set
+	t       *testing.T
+	engines [2]*shaper.Shaper
+	time    time.Time
+	uptime  time.Duration
+}
+
+func date(t *testing.T, text string) time.Time {
+	at, err := time.Parse(time.DateOnly, text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return at.Add(12 * time.Hour)
+}
+
+func start(t *testing.T, text, day string, saved State) *rig {
+	r := &rig{t: t, time: date(t, day)}
+	r.Advance(r.time, 0)
+	r.Restore(saved)
+	r.reload(text)
+	return r
+}
+
+func (r *rig) reload(text string) {
+	var plans []*shaper.Plan
+	for _, p := range resolved(r.t, "timezone = 'UTC'\n"+text) {
+		if r.engines[p.Direction] == nil {
+			r.engines[p.Direction] = shaper.New(p, shaper.Options{})
+		}
+		r.engines[p.Direction].Update(0, p)
+		plans = append(plans, r.engines[p.Direction].Plan())
+	}
+	r.Follow(plans...)
+}
+
+func (r *rig) pass(d time.Duration) {
+	r.time, r.uptime = r.time.Add(d), r.uptime+d
+	r.Advance(r.time, r.uptime)
+}
+
+func (r *rig) rate(d policy.Direction) policy.Rate {
+	r.Changes(d).Apply(0, r.engines[d])
+	return r.engines[d].Stats(0)[0].Rates.Meter.Rate
+}
+
+func (r *rig) used() int64 { return r.Balance(policy.Egress, shaper.Root, 0).UsedBytes }
+
+const monthly = "egress = {rate = '10mbit', quota = '1kB/month', over_quota = '1mbit'}\n"
+
+func TestAQuotaEndsAndRenews(t *testing.T) {
+	r := start(t, monthly, "2026-01-31", nil)
+	if r.Count(policy.Egress, shaper.Root, netip.Addr{}, 999) || r.rate(policy.Egress) != mbit(10) {
+		t.Error("it ends early")
+	}
+	if !r.Count(policy.Egress, shaper.Root, netip.Addr{}, 1) || r.rate(policy.Egress) != mbit(1) || r.Next() != 12*time.Hour {
+		t.Errorf("the rate is %v until %v", r.rate(policy.Egress), r.Next())
+	}
+	r.reload("egress.rate = '10mbit'")
+	if r.rate(policy.Egress) != mbit(10) || r.Next() != shaper.Never {
+		t.Error("a quota that was removed still acts")
+	}
+	r.reload(monthly)
+	if r.pass(12*time.Hour - 1); r.rate(policy.Egress) != mbit(1) {
+		t.Error("it renews early")
+	}
+	if r.pass(1); r.rate(policy.Egress) != mbit(10) || r.used() != 0 {
+		t.Error("it does not renew")
+	}
+}
+
+// Each step is a day that the clock jumps to, or hours that pass. Before each, one byte is sent. Every case runs with and without restarts.
+func TestWrongClocksGrantNothingAndLockNobodyOut(t *testing.T) {
+	for _, c := range []struct {
+		steps string
+		used  int64
+	}{
+		{"2026-05-10 2026-05-20", 1},
+		{"2026-05-10 2026-06-02", 0},
+		{"2026-05-10 1970-01-01", 1},
+		{"2026-05-10 1970-01-01 1h 2026-05-11", 3},
+		{"2026-05-10 1970-01-01 1h 2026-06-11", 0},
+		{"2026-05-10 1970-01-01 500h", 2},
+		{"2026-05-10 1970-01-01 500h 24h", 0},
+		{"1970-01-01 1h 2026-05-10", 2},
+		{"1970-01-01 400h 1970-01-01 400h", 0},
+		{"2026-05-10 2099-01-01 2026-05-10", 2},
+		{"2026-05-10 2026-07-01 2026-09-01 2026-05-10", 3},
+		{"2026-05-10 2099-01-01 1970-01-01 2026-05-10", 3},
+		{"2026-05-10 2026-06-01 2026-05-10 2026-06-02", 0},
+		{"2026-05-10 2026-06-01 2026-05-10 600h", 0},
+		{"2026-05-10 2026-03-01 2026-05-10", 2},
+		{"2099-01-01 2026-05-10", 1},
+		{"2099-01-01 2026-05-10 600h", 0},
+	} {
+		for _, restarts := range []bool{false, true} {
+			steps := strings.Fields(c.steps)
+			r := start(t, monthly, steps[0], nil)
+			for _, step := range steps[1:] {
+				r.Count(policy.Egress, shaper.Root, netip.Addr{}, 1)
+				if d, err := time.ParseDuration(step); err == nil {
+					r.pass(d)
+				} else if restarts {
+					r = start(t, monthly, step, r.Unsaved())
+				} else {
+					r.time = date(t, step)
+					r.pass(0)
+				}
+			}
+			if left := r.Next() - r.uptime; r.used() != c.used || left <= 0 || left > 31*24*time.Hour {
+				t.Errorf("%s, restarts %v: %d are used, want %d; it renews in %v", c.steps, restarts, r.used(), c.used, left)
+			}
+		}
+	}
+}
+
+func TestAScheduleFollowsASteppedClock(t *testing.T) {
+	r := start(t, "egress = {rate = '10mbit', schedule = [{when = 'Sat', rate = '50mbit'}]}", "2026-05-08", nil)
+	for day, want := range []int64{10, 50, 10} {
+		for _, weeks := range []int{0, 3, -2} {
+			r.time = date(t, "2026-05-08").AddDate(0, 0, day+7*weeks)
+			if r.pass(0); r.rate(policy.Egress) != mbit(want) {
+				t.Errorf("on %v the rate is %v", r.time, r.rate(policy.Egress))
+			}
+		}
+	}
+}
+
+func TestBothDirectionsDrawOnANamedQuota(t *testing.T) {
+	r := start(t, "egress = {quota_name = 'plan', over_quota = '1mbit'}\ningress = {quota_name = 'plan', quota = '1kB/day', over_quota = '2mbit'}", "2026-05-08", nil)
+	r.Count(policy.Egress, shaper.Root, netip.Addr{}, 500)
+	r.Count(policy.Ingress, shaper.Root, netip.Addr{}, 500)
+	if r.rate(policy.Egress) != mbit(1) || r.rate(policy.Ingress) != mbit(2) {
+		t.Errorf("the rates are %v and %v", r.rate(policy.Egress), r.rate(policy.Ingress))
+	}
+	if _, err := r.Reset([]policy.Direction{policy.Ingress}, "other"); err == nil || r.used() != 1000 {
+		t.Error("a class that is not there was reset")
+	}
+	if _, err := r.Reset([]policy.Direction{policy.Ingress}, ""); err != nil || !r.rate(policy.Egress).IsUnlimited() || r.Unsaved()["name:plan"].Bytes != 0 {
+		t.Errorf("the reset leaves %v: %v", r.rate(policy.Egress), err)
+	}
+}
+
+func TestAFloodOfAddressesWashesOutNoHeavyUser(t *testing.T) {
+	const text = "egress = {each = 'src', quota = '1kB/day', over_quota = 'drop'}"
+	r, heavy := start(t, text, "2026-05-08", nil), netip.MustParseAddr("2001:db8::1")
+	r.Count(policy.Egress, shaper.Root, heavy, 1000)
+	for i, address := 0, netip.MustParseAddr("2001:db8:1::"); i < 2*maxAddresses; i, address = i+1, address.Next() {
+		r.Count(policy.Egress, shaper.Root, address, 60)
+	}
+	r = start(t, text, "2026-05-08", r.Unsaved())
+	b := r.Balance(policy.Egress, shaper.Root, 2)
+	if b.Addresses > maxAddresses || b.Addresses < maxAddresses/2 || b.AddressesUsedUp != 1 || len(b.Heaviest) != 2 || b.Heaviest[0] != (AddressUsage{heavy, 1000}) {
+		t.Errorf("%+v", b)
+	}
+	if over := r.Changes(policy.Egress).over; over[len(over)-1] != (overChange{shaper.Root, heavy, true}) {
+		t.Errorf("the engine is told %v", over)
+	}
+}

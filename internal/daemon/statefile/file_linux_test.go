@@ -1,0 +1,129 @@
+package statefile
+
+import (
+	"bytes"
+	"errors"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sluice/internal/controller"
+	"sluice/internal/lab/labtest"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+func open(t *testing.T, dir string) *File {
+	f := &File{Dir: dir, Names: [2]string{"eth0", "eth0@7"}}
+	t.Cleanup(func() { _ = f.Close() }) // the test may have closed it
+	return f
+}
+
+func holding(t *testing.T, text []byte) (f *File, path string) {
+	f = open(t, t.TempDir())
+	path = filepath.Join(f.Dir, "eth0.json")
+	labtest.Check(t, os.WriteFile(path, text, 0o600))
+	return f, path
+}
+
+func used(bytes int64) controller.State {
+	return controller.State{"egress": {At: time.Unix(1e9, 0), Usage: controller.Usage{Bytes: bytes}}}
+}
+
+// Every later release must pass this with testdata/version1.json as it is.
+func TestAVersion1FileStillMeansWhatItDid(t *testing.T) {
+	f, _ := holding(t, labtest.Must(os.ReadFile("testdata/version1.json"))(t))
+	config := labtest.Must(policy.Parse("test", []byte(`timezone = "UTC"
+egress = { quota = "50GB/month", over_quota = "drop" }
+ingress.class = [
+  { name = "lan", match = { port = 1 }, class = [{ name = "guests", each = "dst", quota = "2kB/month", over_quota = "drop" }] },
+  { name = "default", quota = "1GB/month", quota_name = "plan", over_quota = "drop" },
+]`)))(t)
+	var plans [2]*shaper.Plan
+	for d := range plans {
+		plans[d] = shaper.New(labtest.Must(config.Resolve(policy.Direction(d), 1500))(t), shaper.Options{}).Plan()
+	}
+	var s controller.Set
+	s.Advance(time.Date(2026, time.May, 20, 0, 0, 0, 0, time.UTC), 0)
+	s.Restore(labtest.Must(f.Load())(t))
+	s.Follow(plans[:]...)
+	whole, guests, plan := s.Balance(policy.Egress, shaper.Root, 1), s.Balance(policy.Ingress, plans[1].ID(2), 1), s.Balance(policy.Ingress, plans[1].ID(3), 1)
+	if whole.UsedBytes != 41e9 || plan.UsedBytes != 705 || guests.Addresses != 2 || guests.Heaviest[0] != (controller.AddressUsage{Address: netip.MustParseAddr("2001:db8::7"), Bytes: 2000}) {
+		t.Errorf("got %+v, %+v and %+v", whole, guests, plan)
+	}
+}
+
+func TestWhatIsWrittenIsVersion1(t *testing.T) {
+	want := labtest.Must(os.ReadFile("testdata/version1.json"))(t)
+	if got := labtest.Must(encode(labtest.Must(decode(want))(t)))(t); !bytes.Equal(got, want) {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAFileThatCannotBeUsedIsKept(t *testing.T) {
+	whole := string(labtest.Must(os.ReadFile("testdata/version1.json"))(t))
+	for text, want := range map[string]string{
+		"": "damaged", whole[:100]: "damaged", "\x00\x00\x00": "damaged", "{}": "damaged", "null": "damaged", `{"version":1,"quotas":{"egress":null}}`: "damaged",
+		strings.Replace(whole, "3000", "-3", 1): "damaged", strings.Replace(whole, "192.0.2.7", "192.0.2", 1): "damaged",
+		`{"quotas":[1],"version":2}`: "later release", `{"quotas":{"a":{"at":"noon"}},"version":2}`: "later release",
+	} {
+		f, path := holding(t, []byte(text))
+		if state, err := f.Load(); len(state) != 0 || err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives %v, %v", text, state, err)
+		}
+		labtest.Check(t, errors.Join(f.Save(used(9)), f.Close()))
+		if want == "damaged" {
+			path = labtest.Must(filepath.Glob(path + ".damaged-*"))(t)[0]
+		}
+		if state, _ := open(t, f.Dir).Load(); string(labtest.Must(os.ReadFile(path))(t)) != text || state["egress"].Bytes != 9 {
+			t.Errorf("%q: the file or the new count is lost", text)
+		}
+	}
+}
+
+func TestADryRunWritesNothing(t *testing.T) {
+	f, path := holding(t, []byte("damaged"))
+	f.ReadOnly = true
+	_, err := f.Load()
+	labtest.Check(t, f.Save(used(9)))
+	if files := labtest.Must(os.ReadDir(f.Dir))(t); err == nil || len(files) != 1 || string(labtest.Must(os.ReadFile(path))(t)) != "damaged" {
+		t.Errorf("got %v, %v", files, err)
+	}
+}
+
+func TestTwoDaemonsOfOneNameKeepApart(t *testing.T) {
+	first := open(t, filepath.Join(t.TempDir(), "new"))
+	labtest.Must(first.Load())(t)
+	second := open(t, first.Dir)
+	if _, err := second.Load(); err == nil {
+		t.Error("the second says nothing")
+	}
+	labtest.Check(t, errors.Join(first.Save(used(1)), second.Save(used(2)), first.Close(), second.Close()))
+	for _, want := range []int64{1, 2} {
+		if state, _ := open(t, first.Dir).Load(); state["egress"].Bytes != want {
+			t.Errorf("got %+v, want %d", state["egress"], want)
+		}
+	}
+}
+
+func TestAFullDiskLeavesTheOldFileWhole(t *testing.T) {
+	labtest.NeedRoot(t)
+	dir := t.TempDir()
+	labtest.Check(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size=64k"))
+	t.Cleanup(func() { labtest.Check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	f, filler := open(t, dir), filepath.Join(dir, "filler")
+	labtest.Must(f.Load())(t)
+	labtest.Check(t, f.Save(used(1)))
+	if !errors.Is(os.WriteFile(filler, make([]byte, 1<<20), 0o600), unix.ENOSPC) || !errors.Is(f.Save(used(2)), unix.ENOSPC) {
+		t.Fatal("the disk is not full")
+	}
+	if state := labtest.Must(f.read())(t); state["egress"].Bytes != 1 {
+		t.Errorf("the file holds %+v", state["egress"])
+	}
+	labtest.Check(t, errors.Join(os.Remove(filler), f.Save(used(3))))
+}

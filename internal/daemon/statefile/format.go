@@ -1,0 +1,59 @@
+package statefile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"sluice/internal/controller"
+)
+
+const (
+	version = 1
+
+	// maxUsedBytes leaves room for any sum.
+	maxUsedBytes = 1 << 61
+)
+
+var errLaterVersion = errors.New("a later release of Sluice wrote it")
+
+// document is the file's content.
+type document struct {
+	Version int              `json:"version"`
+	Quotas  controller.State `json:"quotas"`
+}
+
+func encode(state controller.State) ([]byte, error) {
+	text, err := json.MarshalIndent(document{version, state}, "", " ")
+	return append(text, '\n'), err
+}
+
+func decode(text []byte) (controller.State, error) {
+	// A later version may give any other field another type.
+	var head struct{ Version int }
+	if json.Unmarshal(text, &head) == nil && head.Version > version {
+		return nil, fmt.Errorf("%w, in format %d", errLaterVersion, head.Version)
+	}
+	var d document
+	switch err := json.Unmarshal(text, &d); {
+	case err != nil:
+		return nil, err
+	case d.Version != version || d.Quotas == nil:
+		return nil, errors.New("it has no version or no quotas")
+	}
+	for key, r := range d.Quotas {
+		if r == nil || r.At.IsZero() || !isSound(r.Usage) || r.Jump != nil && !isSound(r.Jump.Usage) {
+			return nil, fmt.Errorf("the record of %.80q is not valid", key)
+		}
+	}
+	return d.Quotas, nil
+}
+
+func isSound(u controller.Usage) bool {
+	for address, bytes := range u.Addresses {
+		if !address.IsValid() || bytes < 0 || bytes > maxUsedBytes {
+			return false
+		}
+	}
+	return u.Bytes >= 0 && u.Bytes <= maxUsedBytes
+}

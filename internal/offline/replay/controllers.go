@@ -1,0 +1,72 @@
+package replay
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"sluice/internal/controller"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+// controllers runs the schedules and quotas of one scenario by the capture's clock. Quotas
+// start from zero, and bite at once where the daemon would take some milliseconds to notice.
+type controllers struct {
+	set        controller.Set
+	directions []*Direction
+	origin     time.Time     // zero before the first packet
+	wake       time.Duration // when a schedule next changes, or a quota renews
+}
+
+// control gives a scenario's directions their controllers, if any class has one.
+func control(directions []*Direction) {
+	isControlled := func(c policy.Class) bool { return c.Schedule != nil || c.Quota != nil }
+	if !slices.ContainsFunc(directions, func(d *Direction) bool { return slices.ContainsFunc(d.Policy.Classes, isControlled) }) {
+		return
+	}
+	c := &controllers{directions: directions, wake: shaper.Never}
+	for _, d := range directions {
+		d.controllers = c
+	}
+}
+
+// setOrigin says what the clock showed at time zero. That is known from the first packet with a stamp, which arrives at time zero too.
+func (c *controllers) setOrigin(origin time.Time) {
+	if origin.Equal(c.origin) {
+		return
+	}
+	first := c.origin.IsZero()
+	if c.origin = origin; first {
+		c.set.Advance(origin, 0)
+		var plans []*shaper.Plan
+		for _, d := range c.directions {
+			plans = append(plans, d.engine.Plan())
+		}
+		c.set.Follow(plans...)
+	}
+	c.advance(0)
+}
+
+func (c *controllers) advance(now time.Duration) {
+	c.set.Advance(c.origin.Add(now), now)
+	c.wake = c.set.Next()
+	c.apply(now)
+}
+
+// count charges the quotas with what a direction has just sent.
+func (c *controllers) count(now time.Duration, d *Direction) {
+	d.engine.CollectUsage(func(id shaper.ClassID, address netip.Addr, bytes int64) {
+		c.set.Count(d.Policy.Direction, id, address, bytes)
+	})
+	c.apply(now)
+}
+
+func (c *controllers) apply(now time.Duration) {
+	for _, d := range c.directions {
+		if changes := c.set.Changes(d.Policy.Direction); !changes.IsEmpty() {
+			changes.Apply(now, d.engine)
+			d.wake = min(d.wake, now)
+		}
+	}
+}

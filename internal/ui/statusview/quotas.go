@@ -1,0 +1,44 @@
+package statusview
+
+import (
+	"fmt"
+
+	"sluice/internal/daemon/control"
+	"sluice/internal/format"
+)
+
+const mostQuotaAddresses = 5 // for each class
+
+// quotas has a table of the rows that have a quota, if there are any.
+func quotas(rows []Row) []string {
+	cells := [][]string{{"QUOTAS", "SIZE", "USED", "LEFT", "RENEWS"}}
+	for _, row := range rows {
+		q := row.Quota
+		if q == nil {
+			continue
+		}
+		label, size, renews := Plain(row.Name), format.Bytes(q.Bytes), q.Renews.Format("2006-01-02 15:04 -07:00")
+		if row.Depth == 0 {
+			label = row.Label
+		}
+		if q.Each == nil {
+			cells = append(cells, []string{label, size, format.Bytes(q.UsedBytes), left(q, q.UsedBytes), renews})
+			continue
+		}
+		cells = append(cells, []string{label, size + " each", format.Bytes(q.UsedBytes), fmt.Sprintf("%d of %d", q.Each.Addresses-q.Each.UsedUp, q.Each.Addresses), renews})
+		for _, a := range q.Each.Heaviest[:min(len(q.Each.Heaviest), mostQuotaAddresses)] {
+			cells = append(cells, []string{"  " + Plain(a.Address), "", format.Bytes(a.UsedBytes), left(q, a.UsedBytes), ""})
+		}
+	}
+	if len(cells) == 1 {
+		return nil
+	}
+	return append(format.Table{Rows: cells, Labels: 1, MaxWidth: pageWidth}.Lines(), "")
+}
+
+func left(q *control.Quota, usedBytes int64) string {
+	if usedBytes >= q.Bytes {
+		return "used up"
+	}
+	return format.Bytes(q.Bytes - usedBytes)
+}

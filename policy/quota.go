@@ -1,0 +1,193 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"math/big"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+const maxQuotaBytes = 1e18
+
+var quotaKeys = []string{"quota", "over_quota", "quota_day", "quota_name"}
+
+// Quota is how much a class may send in each day, week or month. Under Each, every address has its own.
+type Quota struct {
+	Name  string // under which several classes draw on it; empty if it is one class's own
+	Bytes int64
+	Over  Rate // once it is used up; zero to drop every packet
+
+	period period
+	day    int // of the month
+	zone   *time.Location
+}
+
+type period uint8
+
+const (
+	daily period = iota
+	weekly
+	monthly
+)
+
+var periodNames = []string{"day", "week", "month"}
+
+// Period returns when the quota last renewed, as of t, and when it next will.
+func (q *Quota) Period(t time.Time) (start, end time.Time) {
+	t = t.In(q.zone)
+	year, month, day := t.Date()
+	nth := func(n int) time.Time {
+		switch q.period {
+		case daily:
+			return q.midnight(year, month, day+n)
+		case weekly:
+			return q.midnight(year, month, day-daysSinceMonday(t)+7*n)
+		}
+		lastDay := time.Date(year, month+time.Month(n)+1, 0, 0, 0, 0, 0, time.UTC).Day()
+		return q.midnight(year, month+time.Month(n), min(q.day, lastDay))
+	}
+	switch {
+	case t.Before(nth(0)):
+		return nth(-1), nth(0)
+	case t.Before(nth(1)):
+		return nth(0), nth(1)
+	}
+	return nth(1), nth(2) // in an hour that daylight saving repeats before midnight
+}
+
+// midnight returns when a day begins, which is later where daylight saving skips 00:00.
+func (q *Quota) midnight(year int, month time.Month, day int) time.Time {
+	t := time.Date(year, month, day, 0, 0, 0, 0, q.zone)
+	if t.Hour() > 12 { // Date chose the evening before
+		_, t = t.ZoneBounds()
+	}
+	return t
+}
+
+func (r *resolver) readQuota(s *section, class *Class, down *inheritance) {
+	if !slices.ContainsFunc(quotaKeys, s.has) {
+		return
+	}
+	if class.Exempt {
+		r.refuse(s, "an exempt class is never counted or cut off; remove one of the two", quotaKeys...)
+	}
+	q := &Quota{zone: r.zone}
+	first := s // that gives a shared quota its size
+	if read(r, s, "quota_name", &q.Name, parseName) {
+		first = cmp.Or(r.namedQuotas[q.Name], s)
+		if slices.Contains(down.quotaNames, q.Name) {
+			r.refuse(s, "a class above already draws on this quota, so every byte would count twice; remove one of the two", "quota_name")
+		}
+		down.quotaNames = append(slices.Clip(down.quotaNames), q.Name)
+	}
+	if !first.has("quota") {
+		r.refuse(s, `needs a quota beside it, as in "50GB/month"`, quotaKeys...)
+	}
+	q.day = 1
+	r.readAllowance(first, q)
+	own := *q
+	r.readAllowance(s, &own)
+	if own != *q || isForEachAddress(s) != isForEachAddress(first) {
+		r.refuse(s, fmt.Sprintf("%q is already another quota, with a different size, period, quota_day or each; make them agree, or rename one", q.Name), "quota_name")
+	}
+	if !read(r, s, "over_quota", &q.Over, overQuota(cmp.Or(class.Meter.Rate, class.Pace))) {
+		r.refuse(s, `needs over_quota (--over-quota) to say what happens at its end: a rate, or "drop"`, quotaKeys...)
+	}
+	if written := cmp.Or(class.Meter.Rate, class.Pace); !q.Over.IsZero() && class.Schedule == nil && q.Over.PerSecond() > written.PerSecond() {
+		r.warn(s.settings["over_quota"].errorf("%v is more than the class's %v, and a quota only lowers a rate", q.Over, written))
+	}
+	class.Quota = q
+}
+
+func isForEachAddress(s *section) bool {
+	return s.has("each") && !strings.EqualFold(s.settings["each"].text(), "none")
+}
+
+func (r *resolver) readAllowance(s *section, q *Quota) {
+	var allowance Quota
+	if read(r, s, "quota", &allowance, parseAllowance) {
+		q.Bytes, q.period = allowance.Bytes, allowance.period
+	}
+	if read(r, s, "quota_day", &q.day, between(1, 31)) && q.period != monthly {
+		r.refuse(s, "is for a quota by the month; days renew at midnight, and weeks on Monday", "quota_day")
+	}
+}
+
+// findNamedQuotas notes, for each quota_name, the first section that gives it a size.
+func (r *resolver) findNamedQuotas(sections ...*section) {
+	for _, s := range sections {
+		if s == nil {
+			continue
+		}
+		if name, _ := parseName(s.settings["quota_name"].text()); name != "" && s.has("quota") && r.namedQuotas[name] == nil {
+			r.namedQuotas[name] = s
+		}
+		r.findNamedQuotas(s.classes...)
+	}
+}
+
+var (
+	allowancePattern = regexp.MustCompile(`(?i)^(.*?)(?:\s*/\s*|\s+(?:per|a|each|every)\s+|\s+)(d|day|daily|w|wk|week|weekly|mo|month|monthly)$`)
+	quotaUnitPattern = regexp.MustCompile(`(?i)^([kmgtp]i?)?(b|bytes?)?$`)
+)
+
+func parseAllowance(text string) (Quota, error) {
+	parts := allowancePattern.FindStringSubmatch(text)
+	if parts == nil {
+		return Quota{}, fmt.Errorf(`%q is not a quota; write a size for each day, week or month, as in "50GB/month"`, text)
+	}
+	number, unit, ok := splitQuantity(parts[1])
+	units := quotaUnitPattern.FindStringSubmatch(unit)
+	if !ok || units == nil || unit == "" {
+		return Quota{}, fmt.Errorf("%q is not a size in bytes; write it as in 500MB, 1.5TB or 2GiB", parts[1])
+	}
+	if prefix := units[1]; prefix != strings.ToLower(prefix) && units[2] == "b" {
+		return Quota{}, fmt.Errorf("%q could mean bits or bytes; write %s%sB for bytes", parts[1], decimal(number), prefix)
+	}
+	q := Quota{period: period(strings.Index("dwm", strings.ToLower(parts[2][:1])))}
+	prefix := strings.ToLower(units[1])
+	factor := cmp.Or(ratePrefixes[prefix], map[string]int64{"p": 1e15, "pi": 1 << 50}[prefix])
+	if q.Bytes, _ = scale(number, factor); q.Bytes < 1 || q.Bytes > maxQuotaBytes {
+		return Quota{}, fmt.Errorf("%q is out of range; use from 1 byte to 1000 PB", parts[1])
+	}
+	return q, nil
+}
+
+func overQuota(written Rate) func(string) (Rate, error) {
+	return func(text string) (Rate, error) {
+		if strings.EqualFold(text, "drop") {
+			return Rate{}, nil
+		}
+		if number, _, ok := splitQuantity(text); !ok || number.Sign() == 0 {
+			return Rate{}, fmt.Errorf(`%q is neither a rate above zero, as in 1mbit, nor "drop"`, text)
+		}
+		return rateLike(written)(text)
+	}
+}
+
+func (q *Quota) describe(line lineWriter, each Side) {
+	size, prefixes := big.NewRat(q.Bytes, 1), []string{"", "k", "M", "G", "T", "P"}
+	for thousand := big.NewRat(1000, 1); len(prefixes) > 1 && size.Cmp(thousand) >= 0; prefixes = prefixes[1:] {
+		size.Quo(size, thousand)
+	}
+	text := fmt.Sprintf("%s %sB a %s", decimal(size), prefixes[0], periodNames[q.period])
+	if each != Neither {
+		text += " for each address"
+	}
+	if q.Name != "" {
+		text += fmt.Sprintf(", shared as %q", q.Name)
+	}
+	if q.Over.IsZero() {
+		line("quota", "%s, then drop", text)
+	} else {
+		line("quota", "%s, then %v", text, q.Over)
+	}
+	day := [...]string{daily: "", weekly: " on Monday", monthly: fmt.Sprint(" on day ", q.day)}[q.period]
+	if q.day > 28 {
+		day += ", or the month's last,"
+	}
+	line("renews", "at 00:00%s by %s", day, describeZone(q.zone))
+}

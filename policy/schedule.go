@@ -1,0 +1,180 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sort"
+	"strings"
+	"time"
+)
+
+// maxScheduleSpans bounds one schedule. A span on each of seven days counts seven times.
+const maxScheduleSpans = 2000
+
+var scheduleKeys = []string{"when", "rate", "pace"}
+
+// Schedule is a class's rate, or its pace if it has no rate, by the time of the week.
+// It goes by what a wall clock shows, so an hour that daylight saving repeats comes twice.
+type Schedule struct {
+	zone  *time.Location
+	steps []scheduleStep // in order, the first at Monday 00:00
+}
+
+type scheduleStep struct {
+	from time.Duration
+	rate Rate // zero where the written one holds
+}
+
+// At returns the rate at an instant, which is zero where the written one holds, and a later instant before which it does not change.
+func (s *Schedule) At(t time.Time) (rate Rate, until time.Time) {
+	t = t.Round(0).In(s.zone)
+	hour, minute, second := t.Clock()
+	at := time.Duration(daysSinceMonday(t))*oneDay + time.Duration(hour*3600+minute*60+second)*time.Second + time.Duration(t.Nanosecond())
+	step := sort.Search(len(s.steps), func(i int) bool { return s.steps[i].from > at }) - 1
+	until = t.Add(s.end(step) - at)
+	if _, shift := t.ZoneBounds(); shift.After(t) && shift.Before(until) {
+		until = shift
+	}
+	return s.steps[step].rate, until
+}
+
+func (s *Schedule) end(step int) time.Duration {
+	if step+1 < len(s.steps) {
+		return s.steps[step+1].from
+	}
+	return oneWeek
+}
+
+func daysSinceMonday(t time.Time) int { return (int(t.Weekday()) + 6) % 7 }
+
+func (s *section) addSchedule(field *value) error {
+	for _, table := range field.elements() {
+		if table.kind != tableValue {
+			return table.errorf("must be a table, as in [[egress.schedule]], with a when and a rate")
+		}
+		entry := &section{at: table.at, settings: map[string]setting{}}
+		for _, key := range table.children {
+			if !slices.Contains(scheduleKeys, key.key) && slices.Contains(classKeys, key.key) {
+				return key.errorf("a schedule has only when, and rate or pace; move this line above the schedule")
+			}
+			if err := addSetting(entry.settings, key, scheduleKeys); err != nil {
+				return err
+			}
+		}
+		s.schedule = append(s.schedule, entry)
+	}
+	return nil
+}
+
+// scheduleEntry is one table of a schedule.
+type scheduleEntry struct {
+	spans   []weekSpan
+	rate    Rate
+	applies bool
+}
+
+func (r *resolver) readSchedule(s *section, class *Class) {
+	if len(s.schedule) == 0 {
+		return
+	}
+	if class.Exempt {
+		r.fail(s.schedule[0].at.errorf("schedule: an exempt class is never limited; remove one of the two"))
+	}
+	key, other, written := "rate", "pace", class.Meter.Rate
+	if written.IsZero() {
+		key, other, written = "pace", "rate", class.Pace
+	}
+	entries, spans := make([]scheduleEntry, len(s.schedule)), 0
+	for i, table := range s.schedule {
+		r.refuse(table, fmt.Sprintf("a schedule moves the rate, or the pace where there is no rate; here write %s", key), other)
+		if !read(r, table, key, &entries[i].rate, rateLike(written)) || !table.has("when") {
+			r.fail(table.at.errorf(`schedule: needs a when and a %s, as in when = "Mon-Fri 09:00-17:00" and %[1]s = "5mbit"`, key))
+		}
+		entries[i].spans = r.readWhen(table.settings["when"])
+		if spans += len(entries[i].spans); spans > maxScheduleSpans {
+			r.fail(table.at.errorf("schedule: more than %d spans in a week; join some", maxScheduleSpans))
+		}
+		if r.err != nil {
+			return
+		}
+	}
+	class.Schedule = &Schedule{zone: r.zone, steps: stepsOf(entries)}
+	for i, entry := range entries {
+		if !entry.applies {
+			r.warn(s.schedule[i].settings["when"].errorf("never applies, since the first schedule that applies wins; move it up"))
+		}
+	}
+}
+
+func (r *resolver) readWhen(given setting) (spans []weekSpan) {
+	if len(given.items) == 0 {
+		given.items = []string{""}
+	}
+	for _, item := range given.items {
+		if len(item) > maxScheduleSpans {
+			r.fail(given.errorf("is over %d bytes long; make it a list", maxScheduleSpans))
+			break
+		}
+		more, err := parseWhen(item)
+		if spans = append(spans, more...); err != nil {
+			r.fail(given.errorf("%w", err))
+		}
+		if r.err != nil || len(spans) > maxScheduleSpans {
+			break
+		}
+	}
+	return spans
+}
+
+// rateLike reads a rate that is to take the place of another, if there is one.
+func rateLike(written Rate) func(string) (Rate, error) {
+	return func(text string) (Rate, error) {
+		rate, err := ParseRate(text)
+		if err == nil && !written.IsZero() && rate.Packets != written.Packets {
+			err = fmt.Errorf("%v does not count what the class's other rates count; give all in packets, or none", rate)
+		}
+		return rate, err
+	}
+}
+
+// stepsOf asks, wherever a span begins or ends, which entry is the first to apply.
+func stepsOf(entries []scheduleEntry) (steps []scheduleStep) {
+	edges := []time.Duration{0}
+	for _, entry := range entries {
+		for _, span := range entry.spans {
+			edges = append(edges, span.from, (span.from+span.length)%oneWeek)
+		}
+	}
+	slices.Sort(edges)
+	for _, edge := range slices.Compact(edges) {
+		step := scheduleStep{from: edge}
+		for i := range entries {
+			if slices.ContainsFunc(entries[i].spans, func(s weekSpan) bool { return s.contains(edge) }) {
+				step.rate, entries[i].applies = entries[i].rate, true
+				break
+			}
+		}
+		steps = append(steps, step)
+	}
+	return slices.CompactFunc(steps, func(a, b scheduleStep) bool { return a.rate == b.rate })
+}
+
+// describe prints the week, a line for each day.
+func (s *Schedule) describe(line lineWriter, written Rate) {
+	line("week", "by %s", describeZone(s.zone))
+	for day, name := range dayNames {
+		midnight := time.Duration(day) * oneDay
+		var parts []string
+		for i, step := range s.steps {
+			if from, to := max(step.from-midnight, 0), min(s.end(i)-midnight, oneDay); from < to {
+				parts = append(parts, fmt.Sprintf("%s-%s %v", clockText(from), clockText(to), cmp.Or(step.rate, written)))
+			}
+		}
+		line(strings.ToUpper(name[:1])+name[1:3], "%s", strings.Join(parts, ", "))
+	}
+}
+
+func clockText(at time.Duration) string {
+	return strings.TrimSuffix(fmt.Sprintf("%02d:%02d:%02d", at/time.Hour, at/time.Minute%60, at/time.Second%60), ":00")
+}
