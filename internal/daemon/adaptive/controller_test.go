@@ -1,7 +1,6 @@
 package adaptive
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"testing"
@@ -136,8 +135,10 @@ func TestDelayThatIsNoQueueCostsLittle(t *testing.T) {
 				s.length, s.reflect, s.path, s.jitter = 22*second, c.reflect, c.path, c.jitter
 				got := simulate(t, s, controller)
 				least, used := slices.Min(got.rates[d]), got.used(d, from+5*second, s.length)
-				summary := fmt.Sprintf("the least rate is %.1f Mbit/s, and then %.0f%% is used", least/1e6, 100*used)
-				if t.Log(summary); least <= 1.25*usualBounds.Min || used < 0.75 {
+				later := slices.Min(between(got.rates[d], from+2500*ms, s.length))
+				t.Logf("the least rate is %.1f Mbit/s, and from 2.5 s on %.1f; then %.0f%% is used", least/1e6, later/1e6, 100*used)
+				// A path that is six times as long slows TCP as much, which for a second looks like a slow link.
+				if least <= usualBounds.Min || later < 14e6 || used < 0.75 {
 					t.Error("the rate has collapsed")
 				}
 				if health := controller.Reflectors()[0].Health; health != c.health {
