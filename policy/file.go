@@ -73,7 +73,7 @@ func Parse(name string, text []byte) (*Config, error) {
 
 // optionChoices are the values of those top-level keys that have few.
 var optionChoices = map[string][]string{
-	"direction": {"egress", "ingress", "both"}, "offload": {"auto", "off"},
+	"direction": {"egress", "ingress", "both"}, "offload": {"auto", "off"}, "fast_path": {"auto", "off"},
 	"dry_run": {"true", "false"}, "nat": {"true", "false"}, "log_format": {"text", "json"},
 }
 

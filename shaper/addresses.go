@@ -54,7 +54,7 @@ func (s *Shaper) findAddress(c *class, p *Packet) *address {
 	if a := table.byKey.Find(key); a != nil {
 		s.followMeter(a)
 		// When it was forgotten must not decide whether it starts afresh.
-		if c.meter.startEmpty && a.node == nil && s.isExpired(a) {
+		if c.meter.startEmpty && a.node == nil && !s.renewIfUsed(a) && s.isExpired(a) {
 			c.meter.start(&a.level, s.now, &s.admissions)
 		}
 		if a.usedAt = s.now; a.node == nil {
@@ -98,8 +98,14 @@ func (s *Shaper) followMeter(a *address) {
 
 // expireAddresses forgets up to most of the addresses whose buckets no longer matter.
 func (s *Shaper) expireAddresses(most int) {
-	for idle := &s.addresses.idle; most > 0 && !idle.Empty() && s.isExpired(idle.Front()); most-- {
-		s.forget(idle.Front())
+	for idle := &s.addresses.idle; most > 0 && !idle.Empty(); most-- {
+		switch a := idle.Front(); {
+		case s.renewIfUsed(a):
+		case s.isExpired(a):
+			s.forget(a)
+		default:
+			return
+		}
 	}
 }
 
@@ -120,6 +126,9 @@ func (s *Shaper) isExpired(a *address) bool {
 }
 
 func (s *Shaper) forget(a *address) {
+	if a.level.loan != nil {
+		a.level.loan.end()
+	}
 	s.admissions.takeAll(&a.level.log)
 	s.addresses.byKey.Remove(&a.entry)
 	s.addresses.idle.Remove(&a.age)

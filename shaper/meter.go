@@ -40,6 +40,7 @@ type level struct {
 	// second is what is spent of the excess bucket, or where the current fixed window began.
 	second ticks
 	log    admissions // of a sliding window
+	loan   *loan      // if the fast path shares it
 }
 
 func newBucket(rate policy.Rate, burst int64) bucket {
@@ -102,6 +103,9 @@ func (m *meter) set(l *level, now time.Duration, spent, excessSpent ticks, spare
 
 // refill brings the level up to now. The other methods work at that time.
 func (m *meter) refill(l *level, now time.Duration, spare *admissions) {
+	if l.loan != nil && l.loan.state != listed {
+		l.loan.recall()
+	}
 	if now <= l.at {
 		return
 	}

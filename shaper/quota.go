@@ -56,7 +56,9 @@ func (s *Shaper) SetOverQuota(id ClassID, address netip.Addr, over bool) {
 	}
 	switch q := c.quota; {
 	case c.each == policy.Neither:
-		q.cutOff = over && c.asked.Quota.Over.IsZero()
+		if q.cutOff = over && c.asked.Quota.Over.IsZero(); q.cutOff {
+			s.forgetFlows()
+		}
 	case !address.IsValid():
 		q.over = nil
 	case !over:

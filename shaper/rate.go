@@ -67,6 +67,9 @@ func (s *Shaper) SetRate(now time.Duration, id ClassID, rate policy.Rate) error 
 	if c.node.ready || c.node.sleep.Held() {
 		s.activate(&c.node)
 	}
+	if s.fast.table != nil {
+		s.followRate(c)
+	}
 	return nil
 }
 

@@ -55,6 +55,7 @@ type Shaper struct {
 	flows      queue.Flows
 	addresses  addressTable
 	usage      usageTable
+	fast       fastPath
 	admissions admissions    // spare
 	traits     policy.Traits // spare, so that a packet need not clear those that no rule reads
 
@@ -94,6 +95,9 @@ func (s *Shaper) Offer(now time.Duration, p *Packet) {
 
 	c := s.classify(p)
 	s.keepUp(&c.node)
+	if s.fast.table != nil {
+		s.learn(c, p)
+	}
 	if c.rewrites {
 		p.header.SetDSCP(p.Data, uint8(c.asked.DSCP))
 	}
@@ -120,8 +124,14 @@ func (s *Shaper) Offer(now time.Duration, p *Packet) {
 func (s *Shaper) Next(now time.Duration) (*Packet, time.Duration) {
 	if s.finished.first == nil {
 		if s.advance(now); s.finished.first == nil {
+			if s.fast.table != nil {
+				s.fast.lendAll()
+			}
 			return nil, s.wake
 		}
+	}
+	if s.fast.table != nil {
+		s.fast.lendRecalled()
 	}
 	p := s.finished.pop()
 	p.owner = ownedByCaller

@@ -123,6 +123,9 @@ func (s *Shaper) Snapshot(now time.Duration, into *Snapshot) {
 		}
 		own.counts, own.waiting, own.moved, own.addresses = c.counts, c.waiting, c.moved, 0
 		own.level, own.terms, own.history = level{at: c.level.at, spent: c.level.spent, second: c.level.second}, c.meter.terms(), c.history
+		if l := c.level.loan; l != nil && l.state == lent {
+			own.level = l.peek()
+		}
 		if c.addresses != nil {
 			own.addresses = c.addresses.count
 		}
@@ -195,6 +198,10 @@ func (s *Shaper) tokens(c *class) int64 {
 		return 0
 	}
 	s.keepUp(&c.node)
-	c.meter.refill(&c.level, s.now, &s.admissions)
-	return c.meter.tokens(&c.level)
+	level := &c.level
+	if l := level.loan; l != nil && l.state == lent { // to look must send no packet to the daemon
+		level = new(l.peek())
+	}
+	c.meter.refill(level, s.now, &s.admissions)
+	return c.meter.tokens(level)
 }

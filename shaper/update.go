@@ -22,6 +22,7 @@ func (s *Shaper) Apply(now time.Duration, plan *Plan) {
 		panic("shaper: the plan was not prepared from the policy in force")
 	}
 	s.now = s.settledTime(now)
+	s.UseFastPath(nil)
 	before := s.classes
 	for i, c := range plan.classes {
 		if c.asked, c.index = &plan.policy.Classes[i], i; !c.moved.IsZero() {

@@ -18,7 +18,8 @@ type Context = packet.Context
 
 // Unwrap takes the context out of what was read from the port, and returns the
 // frame, which is the end of data. It also restates the offloads that the trip
-// would lose. Without [Options.Context] it only clears c.
+// would lose. Without [Options.Context] it only clears c. With a fast path,
+// call it with nil whenever a read finds nothing.
 //
 // It allocates and waits only to read the path of a cgroup that is new to it. Only the port's reader may call it.
 func (p *Port) Unwrap(data []byte, c *Context) []byte {
@@ -26,8 +27,13 @@ func (p *Port) Unwrap(data []byte, c *Context) []byte {
 		*c = Context{}
 		return data
 	}
+	if data == nil {
+		p.programs.order.empty()
+		return nil
+	}
 	framing := p.Framing()
 	frame := c.Take(data, framing, p.programs.cookie)
+	p.programs.order.read(c.Ticket, packet.HasSegments(frame, framing))
 	if p.programs.direction == Egress {
 		packet.FinishInnerChecksum(frame, framing)
 	} else if mtu := int(p.link.mtu.Load()); len(frame) > mtu {

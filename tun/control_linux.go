@@ -27,11 +27,10 @@ type control struct {
 }
 
 func newControl(shared *ebpf.Map) (*control, error) {
-	var now unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
+	c := new(control)
+	if err := c.tieClocks(); err != nil {
 		return nil, fmt.Errorf("reading the clock: %w", err)
 	}
-	c := &control{started: time.Now(), startedKernel: time.Duration(now.Nano())}
 	memory, err := mapArray(c, shared)
 	if err != nil {
 		return nil, err
@@ -39,6 +38,24 @@ func newControl(shared *ebpf.Map) (*control, error) {
 	c.shared = (*bpf.SteerShared)(unsafe.Pointer(&memory[0]))
 	return c, nil
 }
+
+// tieClocks keeps the quickest of some tries, since the fast path's buckets are only as exact as this.
+func (c *control) tieClocks() error {
+	const tries = 8
+	for try, quickest := 0, time.Hour; try < tries; try++ {
+		var now unix.Timespec
+		before := time.Now()
+		if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
+			return err
+		}
+		if took := time.Since(before); took < quickest {
+			quickest, c.started, c.startedKernel = took, before.Add(took/2), time.Duration(now.Nano())
+		}
+	}
+	return nil
+}
+
+func (c *control) kernelTime() time.Duration { return c.startedKernel + time.Since(c.started) }
 
 // mapArray maps an array's values for as long as owner is reachable. That
 // outlives the array's descriptor, so a late beat or count is harmless.
@@ -58,7 +75,7 @@ func (c *control) set(word *uint32, value uint32) {
 }
 
 func (c *control) beat() {
-	atomic.StoreInt64(&c.shared.SteerUntil, int64(c.startedKernel+time.Since(c.started)+lease))
+	atomic.StoreInt64(&c.shared.SteerUntil, int64(c.kernelTime()+lease))
 	runtime.KeepAlive(c)
 }
 
@@ -74,6 +91,16 @@ func (c *control) disconnect() { c.set(&c.shared.DeviceIndex, 0) }
 func (c *control) setBridgeAddress(address uint64) {
 	atomic.StoreUint64(&c.shared.BridgeAddress, address)
 	runtime.KeepAlive(c)
+}
+
+func (c *control) shedUntil(kernelTime time.Duration) {
+	atomic.StoreUint64(&c.shared.ShedUntil, uint64(kernelTime))
+	runtime.KeepAlive(c)
+}
+
+func (c *control) shedPackets() uint64 {
+	defer runtime.KeepAlive(c)
+	return atomic.LoadUint64(&c.shared.ShedPackets)
 }
 
 func (c *control) sawRPS() bool {

@@ -6,7 +6,7 @@
 // the port, and write it back when it may go on.
 //
 // Steering fails open. Packets come to a port only while its reader calls
-// [Port.Beat], so when the program hangs or dies they go their usual r.
+// [Port.Beat], so when the program hangs or dies they go their usual way.
 //
 // The package is empty on other systems.
 package tun

@@ -2,13 +2,13 @@ package tun
 
 import (
 	"runtime"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"sluice/internal/exempt"
+	"sluice/internal/fastpath"
 	"sluice/tun/internal/bpf"
 )
 
@@ -30,6 +30,9 @@ func member[T any](e *entry) *T { return (*T)(unsafe.Pointer(e)) }
 func (p *Port) LoadExemptions(rules *exempt.Search, present *Exemptions) (*Exemptions, error) {
 	if p.programs == nil || len(rules.Steps) == 0 {
 		return nil, nil
+	}
+	if err := p.programs.loadSearch(); err != nil {
+		return nil, err
 	}
 	next := &Exemptions{slot: 1}
 	if present != nil && present.slot == next.slot {
@@ -102,15 +105,7 @@ func (e *Exemptions) Collect(report func(class int, packets, bytes int64)) {
 	}
 	for class := range *e.counters {
 		counter := member[bpf.SteerCounter](&(*e.counters)[class])
-		report(class, takeCount(&counter.Packets), takeCount(&counter.Bytes))
+		report(class, fastpath.TakeCount(&counter.Packets), fastpath.TakeCount(&counter.Bytes))
 	}
 	runtime.KeepAlive(e)
-}
-
-// takeCount looks first, since most of many classes are idle and a swap is slow.
-func takeCount(count *uint64) int64 {
-	if atomic.LoadUint64(count) == 0 {
-		return 0
-	}
-	return int64(atomic.SwapUint64(count, 0))
 }

@@ -1,7 +1,6 @@
 package tun
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 	"net/netip"
@@ -14,7 +13,6 @@ import (
 	"pgregory.net/rapid"
 
 	"sluice/internal/lab/labtest"
-	"sluice/internal/packet"
 	"sluice/policy"
 	"sluice/shaper"
 )
@@ -100,15 +98,7 @@ func drawFrame(t *rapid.T) (frame []byte, segmentBytes int) {
 
 // viaEngine returns what the daemon would make of the frame.
 func viaEngine(p *policy.Policy, frame []byte, segmentBytes int) *shaper.Packet {
-	virtio := make([]byte, packet.VirtioBytes)
-	if segmentBytes > 0 {
-		var h packet.Header
-		h.Parse(frame, packet.Ethernet, 0)
-		const tcp, udp = 1, 5
-		virtio[1] = map[uint8]byte{packet.ProtoTCP: tcp, packet.ProtoUDP: udp}[h.Proto]
-		binary.NativeEndian.PutUint16(virtio[4:], uint16(segmentBytes))
-	}
-	offered := &shaper.Packet{Data: append(virtio, frame...), Framing: packet.VirtioEthernet}
+	offered := offerable(frame, segmentBytes, Context{})
 	shaper.New(p, shaper.Options{}).Offer(0, offered)
 	return offered
 }

@@ -9,7 +9,7 @@ import (
 
 // MaxFrame is a buffer size, in bytes, that holds anything a port delivers:
 // 64 KiB of packet and the headers and context before it. A shorter read cuts the packet silently.
-const MaxFrame = 64<<10 + 128
+const MaxFrame = 64<<10 + 160
 
 // Port is one direction of a link. Each read gives one packet and each write takes one.
 //
@@ -52,5 +52,9 @@ func (p *Port) KernelDrops() uint64 {
 		// When the kernel does not answer, the last count stands.
 		_, _ = p.source.look()
 	}
-	return p.source.earlierDrops + p.source.drops
+	drops := p.source.earlierDrops + p.source.drops
+	if p.programs != nil {
+		drops += p.programs.shedPackets()
+	}
+	return drops
 }

@@ -12,20 +12,33 @@ import (
 	"sluice/tun/internal/bpf"
 )
 
+// objects are those of steer.c that are always loaded.
+type objects struct {
+	bpf.SteerMaps
+	SluiceSteer  *ebpf.Program `ebpf:"sluice_steer"`
+	SluiceGuard  *ebpf.Program `ebpf:"sluice_guard"`
+	SluiceReturn *ebpf.Program `ebpf:"sluice_return"`
+}
+
 // programs are those of one direction, with their maps. Their source is in internal/bpf.
 type programs struct {
-	bpf.SteerObjects
+	objects
 	*control
-	direction Direction
-	cookie    uint64 // begins each context; 0 if frames are plain
-	hasOwner  bool   // the program that finds a packet's owner is loaded
+	order  *order
+	tables [3]tableSlot         // the first stays empty
+	spec   *ebpf.CollectionSpec // until the search for exempt classes is loaded
+
+	hasAtomics bool
+	direction  Direction
+	cookie     uint64 // begins each context; 0 if frames are plain
+	hasOwner   bool   // the program that finds a packet's owner is loaded
 }
 
 func loadPrograms(d Direction, ethernet, context bool, undo *undoList) (*programs, error) {
 	// Before Linux 5.11 eBPF counts as locked memory. If the limit cannot be
 	// raised it may still be enough, and the refusal names it when it is not.
 	_ = rlimit.RemoveMemlock()
-	p := &programs{direction: d}
+	p := &programs{direction: d, hasAtomics: hasAtomics()}
 	if context {
 		p.cookie = rand.Uint64() | 1 //nolint:gosec // the global source is ChaCha8, seeded by the system
 	}
@@ -33,7 +46,12 @@ func loadPrograms(d Direction, ethernet, context bool, undo *undoList) (*program
 	if err != nil {
 		return nil, err
 	}
+	factors := make([]uint64, spec.Variables[bpf.SteerVarFactors].Size()/8)
+	for i := range factors {
+		factors[i] = rand.Uint64() //nolint:gosec // as the cookie
+	}
 	if err := errors.Join(
+		spec.Variables[bpf.SteerVarFactors].Set(factors),
 		spec.Variables[bpf.SteerVarIngress].Set(d == Ingress),
 		spec.Variables[bpf.SteerVarEthernet].Set(ethernet),
 		spec.Variables[bpf.SteerVarContextCookie].Set(p.cookie),
@@ -41,12 +59,46 @@ func loadPrograms(d Direction, ethernet, context bool, undo *undoList) (*program
 		return nil, err
 	}
 	failIfMissing(spec.Programs[bpf.SteerProgSluiceSteer], asm.FnSkbGetXfrmState)
-	if err := spec.LoadAndAssign(&p.SteerObjects, nil); err != nil {
+	if !p.hasAtomics {
+		removeAtomics(spec.Programs[bpf.SteerProgSluiceSteer])
+		removeAtomics(spec.Programs[bpf.SteerProgSluiceSearch])
+	}
+	if err := spec.LoadAndAssign(&p.objects, nil); err != nil {
 		return nil, explainBPF(err)
 	}
-	undo.add(p.Close)
-	p.control, err = newControl(p.SluiceShared)
+	p.spec = spec
+	undo.add(func() error {
+		return errors.Join(p.SluiceSteer.Close(), p.SluiceGuard.Close(), p.SluiceReturn.Close(), p.SteerMaps.Close())
+	})
+	if p.control, err = newControl(p.SluiceShared); err != nil {
+		return nil, err
+	}
+	p.order, err = newOrder(p.control, p.SluiceOrder)
 	return p, err
+}
+
+// loadSearch loads the program that finds exempt packets, unless it is there.
+func (p *programs) loadSearch() error {
+	if p.spec == nil {
+		return nil
+	}
+	var search struct {
+		Program *ebpf.Program `ebpf:"sluice_search"`
+	}
+	shared := map[string]*ebpf.Map{
+		bpf.SteerMapSluiceShared: p.SluiceShared, bpf.SteerMapSluiceScratch: p.SluiceScratch, bpf.SteerMapSluiceExempt: p.SluiceExempt,
+		bpf.SteerMapSluiceTables: p.SluiceTables, bpf.SteerMapSluiceOrder: p.SluiceOrder,
+		bpf.SteerMapSluiceOwnMacs: p.SluiceOwnMacs, bpf.SteerMapSluiceOwner: p.SluiceOwner,
+	}
+	if err := p.spec.LoadAndAssign(&search, &ebpf.CollectionOptions{MapReplacements: shared}); err != nil {
+		return explainBPF(err)
+	}
+	defer func() { _ = search.Program.Close() }() // the table holds it
+	if err := p.SluiceSearcher.Put(uint32(0), search.Program); err != nil {
+		return explainBPF(err)
+	}
+	p.spec = nil
+	return nil
 }
 
 // failIfMissing replaces the calls of a helper that the kernel was built without

@@ -44,6 +44,7 @@ reads the file again. If the daemon is killed or hangs, traffic flows unshaped.`
 	addPolicyFlags(cmd)
 	flags.Bool("dry-run", false, "meter and count, but delay, drop and mark nothing; needs no policy")
 	flags.String("offload", "auto", "`MODE` of TCP and UDP offloads: auto or off")
+	flags.String("fast-path", "auto", "`MODE` for packets that need not wait: auto keeps them in the kernel, off does not")
 	addSingleFlag(cmd, "metrics", "serve Prometheus metrics at this `ADDRESS`, such as 127.0.0.1:9469")
 	flags.String("log-format", "text", "`FORMAT` of the log: text or json")
 	addSingleFlag(cmd, "state-dir", "keep what quotas have used in this `FOLDER` (default /var/lib/sluice)")
@@ -52,6 +53,7 @@ reads the file again. If the daemon is killed or hangs, traffic flows unshaped.`
 	flags.Var(new(addressValue), "peer", "the `ADDRESS` of its other end, likewise")
 	addSingleFlag(cmd, "netns", "the network `NAMESPACE` for its other end: a path, or a name, which is made if there is none")
 	completeWith(cmd, "offload", "auto", "off")
+	completeWith(cmd, "fast-path", "auto", "off")
 	completeWith(cmd, "log-format", "text", "json")
 	cmd.PreRun = nil // its warnings go to the log
 	return cmd

@@ -117,6 +117,9 @@ func (s *Snapshot) addSysctls() error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
+		if strings.Contains(path, "nf_conntrack") { // these appear whenever anyone makes the kernel load the module
+			return nil
+		}
 		info, err := entry.Info()
 		if err != nil || info.Mode().Perm()&0o644 != 0o644 {
 			return err

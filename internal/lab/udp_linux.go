@@ -28,6 +28,7 @@ type UDP struct {
 	Duration time.Duration
 	Gap      time.Duration // between datagrams; zero sends as fast as possible
 	Segments int           // above one, datagrams leave in super-packets of so many (GSO)
+	Burst    int           // above one, so many datagrams are due at once, and the gap is their mean
 	DSCP     uint8
 	Persist  bool // while the sender has no route, its datagrams are lost and the run goes on
 }
@@ -61,7 +62,7 @@ func (u UDP) Send(ctx context.Context) (sent int, err error) {
 	more := func(next int) bool {
 		return (u.Count == 0 || next < u.Count) && (u.Duration == 0 || time.Duration(next)*u.Gap < u.Duration)
 	}
-	due := func(next int) time.Time { return began.Add(time.Duration(next) * u.Gap) }
+	due := func(next int) time.Time { return began.Add(time.Duration(next-next%max(u.Burst, 1)) * u.Gap) }
 	for more(sent) && ctx.Err() == nil && (u.Duration == 0 || time.Since(began) < u.Duration) {
 		sleepUntil(due(sent))
 		now, filled := time.Now(), 0

@@ -14,6 +14,7 @@ type Context struct {
 	Interface uint32 // the index of the interface, or of the bridge's port, where it was steered
 	Mark      uint32
 	Priority  uint32
+	Ticket    Ticket
 
 	// Set if Owned.
 	Cgroups [CgroupLevels]uint64 // the ids of the socket's cgroup and those above it, from below the root downwards; then zeros
@@ -24,6 +25,14 @@ type Context struct {
 	// Set if Tracked.
 	Ctmark uint32
 	Inside netip.AddrPort // the source before NAT of a packet that leaves, or the destination after NAT of one that arrives
+}
+
+// Ticket is what the fast path has noted of a packet that it left to the daemon. It is struct ticket of the eBPF source.
+type Ticket struct {
+	Key      uint64 // to file the engine's verdict under; 0 if that is not wanted
+	First    uint32 // how many segments its slot had steered before
+	Slot     uint16 // shared by the flows that keep their order together
+	Segments uint16 // as the kernel saw it; 0 if there is no ticket
 }
 
 // ContextFlags are those of enum context_flag in the eBPF source, and some more.
@@ -80,7 +89,8 @@ const (
 	contextMark      = 16
 	contextPriority  = 20
 	contextUID       = 24
-	contextCgroups   = 32
+	contextTicket    = 32
+	contextCgroups   = 48
 
 	macAddressesBytes = 12
 	vlanTagBytes      = 4
@@ -125,6 +135,8 @@ func (c *Context) decode(data []byte) (size int) {
 	const ownedBytes = contextCgroups + 8*CgroupLevels
 	c.Flags, c.Interface = ContextFlags(native.Uint32(data[contextFlags:])), native.Uint32(data[contextInterface:])
 	c.Mark, c.Priority = native.Uint32(data[contextMark:]), native.Uint32(data[contextPriority:])
+	ticket := data[contextTicket:contextCgroups]
+	c.Ticket = Ticket{native.Uint64(ticket), native.Uint32(ticket[8:]), native.Uint16(ticket[12:]), native.Uint16(ticket[14:])}
 	if !c.Has(Owned) || len(data) < ownedBytes {
 		return contextCgroups
 	}

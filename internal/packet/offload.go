@@ -3,6 +3,11 @@ package packet
 // A virtio header cannot say all that the kernel knew about a frame's offloads.
 // These make up for that, before the frame is shaped.
 
+// HasSegments reports whether a frame's virtio header calls it a super-packet.
+func HasSegments(data []byte, framing Framing) bool {
+	return framing.hasVirtio() && len(data) > VirtioBytes && data[virtioGSOType] != gsoNone
+}
+
 // MarkCoalesced makes a super-packet of a TCP frame that a card has coalesced
 // beyond the MTU without saying so. The card must have verified the checksum,
 // which it leaves stale. Other frames, and those with no virtio header, stay as they are.

@@ -20,6 +20,7 @@ type Start struct {
 	MetricsAddr string
 	StateDir    string // empty to keep no state
 	Offload     bool
+	NoFastPath  bool
 	DryRun      bool
 	JSONLog     bool
 }
@@ -27,7 +28,7 @@ type Start struct {
 const defaultStateDir = "/var/lib/sluice"
 
 // StartKeys are the top-level keys behind a Start, spelt as their flags are.
-var StartKeys = []string{"dev", "tun", "addr", "peer", "netns", "metrics", "offload", "dry-run", "log-format", "state-dir"}
+var StartKeys = []string{"dev", "tun", "addr", "peer", "netns", "metrics", "offload", "fast-path", "dry-run", "log-format", "state-dir"}
 
 // ReadStart joins a file's top-level keys and the flags that override them. No interface need be named.
 func ReadStart(config *policy.Config, flags map[string]string) (Start, error) {
@@ -44,6 +45,10 @@ func ReadStart(config *policy.Config, flags map[string]string) (Start, error) {
 	}
 	if !s.Offload && offload != "off" {
 		return s, fmt.Errorf("--offload: %q is not known; use auto or off", offload)
+	}
+	fastPath := strings.ToLower(cmp.Or(given("fast-path"), "auto"))
+	if s.NoFastPath = fastPath == "off"; !s.NoFastPath && fastPath != "auto" {
+		return s, fmt.Errorf("--fast-path: %q is not known; use auto or off", fastPath)
 	}
 	if !s.JSONLog && format != "text" {
 		return s, fmt.Errorf("--log-format: %q is not known; use text or json", format)
@@ -123,6 +128,8 @@ func (s Start) Difference(next Start) string {
 		return "state_dir"
 	case next.Offload != s.Offload:
 		return "offload"
+	case next.NoFastPath != s.NoFastPath:
+		return "fast_path"
 	case next.DryRun != s.DryRun:
 		return "dry_run"
 	case next.JSONLog != s.JSONLog:

@@ -50,10 +50,11 @@ func (s Status) MarshalJSON() ([]byte, error) {
 // Direction is the state of one direction: the root of its tree, and the classes below.
 type Direction struct {
 	Class
-	Adaptive    *Adaptive `json:"adaptive,omitempty"`
-	KernelDrops uint64    `json:"kernel_drops"` // lost before the daemon could read them
-	WriteErrors uint64    `json:"write_errors"` // counted as sent, but refused by the kernel
-	Classes     []Class   `json:"classes"`      // parents before their children; empty if there are none
+	Adaptive        *Adaptive `json:"adaptive,omitempty"`
+	KernelDrops     uint64    `json:"kernel_drops"`      // lost before the daemon could read them
+	WriteErrors     uint64    `json:"write_errors"`      // counted as sent, but refused by the kernel
+	FastPathPackets uint64    `json:"fast_path_packets"` // of those sent, the ones that stayed in the kernel
+	Classes         []Class   `json:"classes"`           // parents before their children; empty if there are none
 
 	// The busiest of the last second, first. They are measured only while someone keeps asking.
 	Hosts []Host `json:"hosts,omitempty"`

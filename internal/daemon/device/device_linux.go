@@ -3,6 +3,7 @@ package device
 import (
 	"context"
 
+	"sluice/internal/fastpath"
 	"sluice/internal/packet"
 	"sluice/policy"
 	"sluice/queue"
@@ -46,6 +47,7 @@ type Port interface {
 	// PollFD is readable while there is a frame.
 	PollFD() int
 	// Read returns the next frame, which lies within buffer, and sets its context. It returns nil if there is none.
+	// The frame before must have been written, dropped or queued, since the next of its flow may now take the fast path.
 	Read(buffer []byte, c *packet.Context) []byte
 	// Write sends a frame on its way with the context that it came with, and reports whether the kernel took it.
 	Write(frame []byte, c *packet.Context) bool
@@ -57,6 +59,8 @@ type Port interface {
 
 // FastPath is the part of one plan that the kernel carries out alone.
 type FastPath interface {
+	// Table is what the engine shares with the kernel, or nil if only exempt packets stay there.
+	Table() *fastpath.Table
 	// Collect reports what has gone that way since the last call.
 	Collect(count func(shaper.ClassID, queue.Load))
 }

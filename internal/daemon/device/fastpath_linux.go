@@ -3,6 +3,7 @@ package device
 import (
 	"errors"
 
+	"sluice/internal/fastpath"
 	"sluice/queue"
 	"sluice/shaper"
 	"sluice/tun"
@@ -10,39 +11,54 @@ import (
 
 var errTooManyRules = errors.New("the rules up to the last exempt class are more than the kernel can search, so the later ones are left out; put exempt classes first, or merge their ranges")
 
-// exemptPath leaves the packets of exempt classes in the kernel.
-type exemptPath struct {
+// kernelPath leaves in the kernel the packets of exempt classes, and those that are in profile. Either part may be nil.
+type kernelPath struct {
+	plan       *shaper.Plan
 	exemptions *tun.Exemptions
-	classes    []shaper.ClassID // of each of its counters
+	exempt     []int // the class of each of their counters
+	table      *fastpath.Table
 }
 
 func (p tunPort) NewFastPath(plan *shaper.Plan, present FastPath) (FastPath, error) {
-	rules := plan.Policy().ExemptRules()
-	exemptions, err := p.LoadExemptions(rules, exemptionsOf(present))
-	if err == nil && rules.Incomplete {
-		err = errTooManyRules
+	if p.noFastPath {
+		return nil, nil
 	}
-	if exemptions == nil {
+	rules, before := plan.Policy().ExemptRules(), kernelPathOf(present)
+	exemptions, exemptErr := p.LoadExemptions(rules, before.exemptions)
+	if exemptErr == nil && rules.Incomplete {
+		exemptErr = errTooManyRules
+	}
+	table, tableErr := p.LoadFastPath(plan.Policy().FastPathLayout(), before.table)
+	err := errors.Join(exemptErr, tableErr)
+	if exemptions == nil && table == nil {
 		return nil, err
 	}
-	next := &exemptPath{exemptions: exemptions}
-	for _, index := range rules.Classes {
-		next.classes = append(next.classes, plan.ID(index))
-	}
-	return next, err
+	return &kernelPath{plan, exemptions, rules.Classes, table}, err
 }
 
-func (p tunPort) Use(path FastPath) { p.Exempt(exemptionsOf(path)) }
+func (p tunPort) Use(path FastPath) {
+	parts := kernelPathOf(path)
+	p.Exempt(parts.exemptions)
+	p.UseFastPath(parts.table)
+}
 
-func exemptionsOf(path FastPath) *tun.Exemptions {
+func kernelPathOf(path FastPath) kernelPath {
 	if path == nil {
-		return nil
+		return kernelPath{}
 	}
-	return path.(*exemptPath).exemptions
+	return *path.(*kernelPath)
 }
 
-func (e *exemptPath) Collect(count func(shaper.ClassID, queue.Load)) {
-	e.exemptions.Collect(func(counter int, packets, bytes int64) {
-		count(e.classes[counter], queue.Load{Packets: packets, Bytes: bytes})
-	})
+func (k *kernelPath) Table() *fastpath.Table { return k.table }
+
+func (k *kernelPath) Collect(count func(shaper.ClassID, queue.Load)) {
+	report := func(class int, packets, bytes int64) {
+		if packets|bytes != 0 {
+			count(k.plan.ID(class), queue.Load{Packets: packets, Bytes: bytes})
+		}
+	}
+	k.exemptions.Collect(func(counter int, packets, bytes int64) { report(k.exempt[counter], packets, bytes) })
+	if k.table != nil {
+		k.table.Collect(report)
+	}
 }

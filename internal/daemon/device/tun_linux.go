@@ -30,31 +30,37 @@ func Open(start settings.Start, directions []policy.Direction) (Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Of(link), nil
+	return tunLink{link, start.NoFastPath || start.DryRun}, nil
 }
 
 // Of makes a Link of a [tun.Link].
-func Of(link *tun.Link) Link { return tunLink{link} }
+func Of(link *tun.Link) Link { return tunLink{Link: link} }
 
-type tunLink struct{ *tun.Link }
+type tunLink struct {
+	*tun.Link
+	noFastPath bool
+}
 
 func (l tunLink) Port(d policy.Direction) Port {
 	port := l.Link.Port([...]tun.Direction{policy.Egress: tun.Egress, policy.Ingress: tun.Ingress}[d])
 	if port == nil {
 		return nil
 	}
-	return tunPort{port}
+	return tunPort{port, l.noFastPath}
 }
 
 // tunPort makes raw system calls. They never block, and telling Go's scheduler of each would cost more than the engine does.
-type tunPort struct{ *tun.Port }
+type tunPort struct {
+	*tun.Port
+	noFastPath bool
+}
 
 func (p tunPort) PollFD() int { return p.ReadFD }
 
 func (p tunPort) Read(buffer []byte, c *packet.Context) []byte {
 	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(p.ReadFD), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)))
 	if errno != 0 || n == 0 {
-		return nil
+		return p.Unwrap(nil, c)
 	}
 	return p.Unwrap(buffer[:min(int(n), len(buffer))], c)
 }

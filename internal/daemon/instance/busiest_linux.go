@@ -55,17 +55,28 @@ func (o owner) user() string {
 	return number
 }
 
-func (b *busiest) observe(p *shaper.Packet) {
+// flow is what the lists say of a packet. It has no addresses if those were unreadable.
+type flow struct {
+	flowKey
+	owner owner
+}
+
+func flowOf(p *shaper.Packet) flow {
 	var h packet.Header
-	if h.Parse(p.Data, p.Framing, 0); h.Version == 0 {
-		return
-	}
+	h.Parse(p.Data, p.Framing, 0)
 	c := &p.Context
 	src, dst := c.Endpoints(&h, p.Data)
-	b.hosts.add(hostKey{src.Addr(), true}, p.Cost)
-	b.hosts.add(hostKey{dst.Addr(), false}, p.Cost)
-	if slot := b.flows.add(flowKey{src, dst, h.Proto, p.ClassID}, p.Cost); slot != nil && c.Has(packet.Owned) {
-		slot.owner = owner{true, c.UID, c.Cgroup}
+	return flow{flowKey{src, dst, h.Proto, p.ClassID}, owner{c.Has(packet.Owned), c.UID, c.Cgroup}}
+}
+
+func (b *busiest) add(f flow, bytes int) {
+	if !f.src.Addr().IsValid() {
+		return
+	}
+	b.hosts.add(hostKey{f.src.Addr(), true}, bytes)
+	b.hosts.add(hostKey{f.dst.Addr(), false}, bytes)
+	if slot := b.flows.add(f.flowKey, bytes); slot != nil && f.owner.known {
+		slot.owner = f.owner
 	}
 }
 

@@ -102,7 +102,7 @@ func (in *Instance) install(policies []*policy.Policy) error {
 func (in *Instance) nextFastPath(d *direction, plan *shaper.Plan) device.FastPath {
 	var err error
 	if d.fastPath, err = d.port.NewFastPath(plan, d.fastPath); err != nil {
-		in.log.Warn("exempt packets will pass through the daemon", "direction", d.name.String(), "reason", err)
+		in.log.Warn("packets that could stay in the kernel will pass through the daemon", "direction", d.name.String(), "reason", err)
 	}
 	return d.fastPath
 }

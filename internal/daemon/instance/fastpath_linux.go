@@ -1,17 +1,35 @@
 package instance
 
-import "sluice/internal/daemon/device"
+import (
+	"sluice/internal/daemon/device"
+	"sluice/internal/fastpath"
+	"sluice/queue"
+	"sluice/shaper"
+)
 
 // chooseFastPath opens the fast path, unless a capture must see every packet.
 func (l *loop) chooseFastPath() {
-	if l.fastPath == nil || len(l.captures) > 0 {
+	if l.fastPath == nil || l.engine == nil || len(l.captures) > 0 {
 		l.port.Use(nil)
+		l.useTable(nil)
 		return
 	}
 	// A flow that is exempt only now must not overtake its own packets, in the engine or in the device.
 	l.sendDue(l.now())
 	l.drain()
+	l.useTable(l.fastPath.Table())
 	l.port.Use(l.fastPath)
+}
+
+func (l *loop) useTable(table *fastpath.Table) {
+	l.watchFlows(false)
+	if l.table = table; table != nil {
+		table.SetOrigin(l.started)
+	}
+	if l.engine != nil {
+		l.engine.UseFastPath(table)
+	}
+	l.watchFlows(l.window.busiest != nil)
 }
 
 // countFastPath adds what has stayed in the kernel to the engine's counters.
@@ -19,8 +37,56 @@ func (l *loop) chooseFastPath() {
 func (l *loop) countFastPath() {
 	for _, path := range [...]device.FastPath{l.formerFastPath, l.fastPath} {
 		if path != nil {
-			path.Collect(l.engine.Count)
+			path.Collect(l.countPassed)
 		}
 	}
 	l.formerFastPath = nil
+}
+
+func (l *loop) countPassed(id shaper.ClassID, load queue.Load) {
+	l.engine.Count(id, load)
+	l.fastPathPackets += uint64(load.Packets)
+	if l.engine.Plan().Index(id) < 0 {
+		id = shaper.Root
+	}
+	l.window.delaysOf(id).AddN(0, uint64(load.Packets))
+}
+
+// watchedFlow says whose bytes the kernel counts at one place of its table.
+type watchedFlow struct {
+	key uint64
+	flow
+}
+
+// watchFlows gives the window what the kernel has counted of each flow, and says whether it is to go on counting.
+func (l *loop) watchFlows(on bool) {
+	for index := range l.watched {
+		l.countFlow(index)
+	}
+	if l.table == nil || on == (l.watched != nil) {
+		return
+	}
+	l.watched = nil
+	if l.table.CountFlows(on); on {
+		// One packet of each flow must come by, to say whose it is.
+		l.table.Forget()
+		l.watched = make([]watchedFlow, l.table.Flows())
+	}
+}
+
+// nameFlow is for each packet that leaves the engine while flows are watched.
+func (l *loop) nameFlow(p *shaper.Packet) {
+	key := p.Context.Ticket.Key
+	if index := l.table.Find(key); key != 0 && index >= 0 {
+		if l.watched[index].key != key {
+			l.countFlow(index)
+		}
+		l.watched[index] = watchedFlow{key, flowOf(p)}
+	}
+}
+
+func (l *loop) countFlow(index int) {
+	if bytes := l.table.TakeFlowBytes(index); bytes != 0 && l.window.busiest != nil {
+		l.window.busiest.add(l.watched[index].flow, int(bytes))
+	}
 }

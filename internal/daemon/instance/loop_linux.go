@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"sluice/internal/daemon/device"
+	"sluice/internal/fastpath"
 	"sluice/internal/packet"
 	"sluice/policy"
 	"sluice/shaper"
@@ -31,6 +32,9 @@ type loop struct {
 	context  packet.Context // of the frame last read
 
 	fastPath, formerFastPath device.FastPath
+	table                    *fastpath.Table // of the path in use, if any
+	watched                  []watchedFlow   // as the table's flows; nil unless the busiest are wanted
+	fastPathPackets          uint64
 
 	window      *window
 	captures    []*capture
@@ -89,7 +93,7 @@ func (l *loop) turn(readable bool) bool {
 	if called {
 		l.calls.serve()
 	}
-	return readable
+	return readable || count == readBatch // the port is to see that it is empty
 }
 
 // receive reads what the device has, and sends each packet as soon as it may go.
@@ -145,6 +149,9 @@ func (l *loop) sendDue(now time.Duration) time.Duration {
 				l.write(p.Data, &p.Context)
 			}
 			l.window.observe(now, p)
+		}
+		if l.watched != nil {
+			l.nameFlow(p)
 		}
 		l.engine.Release(p)
 	}

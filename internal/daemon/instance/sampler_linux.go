@@ -41,10 +41,11 @@ type classSample struct {
 
 // counters are a loop's at one instant.
 type counters struct {
-	at          time.Duration
-	plan        *shaper.Plan
-	stats       []shaper.Stats // as in the policy's Classes
-	writeErrors uint64
+	at              time.Duration
+	plan            *shaper.Plan
+	stats           []shaper.Stats // as in the policy's Classes
+	writeErrors     uint64
+	fastPathPackets uint64
 }
 
 // readCounters has the loop copy its counters and then run also, if that is not nil. The sums are made here.
@@ -56,7 +57,7 @@ func (d *direction) readCounters(also func()) (counters, error) {
 	var read counters
 	err := l.calls.call(func() {
 		l.countFastPath()
-		read.at, read.writeErrors = l.now(), l.writeErrors
+		read.at, read.writeErrors, read.fastPathPackets = l.now(), l.writeErrors, l.fastPathPackets
 		l.engine.Snapshot(read.at, snapshot)
 		if also != nil {
 			also()
@@ -73,6 +74,7 @@ func (d *direction) readCounters(also func()) (counters, error) {
 func (in *Instance) Sample() (err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.gather() // first, since a flow in the fast path shows its owner only once
 	for _, d := range in.directions {
 		read, failure := d.sample()
 		if failure != nil {
@@ -81,7 +83,6 @@ func (in *Instance) Sample() (err error) {
 		}
 		d.losses.check(in.log, d, read)
 	}
-	in.gather()
 	in.warnOfLink()
 	if err == nil {
 		in.followMTU()
@@ -101,6 +102,7 @@ func (d *direction) sample() (counters, error) {
 	}
 	read, err := d.readCounters(func() {
 		w.follow(l.engine.Plan())
+		l.watchFlows(w.busiest != nil)
 		l.window, w = w, l.window
 	})
 	if err != nil {

@@ -61,7 +61,7 @@ func (d *direction) describe(read counters) *control.Direction {
 			classes[i].Delay, classes[i].Delays = sample.delay, sample.delays
 		}
 	}
-	return &control.Direction{Class: classes[0], Classes: classes[1:], KernelDrops: d.port.KernelDrops(), WriteErrors: read.writeErrors}
+	return &control.Direction{Class: classes[0], Classes: classes[1:], KernelDrops: d.port.KernelDrops(), WriteErrors: read.writeErrors, FastPathPackets: read.fastPathPackets}
 }
 
 func describeClass(asked *policy.Class, stats *shaper.Stats) control.Class {

@@ -30,14 +30,18 @@ func (w *window) observe(now time.Duration, p *shaper.Packet) {
 	if p.Verdict == shaper.Bypassed {
 		return
 	}
-	class := w.byClass[p.ClassID]
-	if class == nil {
-		class = w.claim(p.ClassID)
-	}
-	class.delays.AddN(now-p.Arrival-p.LinkDelay, uint64(p.Segments))
+	w.delaysOf(p.ClassID).AddN(now-p.Arrival-p.LinkDelay, uint64(p.Segments))
 	if w.busiest != nil {
-		w.busiest.observe(p)
+		w.busiest.add(flowOf(p), p.Cost)
 	}
+}
+
+func (w *window) delaysOf(id shaper.ClassID) *histogram.Histogram {
+	class := w.byClass[id]
+	if class == nil {
+		class = w.claim(id)
+	}
+	return &class.delays
 }
 
 func (w *window) claim(id shaper.ClassID) *timedClass {

@@ -31,6 +31,7 @@ var (
 	changes   = define("policy_changes_total", "Changes of policy by set, reload or SIGHUP.", "result")
 
 	kernelDrops = define("kernel_drops_total", "Packets that the kernel dropped before the daemon could read them.", "direction")
+	fastPath    = define("fast_path_packets_total", "Packets that were sent without leaving the kernel.", "direction")
 	writeErrors = define("write_errors_total", "Packets that the kernel refused to take back.", "direction")
 
 	packetsTotal   = define("packets_total", "Packets by what became of them.", "direction", "class", "verdict")
@@ -120,6 +121,7 @@ func (s scope) putDirection(d *control.Direction, l *leafCounters) {
 	}
 	s.putAdaptive(d.Adaptive)
 	s.put(kernelDrops, float64(d.KernelDrops))
+	s.put(fastPath, float64(d.FastPathPackets))
 	s.put(writeErrors, float64(d.WriteErrors))
 
 	rest := l.update(d)

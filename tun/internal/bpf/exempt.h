@@ -48,19 +48,13 @@ struct {
 // Puts the type into the object, for Go.
 const union entry *const entry_type __attribute__((unused));
 
-static __always_inline union entry *entry_at(void *rules, struct scratch *scratch, __u32 index)
-{
-	scratch->key = index;
-	return bpf_map_lookup_elem(rules, &scratch->key);
-}
-
 // first_match returns the counter of the first rule that matches, or 0 if that rule is not exempt.
 static __always_inline __u32 first_match(void *rules, struct scratch *scratch, __u32 next)
 {
 	__u64 best = ~0ULL << 32;
 #pragma clang loop unroll(full)
 	for (int i = 0; i < MAX_STEPS_TAKEN; i++) {
-		const union entry *entry = entry_at(rules, scratch, next);
+		const union entry *entry = value_at(rules, scratch, next);
 		if (!entry)
 			return 0;
 		const struct step *step = &entry->step;
@@ -85,26 +79,25 @@ static __always_inline __u32 first_match(void *rules, struct scratch *scratch, _
 static __always_inline bool count_if_exempt(__u32 slot, struct scratch *scratch)
 {
 	const struct packet *p = &scratch->packet;
-	scratch->key = slot;
-	void *rules = bpf_map_lookup_elem(&sluice_exempt, &scratch->key);
+	void *rules = value_at(&sluice_exempt, scratch, slot);
 	if (!rules)
 		return false;
-	const union entry *start = entry_at(rules, scratch, 0);
+	const union entry *start = value_at(rules, scratch, 0);
 	if (!start || p->full_length > start->head.mtu)
 		return false;
 	__u32 counter = first_match(rules, scratch, start->head.first_step);
 	if (!counter)
 		return false;
 
-	const union entry *full = entry_at(rules, scratch, p->full_length);
+	const union entry *full = value_at(rules, scratch, p->full_length);
 	if (!full)
 		return false;
 	__u64 cost = (__u64)(p->segments - 1) * full->cost;
-	const union entry *last = entry_at(rules, scratch, p->last_length);
+	const union entry *last = value_at(rules, scratch, p->last_length);
 	if (!last)
 		return false;
 	cost += last->cost;
-	union entry *total = entry_at(rules, scratch, counter);
+	union entry *total = value_at(rules, scratch, counter);
 	if (!total)
 		return false;
 	__sync_fetch_and_add(&total->counter.packets, p->segments);

@@ -6,14 +6,15 @@ cd "$(dirname "$0")"
 out=$(mktemp -d)
 trap 'rm -r "$out"' EXIT
 
+# With -mcpu=v3, clang spills 32-bit registers to the stack, which Linux 6.1 may refuse.
 # bpf2go writes paths relative to its output into the objects, so the sources go there too.
 cp ./*.c ./*.h "$out"
 go build -o "$out/bpf2go" github.com/cilium/ebpf/cmd/bpf2go
 compile() {
 	(cd "$out" && ./bpf2go -go-package bpf -tags linux -cc clang-14 -strip llvm-strip-14 "$@" -- \
-		-mcpu=v3 -Wall -Werror -idirafter "/usr/include/$(clang-14 -print-multiarch)")
+		-mcpu=v2 -Wall -Werror -idirafter "/usr/include/$(clang-14 -print-multiarch)")
 }
-compile -type step -type counter -type head Steer steer.c
+compile -type step -type counter -type head -type order Steer steer.c
 compile -no-global-types Owner owner.c
 compile -no-global-types Stub stub.c
 

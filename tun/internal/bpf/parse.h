@@ -7,43 +7,37 @@
 #define ETHERNET_BYTES 14
 #define MAX_TRAILER_BYTES 64
 
-struct ipv4_header {
-	__u8 version_and_length, tos;
-	__be16 length, id, fragment;
-	__u8 ttl, proto;
-	__be16 checksum;
-	__be32 src, dst;
-};
-
-struct ipv6_header {
-	__be16 version_and_class, flow, payload_length;
-	__u8 proto, hop_limit;
-	__be64 src[2], dst[2];
-};
-
 // The parsers of IP return the packet's length, or 0.
 
-static __always_inline __u32 parse_ipv4(struct __sk_buff *skb, __u32 at, struct packet *p)
+static __always_inline __u32 parse_ipv4(struct __sk_buff *skb, __u32 at, struct packet *p, struct ipv4_header *ip)
 {
 	const __u16 dont_fragment = 0x4000, more_or_offset = 0x3fff;
-	struct ipv4_header ip = {};
-	if (bpf_skb_load_bytes(skb, at, &ip, sizeof ip) || ip.version_and_length != 0x45 || ip.fragment & bpf_htons(more_or_offset))
+	if (bpf_skb_load_bytes(skb, at, ip, sizeof *ip))
 		return 0;
 	p->fields[FIELD_VERSION].low = 4;
-	p->fields[FIELD_SRC] = (struct value){0, bpf_ntohl(ip.src)};
-	p->fields[FIELD_DST] = (struct value){0, bpf_ntohl(ip.dst)};
-	p->fields[FIELD_DSCP].low = ip.tos >> 2;
-	p->fields[FIELD_PROTO].low = ip.proto;
-	p->dont_fragment = ip.fragment & bpf_htons(dont_fragment);
-	return bpf_ntohs(ip.length);
+	p->fields[FIELD_SRC] = (struct value){0, bpf_ntohl(ip->src)};
+	p->fields[FIELD_DST] = (struct value){0, bpf_ntohl(ip->dst)};
+	p->fields[FIELD_DSCP].low = ip->tos >> 2;
+	p->fields[FIELD_PROTO].low = ip->proto;
+	p->dont_fragment = ip->fragment & bpf_htons(dont_fragment);
+	if (ip->version_and_length != 0x45 || ip->fragment & bpf_htons(more_or_offset))
+		return 0;
+	return bpf_ntohs(ip->length);
 }
 
-static __always_inline __u32 parse_ipv6(struct __sk_buff *skb, __u32 at, struct packet *p)
+static __always_inline __u32 parse_ipv6(struct __sk_buff *skb, __u32 at, struct packet *p, struct ipv6_header *ip)
 {
-	struct ipv6_header ip = {};
-	if (bpf_skb_load_bytes(skb, at, &ip, sizeof ip) || bpf_ntohs(ip.version_and_class) >> 12 != 6 || !ip.payload_length)
+	if (bpf_skb_load_bytes(skb, at, ip, sizeof *ip))
 		return 0;
-	switch (ip.proto) {
+	p->fields[FIELD_VERSION].low = 6;
+	p->fields[FIELD_SRC] = (struct value){bpf_be64_to_cpu(ip->src[0]), bpf_be64_to_cpu(ip->src[1])};
+	p->fields[FIELD_DST] = (struct value){bpf_be64_to_cpu(ip->dst[0]), bpf_be64_to_cpu(ip->dst[1])};
+	p->fields[FIELD_DSCP].low = bpf_ntohs(ip->version_and_class) >> 6 & 0x3f;
+	p->fields[FIELD_PROTO].low = ip->proto;
+	p->dont_fragment = true;
+	if (bpf_ntohs(ip->version_and_class) >> 12 != 6 || !ip->payload_length)
+		return 0;
+	switch (ip->proto) {
 	case PROTO_HOP_BY_HOP:
 	case PROTO_ROUTING:
 	case PROTO_FRAGMENT:
@@ -51,34 +45,22 @@ static __always_inline __u32 parse_ipv6(struct __sk_buff *skb, __u32 at, struct 
 	case PROTO_DESTINATION:
 		return 0;
 	}
-	p->fields[FIELD_VERSION].low = 6;
-	p->fields[FIELD_SRC] = (struct value){bpf_be64_to_cpu(ip.src[0]), bpf_be64_to_cpu(ip.src[1])};
-	p->fields[FIELD_DST] = (struct value){bpf_be64_to_cpu(ip.dst[0]), bpf_be64_to_cpu(ip.dst[1])};
-	p->fields[FIELD_DSCP].low = bpf_ntohs(ip.version_and_class) >> 6 & 0x3f;
-	p->fields[FIELD_PROTO].low = ip.proto;
-	p->dont_fragment = true;
-	return sizeof ip + bpf_ntohs(ip.payload_length);
+	return sizeof *ip + bpf_ntohs(ip->payload_length);
 }
 
 // parse_transport returns the length of the header that each segment repeats, or -1.
-static __always_inline int parse_transport(struct __sk_buff *skb, __u32 at, struct packet *p)
+static __always_inline int parse_transport(struct __sk_buff *skb, __u32 at, struct packet *p, union transport_header *header)
 {
 	const __u8 router_solicitation = 133, redirect = 137;
-	union {
-		struct {
-			__be16 src, dst;
-			__be32 sequence, ack;
-			__u8 words;
-		};
-		__u8 icmp_type;
-	} header = {};
 	int bytes = 0;
 
 	p->fields[FIELD_SRC_PORT].low = p->fields[FIELD_DST_PORT].low = 0;
+	p->tcp_flags = 0;
 	switch (p->fields[FIELD_PROTO].low) {
 	case PROTO_TCP:
-		if (bpf_skb_load_bytes(skb, at, &header, sizeof header) || (bytes = (header.words >> 4) * 4) < 20)
+		if (bpf_skb_load_bytes(skb, at, header, sizeof *header) || (bytes = (header->words >> 4) * 4) < 20)
 			return -1;
+		p->tcp_flags = header->flags;
 		break;
 	case PROTO_UDP:
 		bytes = 8;
@@ -86,39 +68,41 @@ static __always_inline int parse_transport(struct __sk_buff *skb, __u32 at, stru
 	case PROTO_DCCP:
 	case PROTO_SCTP:
 	case PROTO_UDPLITE:
-		if (bpf_skb_load_bytes(skb, at, &header, 4))
+		if (bpf_skb_load_bytes(skb, at, header, 4))
 			return -1;
 		break;
 	case PROTO_ICMPV6: // neighbour discovery belongs to no class
-		if (bpf_skb_load_bytes(skb, at, &header, 1) || (header.icmp_type >= router_solicitation && header.icmp_type <= redirect))
+		if (bpf_skb_load_bytes(skb, at, header, 1) || (header->icmp_type >= router_solicitation && header->icmp_type <= redirect))
 			return -1;
 		return 0;
 	default:
 		return 0;
 	}
-	p->fields[FIELD_SRC_PORT].low = bpf_ntohs(header.src) + 1;
-	p->fields[FIELD_DST_PORT].low = bpf_ntohs(header.dst) + 1;
+	p->fields[FIELD_SRC_PORT].low = bpf_ntohs(header->src) + 1;
+	p->fields[FIELD_DST_PORT].low = bpf_ntohs(header->dst) + 1;
 	return bytes;
 }
 
 // parse takes whole IP packets with no options or extension headers, and with
-// no VLAN tag but the one that the kernel has lifted out.
-static __always_inline bool parse(struct __sk_buff *skb, bool ethernet, struct packet *p)
+// no VLAN tag but the one that the kernel has lifted out. Of any other IP packet
+// it still gives the version and the addresses.
+static __always_inline bool parse(struct __sk_buff *skb, bool ethernet, struct scratch *scratch)
 {
+	struct packet *p = &scratch->packet;
 	__u32 link_bytes = ethernet ? ETHERNET_BYTES : 0, header_bytes, length;
-	__be16 protocol = skb->protocol;
 
-	p->segments = 0;
-	if (ethernet && bpf_skb_load_bytes(skb, ADDRESSES_BYTES, &protocol, sizeof protocol))
+	p->segments = p->fields[FIELD_VERSION].low = 0;
+	scratch->protocol = skb->protocol;
+	if (ethernet && bpf_skb_load_bytes(skb, ADDRESSES_BYTES, &scratch->protocol, sizeof scratch->protocol))
 		return false;
 	p->fields[FIELD_VLAN].low = skb->vlan_present ? skb->vlan_tci & 0x0fff : 0;
 
-	if (protocol == bpf_htons(ETH_P_IP)) {
+	if (scratch->protocol == bpf_htons(ETH_P_IP)) {
 		header_bytes = sizeof(struct ipv4_header);
-		length = parse_ipv4(skb, link_bytes, p);
-	} else if (protocol == bpf_htons(ETH_P_IPV6)) {
+		length = parse_ipv4(skb, link_bytes, p, &scratch->ipv4);
+	} else if (scratch->protocol == bpf_htons(ETH_P_IPV6)) {
 		header_bytes = sizeof(struct ipv6_header);
-		length = parse_ipv6(skb, link_bytes, p);
+		length = parse_ipv6(skb, link_bytes, p, &scratch->ipv6);
 	} else {
 		return false;
 	}
@@ -126,7 +110,7 @@ static __always_inline bool parse(struct __sk_buff *skb, bool ethernet, struct p
 	if (!length || skb->len - link_bytes - length > MAX_TRAILER_BYTES)
 		return false;
 
-	int transport_bytes = parse_transport(skb, link_bytes + header_bytes, p);
+	int transport_bytes = parse_transport(skb, link_bytes + header_bytes, p, &scratch->transport);
 	__u32 segment_bytes = skb->gso_size;
 	header_bytes += transport_bytes;
 	if (transport_bytes < 0 || length < header_bytes || (segment_bytes && !transport_bytes))

@@ -27,6 +27,14 @@ enum context_flag {
 
 #define CGROUP_LEVELS 8
 
+// What the fast path notes of a packet that it leaves to the daemon.
+struct ticket {
+	__u64 key;      // for the engine to file its verdict under; 0 if that is not wanted
+	__u32 first;    // how many segments its slot had steered before
+	__u16 slot;     // in sluice_order
+	__u16 segments; // 0 if there is no ticket
+};
+
 // What the kernel knew about a packet. internal/packet reads it.
 struct context {
 	__u64 cookie;
@@ -36,6 +44,7 @@ struct context {
 	__u32 priority;
 	__u32 uid;
 	__u32 unused;
+	struct ticket ticket;
 	__u64 cgroups[CGROUP_LEVELS]; // from below the root downwards; sent only if owned
 };
 
@@ -49,7 +58,10 @@ struct shared {
 	__u32 exempt_slot;  // the rules in use; 0 for none
 	__u32 gather_owner;
 	__u32 tunnel_mtu; // the longest IP packet that fits the tunnel's path, if that is under its MTU
-	__u8 to_next_cache_line[24];
+	__u32 fast_slot;  // the fast path's table; 0 for none
+	__u32 ticketing;  // set for good once there has been a table
+	__u64 shed_until; // while the reader empties a ring that has overflowed
+	__u8 to_next_cache_line[8];
 
 	// Of the packet that the reader is writing.
 	__u32 return_flags;
@@ -60,6 +72,7 @@ struct shared {
 	// Written by the programs.
 	__u64 too_big_paid_until;
 	__u64 ptp_paid_until;
+	__u64 shed_packets;
 	__u32 saw_rps;
 	__u32 unused;
 };
@@ -89,14 +102,67 @@ struct packet {
 	__u32 full_length; // the IP length of each segment but the last
 	__u32 last_length;
 	__u32 dont_fragment;
+	__u32 tcp_flags;
+};
+
+struct ipv4_header {
+	__u8 version_and_length, tos;
+	__be16 length, id, fragment;
+	__u8 ttl, proto;
+	__be16 checksum;
+	__be32 src, dst;
+};
+
+struct ipv6_header {
+	__be16 version_and_class, flow, payload_length;
+	__u8 proto, hop_limit;
+	__be64 src[2], dst[2];
+};
+
+union transport_header {
+	struct {
+		__be16 src, dst;
+		__be32 sequence, ack;
+		__u8 words, flags;
+	};
+	__u8 icmp_type;
+};
+
+#define MAX_BUCKETS 8 // on one packet's way
+
+// The engine's verdict on a flow, as indexes in the fast path's table.
+struct way {
+	__u32 class;
+	__u32 buckets[MAX_BUCKETS]; // from the leaf up; then zeros
 };
 
 // A packet stays on one processor from steer to guard, so this can go with it.
+//
+// It also stands in for the stack. Without CAP_PERFMON a store there may cost a
+// speculation barrier, and Linux 6.1 refuses some stores of under 8 bytes.
 struct scratch {
+	__u32 key; // first, so that its address needs no register of its own
+	__u32 at_port;
 	struct packet packet;
 	struct context context;
-	__u32 key; // here, since each store to the stack would cost a speculation barrier
-	__u32 unused;
+	__u64 now;
+
+	// Of the fast path.
+	struct way way;
+	__u64 flow_hash, hosts_hash;
+	__u64 cost, prices[MAX_BUCKETS];
+
+	// What one call of a helper reads or writes.
+	union {
+		__u64 words[8];
+		__be16 protocol;
+		struct ipv4_header ipv4;
+		struct ipv6_header ipv6;
+		union transport_header transport;
+		struct bpf_xfrm_state xfrm;
+		struct bpf_fib_lookup route;
+		struct bpf_sock_tuple tuple;
+	};
 };
 
 struct {
@@ -116,8 +182,14 @@ struct {
 
 static __always_inline void *only_value(void *map)
 {
-	__u32 zero = 0;
+	static const __u32 zero;
 	return bpf_map_lookup_elem(map, &zero);
+}
+
+static __always_inline void *value_at(void *map, struct scratch *scratch, __u32 index)
+{
+	scratch->key = index;
+	return bpf_map_lookup_elem(map, &scratch->key);
 }
 
 static __always_inline int redirect_to_device(struct __sk_buff *skb, const struct shared *shared)

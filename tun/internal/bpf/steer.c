@@ -7,6 +7,7 @@
 #include "shared.h"
 #include "parse.h"
 #include "exempt.h"
+#include "fastpath.h"
 
 char _license[] SEC("license") = "Apache-2.0";
 
@@ -22,6 +23,14 @@ struct {
 	__type(key, __u32);
 	__type(value, __u32);
 } sluice_owner SEC(".maps");
+
+// sluice_search, once a class is exempt. It takes the verifier longer than all the rest.
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} sluice_searcher SEC(".maps");
 
 // The interface indexes of a bridge's ports.
 struct {
@@ -42,36 +51,33 @@ struct {
 	__type(value, __u8);
 } sluice_own_macs SEC(".maps");
 
-static __always_inline __u64 destination_mac(struct __sk_buff *skb)
+static __always_inline __u64 *destination_mac(struct __sk_buff *skb, struct scratch *scratch)
 {
-	__u64 address = 0;
-	bpf_skb_load_bytes(skb, 0, &address, 6);
-	return address;
+	scratch->words[0] = 0;
+	bpf_skb_load_bytes(skb, 0, scratch->words, 6);
+	return scratch->words;
 }
 
-static __always_inline void learn_own_mac(struct __sk_buff *skb)
+static __always_inline void learn_own_mac(struct __sk_buff *skb, struct scratch *scratch)
 {
-	__u64 address = destination_mac(skb);
+	const __u64 *address = destination_mac(skb, scratch);
 	bool own = skb->pkt_type == PACKET_HOST;
-	if (bpf_map_lookup_elem(&sluice_own_macs, &address)) {
+	if (bpf_map_lookup_elem(&sluice_own_macs, address)) {
 		if (!own)
-			bpf_map_delete_elem(&sluice_own_macs, &address);
+			bpf_map_delete_elem(&sluice_own_macs, address);
 	} else if (own) {
-		bpf_map_update_elem(&sluice_own_macs, &address, &own, BPF_ANY);
+		bpf_map_update_elem(&sluice_own_macs, address, address, BPF_ANY); // the value means nothing
 	}
 }
 
-static __always_inline void restore_own_mac(struct __sk_buff *skb)
+static __always_inline void restore_own_mac(struct __sk_buff *skb, struct scratch *scratch)
 {
-	if (skb->pkt_type != PACKET_OTHERHOST)
-		return;
-	__u64 address = destination_mac(skb);
-	if (bpf_map_lookup_elem(&sluice_own_macs, &address))
+	if (skb->pkt_type == PACKET_OTHERHOST && bpf_map_lookup_elem(&sluice_own_macs, destination_mac(skb, scratch)))
 		bpf_skb_change_type(skb, PACKET_HOST);
 }
 
 // is_out_of_scope picks out packets that belong to no class, and that the trip would harm.
-static __always_inline bool is_out_of_scope(struct __sk_buff *skb, const struct shared *shared)
+static __always_inline bool is_out_of_scope(struct __sk_buff *skb, const struct shared *shared, struct scratch *scratch)
 {
 	__u32 protocol = skb->protocol;
 	// A TUN device would not take these back.
@@ -82,14 +88,12 @@ static __always_inline bool is_out_of_scope(struct __sk_buff *skb, const struct 
 		return true;
 	if (ingress) {
 		// Out of an IPsec tunnel, it has paid as ESP. Without the proof that it was encrypted, the host would drop it.
-		struct bpf_xfrm_state state = {};
-		return bpf_skb_get_xfrm_state(skb, 0, &state, sizeof state, 0) == 0;
+		return bpf_skb_get_xfrm_state(skb, 0, &scratch->xfrm, sizeof scratch->xfrm, 0) == 0;
 	}
 	if (!shared->bridge_address)
 		return false;
 	// On its way between two ports, it comes by only to find its neighbour, halfway through NAT.
-	__u32 from = skb->ingress_ifindex;
-	return bpf_map_lookup_elem(&sluice_ports, &from);
+	return value_at(&sluice_ports, scratch, skb->ingress_ifindex);
 }
 
 // within_allowance is a token bucket that holds 100 ms, and may go into debt.
@@ -127,32 +131,51 @@ static __always_inline void gather_context(struct __sk_buff *skb, struct context
 	context->uid = 0;
 }
 
-static __always_inline int steer_new(struct __sk_buff *skb, struct shared *shared, bool at_port)
+// steer_unexempt is the last part of both steer and search.
+static __always_inline int steer_unexempt(struct __sk_buff *skb, struct shared *shared, struct scratch *scratch)
 {
-	__u64 now = bpf_ktime_get_ns();
-	if (shared->paused || (__s64)now > shared->steer_until || is_out_of_scope(skb, shared))
+	if (scratch->packet.segments && needs_kernel(skb, shared, &scratch->packet, scratch->now))
 		return NEXT;
-	struct scratch *scratch = only_value(&sluice_scratch);
-	if (!scratch)
-		return NEXT;
-
-	// Each reason to stay in the kernel looks at the one parsed packet.
-	if (parse(skb, ethernet, &scratch->packet)) {
-		__u32 slot = shared->exempt_slot;
-		if (slot && count_if_exempt(slot, scratch))
-			return NEXT;
-		if (needs_kernel(skb, shared, &scratch->packet, now))
-			return NEXT;
+	scratch->context.ticket = (struct ticket){};
+	if (shared->ticketing && scratch->packet.fields[FIELD_VERSION].low) {
+		int verdict = try_fast_path(skb, ethernet, shared, scratch);
+		if (verdict != TO_DAEMON)
+			return verdict;
+		take_ticket(skb, scratch);
 	}
 
-	if (ingress && ethernet && !at_port)
-		learn_own_mac(skb);
+	if (ingress && ethernet && !scratch->at_port)
+		learn_own_mac(skb, scratch);
 	if (context_cookie) {
-		gather_context(skb, &scratch->context, at_port);
+		gather_context(skb, &scratch->context, scratch->at_port);
 		if (shared->gather_owner)
 			bpf_tail_call(skb, &sluice_owner, 0); // which redirects, too
 	}
 	return redirect_to_device(skb, shared);
+}
+
+static __always_inline int steer_new(struct __sk_buff *skb, struct shared *shared, struct scratch *scratch)
+{
+	scratch->now = bpf_ktime_get_ns();
+	if (shared->paused || (__s64)scratch->now > shared->steer_until || is_out_of_scope(skb, shared, scratch))
+		return NEXT;
+	// Each reason to stay in the kernel looks at the one parsed packet.
+	if (parse(skb, ethernet, scratch) && shared->exempt_slot)
+		bpf_tail_call(skb, &sluice_searcher, 0);
+	return steer_unexempt(skb, shared, scratch);
+}
+
+// search takes over from steer where there are exempt rules.
+SEC("tc")
+int sluice_search(struct __sk_buff *skb)
+{
+	struct shared *shared = only_value(&sluice_shared);
+	if (!shared)
+		return NEXT;
+	struct scratch *scratch = only_value(&sluice_scratch);
+	if (!scratch || count_if_exempt(shared->exempt_slot, scratch))
+		return NEXT;
+	return steer_unexempt(skb, shared, scratch);
 }
 
 // Where return leaves what the redirect to the interface may clear.
@@ -179,6 +202,9 @@ int sluice_steer(struct __sk_buff *skb)
 	struct shared *shared = only_value(&sluice_shared);
 	if (!shared)
 		return NEXT;
+	struct scratch *scratch = only_value(&sluice_scratch);
+	if (!scratch)
+		return NEXT;
 	bool bridge = ingress && shared->bridge_address;
 	bool at_port = bridge && skb->ifindex != shared->link_index;
 
@@ -190,7 +216,7 @@ int sluice_steer(struct __sk_buff *skb)
 		skb->tc_index = 0;
 		restore_context(skb);
 		if (ingress && ethernet)
-			restore_own_mac(skb);
+			restore_own_mac(skb, scratch);
 		return NEXT;
 	case NOTE_RETURNED_TO_PORT:
 		if (at_port) {
@@ -206,26 +232,27 @@ int sluice_steer(struct __sk_buff *skb)
 	}
 
 	if (at_port) {
-		if (skb->vlan_present || (skb->pkt_type != PACKET_HOST && destination_mac(skb) != shared->bridge_address))
+		if (skb->vlan_present || (skb->pkt_type != PACKET_HOST && *destination_mac(skb, scratch) != shared->bridge_address))
 			return NEXT;
 		skb->tc_index = NOTE_PAID_AT_PORT; // stands if it stays in the kernel
 	}
-	return steer_new(skb, shared, at_port);
+	scratch->at_port = at_port;
+	return steer_new(skb, shared, scratch);
 }
 
 // insert_context puts the context after the MAC addresses, because the device
 // will put a VLAN tag at that offset, whatever is there. The kernel refuses to
 // lengthen an ordinary packet of about 16 KB or more, which then goes without.
-static __always_inline void insert_context(struct __sk_buff *skb, const struct context *context, const __u32 bytes)
+static __always_inline void insert_context(struct __sk_buff *skb, struct scratch *scratch, const __u32 bytes)
 {
-	__u8 addresses[ADDRESSES_BYTES] = {};
-	if (ethernet && bpf_skb_load_bytes(skb, 0, addresses, sizeof addresses))
+	void *addresses = scratch->words;
+	if (ethernet && bpf_skb_load_bytes(skb, 0, addresses, ADDRESSES_BYTES))
 		return;
 	if (bpf_skb_change_head(skb, bytes, 0))
 		return;
 	if (ethernet)
-		bpf_skb_store_bytes(skb, 0, addresses, sizeof addresses, 0);
-	bpf_skb_store_bytes(skb, ethernet ? sizeof addresses : 0, context, bytes, 0);
+		bpf_skb_store_bytes(skb, 0, addresses, ADDRESSES_BYTES, 0);
+	bpf_skb_store_bytes(skb, ethernet ? ADDRESSES_BYTES : 0, &scratch->context, bytes, 0);
 }
 
 // guard drops whatever the host itself sends on our device, such as a DHCP
@@ -237,13 +264,13 @@ int sluice_guard(struct __sk_buff *skb)
 		return DROP;
 	if (!context_cookie)
 		return NEXT;
-	const struct scratch *scratch = only_value(&sluice_scratch);
+	struct scratch *scratch = only_value(&sluice_scratch);
 	if (!scratch)
 		return NEXT;
 	if (scratch->context.flags & CONTEXT_OWNED)
-		insert_context(skb, &scratch->context, sizeof(struct context));
+		insert_context(skb, scratch, sizeof(struct context));
 	else
-		insert_context(skb, &scratch->context, __builtin_offsetof(struct context, cgroups));
+		insert_context(skb, scratch, __builtin_offsetof(struct context, cgroups));
 	return NEXT;
 }
 

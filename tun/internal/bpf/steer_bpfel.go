@@ -25,8 +25,17 @@ type SteerHead struct {
 	FirstStep uint32
 }
 
+type SteerOrder struct {
+	_        structs.HostLayout
+	Steered  uint64
+	Finished uint32
+	Unused   uint32
+}
+
 type SteerScratch struct {
 	_      structs.HostLayout
+	Key    uint32
+	AtPort uint32
 	Packet struct {
 		_      structs.HostLayout
 		Fields [8]struct {
@@ -38,6 +47,8 @@ type SteerScratch struct {
 		FullLength   uint32
 		LastLength   uint32
 		DontFragment uint32
+		TcpFlags     uint32
+		_            [4]byte
 	}
 	Context struct {
 		_        structs.HostLayout
@@ -48,10 +59,27 @@ type SteerScratch struct {
 		Priority uint32
 		Uid      uint32
 		Unused   uint32
-		Cgroups  [8]uint64
+		Ticket   struct {
+			_        structs.HostLayout
+			Key      uint64
+			First    uint32
+			Slot     uint16
+			Segments uint16
+		}
+		Cgroups [8]uint64
 	}
-	Key    uint32
-	Unused uint32
+	Now uint64
+	Way struct {
+		_       structs.HostLayout
+		Class   uint32
+		Buckets [8]uint32
+	}
+	_         [4]byte
+	FlowHash  uint64
+	HostsHash uint64
+	Cost      uint64
+	Prices    [8]uint64
+	Words     [8]uint64
 }
 
 type SteerShared struct {
@@ -64,13 +92,17 @@ type SteerShared struct {
 	ExemptSlot      uint32
 	GatherOwner     uint32
 	TunnelMtu       uint32
-	ToNextCacheLine [24]uint8
+	FastSlot        uint32
+	Ticketing       uint32
+	ShedUntil       uint64
+	ToNextCacheLine [8]uint8
 	ReturnFlags     uint32
 	ReturnIfindex   uint32
 	ReturnMark      uint32
 	ReturnPriority  uint32
 	TooBigPaidUntil uint64
 	PtpPaidUntil    uint64
+	ShedPackets     uint64
 	SawRps          uint32
 	Unused          uint32
 }
@@ -92,19 +124,24 @@ type SteerStep struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	SteerMapSluiceExempt  = "sluice_exempt"
-	SteerMapSluiceOwnMacs = "sluice_own_macs"
-	SteerMapSluiceOwner   = "sluice_owner"
-	SteerMapSluicePorts   = "sluice_ports"
-	SteerMapSluiceScratch = "sluice_scratch"
-	SteerMapSluiceShared  = "sluice_shared"
-	SteerProgSluiceGuard  = "sluice_guard"
-	SteerProgSluiceReturn = "sluice_return"
-	SteerProgSluiceSteer  = "sluice_steer"
-	SteerVarContextCookie = "context_cookie"
-	SteerVarEntryType     = "entry_type"
-	SteerVarEthernet      = "ethernet"
-	SteerVarIngress       = "ingress"
+	SteerMapSluiceExempt   = "sluice_exempt"
+	SteerMapSluiceOrder    = "sluice_order"
+	SteerMapSluiceOwnMacs  = "sluice_own_macs"
+	SteerMapSluiceOwner    = "sluice_owner"
+	SteerMapSluicePorts    = "sluice_ports"
+	SteerMapSluiceScratch  = "sluice_scratch"
+	SteerMapSluiceSearcher = "sluice_searcher"
+	SteerMapSluiceShared   = "sluice_shared"
+	SteerMapSluiceTables   = "sluice_tables"
+	SteerProgSluiceGuard   = "sluice_guard"
+	SteerProgSluiceReturn  = "sluice_return"
+	SteerProgSluiceSearch  = "sluice_search"
+	SteerProgSluiceSteer   = "sluice_steer"
+	SteerVarContextCookie  = "context_cookie"
+	SteerVarEntryType      = "entry_type"
+	SteerVarEthernet       = "ethernet"
+	SteerVarFactors        = "factors"
+	SteerVarIngress        = "ingress"
 )
 
 // LoadSteer returns the embedded CollectionSpec for Steer.
@@ -151,6 +188,7 @@ type SteerSpecs struct {
 type SteerProgramSpecs struct {
 	SluiceGuard  *ebpf.ProgramSpec `ebpf:"sluice_guard"`
 	SluiceReturn *ebpf.ProgramSpec `ebpf:"sluice_return"`
+	SluiceSearch *ebpf.ProgramSpec `ebpf:"sluice_search"`
 	SluiceSteer  *ebpf.ProgramSpec `ebpf:"sluice_steer"`
 }
 
@@ -158,12 +196,15 @@ type SteerProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type SteerMapSpecs struct {
-	SluiceExempt  *ebpf.MapSpec `ebpf:"sluice_exempt"`
-	SluiceOwnMacs *ebpf.MapSpec `ebpf:"sluice_own_macs"`
-	SluiceOwner   *ebpf.MapSpec `ebpf:"sluice_owner"`
-	SluicePorts   *ebpf.MapSpec `ebpf:"sluice_ports"`
-	SluiceScratch *ebpf.MapSpec `ebpf:"sluice_scratch"`
-	SluiceShared  *ebpf.MapSpec `ebpf:"sluice_shared"`
+	SluiceExempt   *ebpf.MapSpec `ebpf:"sluice_exempt"`
+	SluiceOrder    *ebpf.MapSpec `ebpf:"sluice_order"`
+	SluiceOwnMacs  *ebpf.MapSpec `ebpf:"sluice_own_macs"`
+	SluiceOwner    *ebpf.MapSpec `ebpf:"sluice_owner"`
+	SluicePorts    *ebpf.MapSpec `ebpf:"sluice_ports"`
+	SluiceScratch  *ebpf.MapSpec `ebpf:"sluice_scratch"`
+	SluiceSearcher *ebpf.MapSpec `ebpf:"sluice_searcher"`
+	SluiceShared   *ebpf.MapSpec `ebpf:"sluice_shared"`
+	SluiceTables   *ebpf.MapSpec `ebpf:"sluice_tables"`
 }
 
 // SteerVariableSpecs contains global variables before they are loaded into the kernel.
@@ -173,6 +214,7 @@ type SteerVariableSpecs struct {
 	ContextCookie *ebpf.VariableSpec `ebpf:"context_cookie"`
 	EntryType     *ebpf.VariableSpec `ebpf:"entry_type"`
 	Ethernet      *ebpf.VariableSpec `ebpf:"ethernet"`
+	Factors       *ebpf.VariableSpec `ebpf:"factors"`
 	Ingress       *ebpf.VariableSpec `ebpf:"ingress"`
 }
 
@@ -196,22 +238,28 @@ func (o *SteerObjects) Close() error {
 //
 // It can be passed to LoadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type SteerMaps struct {
-	SluiceExempt  *ebpf.Map `ebpf:"sluice_exempt"`
-	SluiceOwnMacs *ebpf.Map `ebpf:"sluice_own_macs"`
-	SluiceOwner   *ebpf.Map `ebpf:"sluice_owner"`
-	SluicePorts   *ebpf.Map `ebpf:"sluice_ports"`
-	SluiceScratch *ebpf.Map `ebpf:"sluice_scratch"`
-	SluiceShared  *ebpf.Map `ebpf:"sluice_shared"`
+	SluiceExempt   *ebpf.Map `ebpf:"sluice_exempt"`
+	SluiceOrder    *ebpf.Map `ebpf:"sluice_order"`
+	SluiceOwnMacs  *ebpf.Map `ebpf:"sluice_own_macs"`
+	SluiceOwner    *ebpf.Map `ebpf:"sluice_owner"`
+	SluicePorts    *ebpf.Map `ebpf:"sluice_ports"`
+	SluiceScratch  *ebpf.Map `ebpf:"sluice_scratch"`
+	SluiceSearcher *ebpf.Map `ebpf:"sluice_searcher"`
+	SluiceShared   *ebpf.Map `ebpf:"sluice_shared"`
+	SluiceTables   *ebpf.Map `ebpf:"sluice_tables"`
 }
 
 func (m *SteerMaps) Close() error {
 	return _SteerClose(
 		m.SluiceExempt,
+		m.SluiceOrder,
 		m.SluiceOwnMacs,
 		m.SluiceOwner,
 		m.SluicePorts,
 		m.SluiceScratch,
+		m.SluiceSearcher,
 		m.SluiceShared,
+		m.SluiceTables,
 	)
 }
 
@@ -222,6 +270,7 @@ type SteerVariables struct {
 	ContextCookie *ebpf.Variable `ebpf:"context_cookie"`
 	EntryType     *ebpf.Variable `ebpf:"entry_type"`
 	Ethernet      *ebpf.Variable `ebpf:"ethernet"`
+	Factors       *ebpf.Variable `ebpf:"factors"`
 	Ingress       *ebpf.Variable `ebpf:"ingress"`
 }
 
@@ -231,6 +280,7 @@ type SteerVariables struct {
 type SteerPrograms struct {
 	SluiceGuard  *ebpf.Program `ebpf:"sluice_guard"`
 	SluiceReturn *ebpf.Program `ebpf:"sluice_return"`
+	SluiceSearch *ebpf.Program `ebpf:"sluice_search"`
 	SluiceSteer  *ebpf.Program `ebpf:"sluice_steer"`
 }
 
@@ -238,6 +288,7 @@ func (p *SteerPrograms) Close() error {
 	return _SteerClose(
 		p.SluiceGuard,
 		p.SluiceReturn,
+		p.SluiceSearch,
 		p.SluiceSteer,
 	)
 }

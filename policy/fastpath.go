@@ -1,0 +1,82 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"sluice/internal/fastpath"
+)
+
+// keyFields says what tells the kernel that two packets are alike in a key of a rule.
+var keyFields = map[string]fastpath.Fields{
+	"src": fastpath.Src, "dst": fastpath.Dst, "host": fastpath.Src | fastpath.Dst,
+	"sport": fastpath.SrcPort, "dport": fastpath.DstPort, "port": fastpath.SrcPort | fastpath.DstPort,
+	"proto": fastpath.Proto, "dscp": fastpath.DSCP, "vlan": fastpath.VLAN, "length": fastpath.Length,
+	"tcp_flags": fastpath.TCPFlags | fastpath.Proto, "mark": fastpath.Mark,
+	"src_mac": fastpath.MACs, "dst_mac": fastpath.MACs, "mac": fastpath.MACs,
+	"ctmark": 0, "user": fastpath.Socket, "uid": fastpath.Socket, "user name": fastpath.Socket, "cgroup": fastpath.Socket,
+}
+
+// FastPathLayout describes the policy for package tun, which lets packets that
+// are in profile stay in the kernel. It returns nil if none ever could.
+func (p *Policy) FastPathLayout() *fastpath.Layout {
+	l := &fastpath.Layout{Classes: make([]fastpath.Class, len(p.Classes)), MTU: p.MTU, Cost: p.Overhead.Cost}
+	for i := range p.Classes {
+		c := &p.Classes[i]
+		for _, r := range c.rules {
+			for _, condition := range r.conditions {
+				key, _, _ := strings.Cut(condition.field.key, "/") // without a mask
+				fields, known := keyFields[key]
+				if !known {
+					return nil
+				}
+				l.Fields |= fields
+			}
+		}
+		if c.Each != Neither {
+			l.Fields |= [...]fastpath.Fields{Source: fastpath.Src, Destination: fastpath.Dst}[c.Each]
+			l.HasEach, l.Classes[i].Followed = true, true
+		}
+		for above := c.Parent; c.derived.rate && above >= 0; above = p.Classes[above].Parent {
+			l.Classes[above].Followed = true
+		}
+		l.Classes[i].Eligible = c.Leaf && !c.Rewrite && p.meetsOnlyTokenBuckets(i)
+	}
+	if !slices.ContainsFunc(l.Classes, func(c fastpath.Class) bool { return c.Eligible }) {
+		return nil
+	}
+
+	const translated = fastpath.Src | fastpath.Dst | fastpath.SrcPort | fastpath.DstPort
+	ctmark := slices.Contains(p.contextKeys, "ctmark")
+	l.Tracked = ctmark || p.NAT
+	if l.ByConnection = ctmark || l.Fields&fastpath.Socket != 0 || p.NAT && l.Fields&translated != 0; l.ByConnection {
+		l.Fields |= fastpath.Tuple
+	}
+	if l.Fields&(fastpath.Src|fastpath.Dst) != 0 {
+		l.Fields |= fastpath.Version
+	}
+	return l
+}
+
+// meetsOnlyTokenBuckets reports whether all that happens to a leaf's packet in profile is that it pays.
+func (p *Policy) meetsOnlyTokenBuckets(leaf int) bool {
+	buckets := 0
+	for i := leaf; i >= 0; i = p.Classes[i].Parent {
+		c := &p.Classes[i]
+		// The kernel counts by class, so a quota for each address must see every packet.
+		if !c.Pace.IsZero() || c.Link != nil || c.Quota != nil && c.Each != Neither {
+			return false
+		}
+		if m := &c.Meter; !m.Rate.IsZero() {
+			untouched := c.Waits || !c.Actions[Green].Drop && !c.Actions[Green].Mark
+			if m.Kind != TokenBucket && m.Kind != LeakyBucket || m.ColourAware || !untouched {
+				return false
+			}
+			buckets++
+		}
+		if c.Exempt {
+			break
+		}
+	}
+	return buckets <= fastpath.MaxBuckets
+}

@@ -1,0 +1,105 @@
+package tun
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
+
+	"sluice/internal/fastpath"
+)
+
+// tableSlot is one of the two places for a fast path's table.
+type tableSlot struct {
+	table   atomic.Pointer[fastpath.Table] // the last that was laid out there
+	entries []fastpath.Entry
+	mapping *mapping
+}
+
+// mapping is unmapped once nothing refers to it.
+type mapping struct{ _ *byte }
+
+// LoadFastPath prepares the successor of the port's present table, from a policy's
+// FastPathLayout, and spoils any earlier one. It returns nil if the layout is, or if the port
+// has no contexts. A kernel that cannot keep the buckets gives [errors.ErrUnsupported].
+func (p *Port) LoadFastPath(layout *fastpath.Layout, present *fastpath.Table) (*fastpath.Table, error) {
+	if layout == nil || p.programs == nil || p.programs.cookie == 0 {
+		return nil, nil
+	}
+	if !p.programs.hasAtomics {
+		return nil, errNoAtomics
+	}
+	number := uint32(1)
+	if present != nil && p.programs.tables[number].table.Load() == present {
+		number++
+	}
+	slot := &p.programs.tables[number]
+	// A new array costs milliseconds, and most changes of policy can do without.
+	if length := layout.Entries(); len(slot.entries) < length || len(slot.entries) > 2*length {
+		array, err := ebpf.NewMap(&ebpf.MapSpec{
+			Name: "sluice_table", Type: ebpf.Array, Flags: unix.BPF_F_MMAPABLE | unix.BPF_F_INNER_MAP,
+			KeySize: 4, ValueSize: uint32(unsafe.Sizeof(fastpath.Entry{})), MaxEntries: uint32(length),
+		})
+		if err != nil {
+			return nil, explainBPF(err)
+		}
+		defer func() { _ = array.Close() }() // the slot holds it
+		owner := new(mapping)
+		memory, err := mapArray(owner, array)
+		if err != nil {
+			return nil, err
+		}
+		if err := p.programs.SluiceTables.Put(number, array); err != nil {
+			return nil, explainBPF(err)
+		}
+		slot.entries, slot.mapping = unsafe.Slice((*fastpath.Entry)(unsafe.Pointer(&memory[0])), length), owner
+	}
+	table := fastpath.NewTable(layout, slot.entries, slot.mapping, p.programs.started.Add(-p.programs.startedKernel))
+	slot.table.Store(table)
+	p.programs.set(&p.programs.shared.Ticketing, 1)
+	return table, nil
+}
+
+// UseFastPath makes a table the port's, from the next packet on. Nil brings
+// every packet that is not exempt to the reader. It makes no system call.
+func (p *Port) UseFastPath(table *fastpath.Table) {
+	if p.programs == nil {
+		return
+	}
+	var number uint32
+	for i := range p.programs.tables {
+		if table != nil && p.programs.tables[i].table.Load() == table {
+			number = uint32(i)
+		}
+	}
+	p.programs.set(&p.programs.shared.FastSlot, number)
+}
+
+var errNoAtomics = refuse(errors.ErrUnsupported, "this kernel cannot share token buckets with eBPF; that needs Linux 5.12, or 5.18 on arm64")
+
+// hasAtomics reports whether programs may use the atomic operations that return a value.
+var hasAtomics = sync.OnceValue(func() bool {
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: asm.Instructions{
+		asm.Mov.Imm(asm.R0, 0),
+		asm.StoreMem(asm.RFP, -8, asm.R0, asm.DWord),
+		asm.FetchAdd.Mem(asm.RFP, asm.R0, asm.DWord, -8),
+		asm.Return(),
+	}})
+	if err == nil {
+		_ = program.Close() // it holds no data
+	}
+	return err == nil
+})
+
+// removeAtomics lets an older kernel load a program, which must then never be given a table.
+func removeAtomics(program *ebpf.ProgramSpec) {
+	for i, ins := range program.Instructions {
+		if op := ins.OpCode.AtomicOp(); op != asm.InvalidAtomic && op != asm.AddAtomic {
+			program.Instructions[i] = asm.AddAtomic.Mem(ins.Dst, ins.Src, ins.OpCode.Size(), ins.Offset).WithMetadata(ins.Metadata)
+		}
+	}
+}

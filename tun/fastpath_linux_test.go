@@ -1,0 +1,448 @@
+package tun
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
+	"pgregory.net/rapid"
+
+	"sluice/internal/fastpath"
+	"sluice/internal/lab/labtest"
+	"sluice/internal/packet"
+	"sluice/policy"
+	"sluice/queue"
+	"sluice/shaper"
+	"sluice/tun/internal/bpf"
+)
+
+// kernelRig runs the steering program in virtual time, in front of an engine.
+type kernelRig struct {
+	t      testing.TB
+	port   *Port
+	table  *fastpath.Table
+	engine *shaper.Shaper
+}
+
+// newKernelRig keeps the test on one processor, so that it can find the program's scratch space.
+func newKernelRig(t testing.TB) *kernelRig {
+	k := &kernelRig{t: t, port: loosePort(t, Egress, true)}
+	k.port.programs.shared.SteerUntil = math.MaxInt64
+	runtime.LockOSThread() // never unlocked, so the thread ends with the test
+	var first unix.CPUSet
+	first.Set(0)
+	labtest.Check(t, unix.SchedSetaffinity(0, &first))
+	return k
+}
+
+func (k *kernelRig) start(p *policy.Policy) {
+	k.engine = shaper.New(p, shaper.Options{})
+	k.load(p)
+}
+
+func (k *kernelRig) load(p *policy.Policy) {
+	k.table = labtest.Must(k.port.LoadFastPath(p.FastPathLayout(), k.table))(k.t)
+	k.engine.UseFastPath(k.table)
+	k.port.UseFastPath(k.table)
+}
+
+// steer runs the program a little after the time asked for, and says when.
+func (k *kernelRig) steer(soonAfter time.Duration, frame []byte, in skb) (verdict int32, at time.Duration, ticket packet.Ticket) {
+	if k.table != nil {
+		k.table.SetOrigin(time.Now().Add(-soonAfter - 10*time.Microsecond))
+	}
+	verdict, _, _ = run(k.t, k.port.programs.SluiceSteer, frame, in)
+	var scratch []bpf.SteerScratch
+	labtest.Check(k.t, k.port.programs.SluiceScratch.Lookup(uint32(0), &scratch))
+	at, noted := time.Duration(scratch[0].Now/fastpath.TicksPerNanosecond), scratch[0].Context.Ticket
+	if k.table == nil {
+		at = soonAfter
+	}
+	return verdict, at, packet.Ticket{Key: noted.Key, First: noted.First, Slot: noted.Slot, Segments: noted.Segments}
+}
+
+// teach brings a frame to the engine and back, if the program steers it. It reports whether it stayed in the kernel.
+func (k *kernelRig) teach(now time.Duration, frame []byte) bool {
+	verdict, at, ticket := k.steer(now, frame, skb{})
+	if verdict == verdictRedirect {
+		k.engine.Offer(at, offerable(frame, 0, Context{Ticket: ticket}))
+		fates{}.settle(k.engine, at)
+		k.finish(ticket)
+	}
+	return verdict == verdictNext
+}
+
+func (k *kernelRig) finish(ticket packet.Ticket) {
+	k.port.programs.order.read(ticket, true)
+	k.port.programs.order.empty()
+}
+
+func (k *kernelRig) collect() {
+	if k.table != nil {
+		k.table.Collect(func(class int, packets, bytes int64) {
+			k.engine.Count(k.engine.Plan().ID(class), queue.Load{Packets: packets, Bytes: bytes})
+		})
+	}
+}
+
+// offerable returns a frame as the daemon would read it.
+func offerable(frame []byte, segmentBytes int, c Context) *shaper.Packet {
+	virtio := make([]byte, packet.VirtioBytes)
+	if segmentBytes > 0 {
+		var h packet.Header
+		h.Parse(frame, packet.Ethernet, 0)
+		const tcp, udp = 1, 5
+		virtio[1] = map[uint8]byte{packet.ProtoTCP: tcp, packet.ProtoUDP: udp}[h.Proto]
+		binary.NativeEndian.PutUint16(virtio[4:], uint16(segmentBytes))
+	}
+	return &shaper.Packet{Data: append(virtio, frame...), Framing: packet.VirtioEthernet, Context: c}
+}
+
+type fate struct {
+	id      uint64
+	verdict shaper.Verdict
+	at      time.Duration
+}
+
+// fates counts segments.
+type fates map[fate]int
+
+// settle takes what the engine has let go, and returns when it will have more.
+func (f fates) settle(engine *shaper.Shaper, now time.Duration) time.Duration {
+	for {
+		p, wake := engine.Next(now)
+		if p == nil {
+			return wake
+		}
+		f[fate{p.ID, p.Verdict, p.Departure}] += p.Segments
+	}
+}
+
+func (f fates) runUntil(engine *shaper.Shaper, from, to time.Duration) time.Duration {
+	wake := f.settle(engine, from)
+	for wake <= to {
+		wake = f.settle(engine, wake)
+	}
+	return wake
+}
+
+// The prices of these rates are whole ticks, so that the two sides must agree to the nanosecond.
+func drawMeter(t *rapid.T, leaf bool, rates ...string) string {
+	rate := rapid.SampledFrom(rates).Draw(t, "rate")
+	burst := rapid.SampledFrom([]string{"3000", "8000"}).Draw(t, "burst")
+	if strings.HasSuffix(rate, "pps") {
+		burst = "2s"
+	}
+	text := fmt.Sprintf("rate = '%s'\nburst = '%s'\n", rate, burst)
+	text += rapid.SampledFrom([]string{"", "", "", "exceed = 'drop'\n", "exceed = 'mark'\n", "start = 'empty'\n", "meter = 'fixed-window'\n"}).Draw(t, "kind")
+	// When an address starts empty again depends on when its use of the kernel is noticed.
+	if leaf && !strings.Contains(text, "start") || strings.Contains(text, "exceed") {
+		text += rapid.SampledFrom([]string{"", "", "each = 'src'\n", "each = 'dst'\n"}).Draw(t, "each")
+	}
+	return text
+}
+
+func drawMeteredClasses(t *rapid.T, table string, depth int) (text string) {
+	for i := range rapid.IntRange(1, 3).Draw(t, "classes") {
+		key := rapid.SampledFrom([]string{"src", "dst", "host", "proto", "sport", "dport", "port", "dscp", "length", "mark", "tcp_flags", "src_mac"}).Draw(t, "key")
+		item := map[string]string{"tcp_flags": "psh", "src_mac": testSource.String(), "mark": "1/1"}[key]
+		if item == "" {
+			item = drawItem(t, key)
+		}
+		text += fmt.Sprintf("[[%s]]\nname = 'c%d'\nmatch = [{%s = '%s'}]\n", table, i, key, item)
+		switch rapid.IntRange(0, 9).Draw(t, "kind") {
+		case 0:
+			text += rapid.SampledFrom([]string{"exempt = true\n", "set_dscp = 'EF'\n", "pace = '16kbit'\n", "delay = '10ms'\n"}).Draw(t, "treatment")
+		case 1, 2:
+		case 3, 4:
+			if text += drawMeter(t, depth == 0, "32kbit", "16kbit"); depth > 0 {
+				text += drawMeteredClasses(t, table+".class", depth-1)
+			}
+		default:
+			text += drawMeter(t, true, "8kbit", "16kbit", "50%", "8pps")
+		}
+	}
+	return text
+}
+
+func drawMeteredPolicy(t *rapid.T) *policy.Policy {
+	classes := rapid.IntRange(0, 4).Draw(t, "has classes") > 0
+	text := "[egress]\noverhead = '" + rapid.SampledFrom([]string{"none", "ethernet", "pppoe-llcsnap"}).Draw(t, "overhead") + "'\n"
+	if text += drawMeter(t, !classes, "32kbit", "64kbit"); classes {
+		text += drawMeteredClasses(t, "egress.class", 1)
+	}
+	config, err := policy.Parse("test.toml", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := config.Resolve(policy.Egress, 1500)
+	if err != nil {
+		t.Skip(err)
+	}
+	t.Log(text)
+	return p
+}
+
+// drawVariant changes what can differ within a flow.
+func drawVariant(t *rapid.T, frame []byte) []byte {
+	frame = append([]byte(nil), frame...)
+	var h packet.Header
+	h.Parse(frame, packet.Ethernet, 0)
+	switch change := rapid.IntRange(0, 9).Draw(t, "change"); {
+	case change == 0:
+		frame[11] ^= 1 // of the source's MAC address
+	case change == 1:
+		h.SetDSCP(frame, h.DSCP^1)
+	case change == 2 && h.Proto == packet.ProtoTCP:
+		const flagsAt, push = 13, 8
+		h.Transport(frame)[flagsAt] ^= push
+	}
+	return frame
+}
+
+func TestTheFastPathChangesNoPacketsFate(t *testing.T) {
+	k := newKernelRig(t)
+	var packets, passed int
+	rapid.Check(t, func(r *rapid.T) {
+		p := drawMeteredPolicy(r)
+		k.start(p)
+		alone, got, want := shaper.New(p, shaper.Options{}), fates{}, fates{}
+		frames, segmentBytes := make([][]byte, 5), make([]int, 5)
+		for i := range frames {
+			frames[i], segmentBytes[i] = drawFrame(r)
+		}
+		var now time.Duration
+		// The engine takes a turn for each piece of a super-packet, and the kernel none. So after one, ties may break differently.
+		var turnsDiffer bool
+		for id := range uint64(80) {
+			next := now + rapid.SampledFrom([]time.Duration{0, 0, 50, 300, 2000}).Draw(r, "gap")*time.Millisecond
+			if turnsDiffer && want.settle(alone, now) != shaper.Never {
+				next += time.Minute
+			}
+			wake := min(got.runUntil(k.engine, now, next), want.runUntil(alone, now, next))
+			i := rapid.IntRange(0, len(frames)-1).Draw(r, "frame")
+			frame, mark := drawVariant(r, frames[i]), rapid.Uint32Range(0, 1).Draw(r, "mark")
+			verdict, at, ticket := k.steer(next, frame, skb{SegmentBytes: uint32(segmentBytes[i]), Mark: mark})
+			if wake <= at && k.table != nil {
+				k.finish(ticket)
+				return // a departure fell within the run, which is as if the daemon were late
+			}
+			now = at
+			same := offerable(frame, segmentBytes[i], Context{Mark: mark})
+			same.ID = id
+			if packets++; verdict == verdictNext {
+				var h packet.Header
+				h.Parse(same.Data, same.Framing, 0)
+				segments, _, _ := h.Segments()
+				got[fate{id, shaper.Sent, now}], turnsDiffer = segments, turnsDiffer || segments > 1
+				passed++
+			} else {
+				steered := offerable(frame, segmentBytes[i], Context{Mark: mark, Ticket: ticket})
+				steered.ID = id
+				k.engine.Offer(now, steered)
+				got.settle(k.engine, now)
+				k.finish(ticket)
+			}
+			alone.Offer(now, same)
+			want.settle(alone, now)
+			if !maps.Equal(got, want) {
+				r.Fatalf("packet %d, with the verdict %d, leaves the fates\n%v\nwant\n%v", id, verdict, got, want)
+			}
+
+			switch k.collect(); rapid.IntRange(0, 39).Draw(r, "event") {
+			case 20:
+				p = drawMeteredPolicy(r)
+				k.engine.Update(now, p)
+				alone.Update(now, p)
+				got.settle(k.engine, now)
+				k.load(p)
+			case 21, 22:
+				class := k.engine.Plan().ID(rapid.IntRange(0, len(p.Classes)-1).Draw(r, "class"))
+				rate := policy.BitsPerSecond(rapid.SampledFrom([]int64{4000, 128000}).Draw(r, "moved"))
+				_, _ = k.engine.SetRate(now, class, rate), alone.SetRate(now, class, rate) // some classes have none
+			case 23:
+				if k.table != nil {
+					k.table.CountFlows(!k.table.CountsFlows())
+				}
+			case 24, 25, 26:
+				wantStats := alone.Stats(now)
+				for i, stats := range k.engine.Stats(now) {
+					if stats.Addresses = wantStats[i].Addresses; stats != wantStats[i] { // one that paid in the kernel is kept longer
+						r.Fatalf("class %d has\n%+v\nwant\n%+v", i, stats, wantStats[i])
+					}
+				}
+			}
+		}
+	})
+	if t.Logf("%d of %d packets stayed in the kernel", passed, packets); passed < packets/8 {
+		t.Error("that is too few")
+	}
+}
+
+func TestTheKernelRoundsAgainstThePacketAtEveryRate(t *testing.T) {
+	k, frame := newKernelRig(t), datagram(a6, b6, 9, 1000-48)
+	for _, rate := range []int64{7, 63_997, 999_999_937, 999_999_999_989} {
+		k.start(resolve(t, fmt.Sprintf("[egress]\nrate = '%dbit'\nburst = '10500'", rate)))
+		bucket := k.table.Bucket(0)
+		verdict, at, _ := k.steer(time.Hour, frame, skb{})
+		exact := 8000e9 * fastpath.TicksPerNanosecond / float64(rate)
+		if paid := float64(bucket.FullAt() - fastpath.TicksOf(at)); verdict != verdictNext || paid < exact || paid > exact+2 {
+			t.Errorf("at %d bit/s the verdict is %d, and %.2f ticks were paid for %.2f", rate, verdict, paid, exact)
+		}
+	}
+}
+
+func TestNoPacketOvertakesOneInTheDaemon(t *testing.T) {
+	k := newKernelRig(t)
+	k.start(resolve(t, "[egress]\nrate = '1gbit'"))
+	order := k.port.programs.order
+	frame, other := datagram(a6, b6, 9, 1000), datagram(b6, a6, 9, 1000)
+	expect := func(when string, frame []byte, in skb, want int32) packet.Ticket {
+		t.Helper()
+		verdict, _, ticket := k.steer(time.Hour, frame, in)
+		if verdict != want {
+			t.Fatalf("%s the verdict is %d, want %d", when, verdict, want)
+		}
+		return ticket
+	}
+	fragment := datagram(a6, b6, 9, 1000)
+	fragment[20] = 44 // the next header
+
+	first := expect("for a fragment", fragment, skb{}, verdictRedirect)
+	second := expect("behind it", frame, skb{}, verdictRedirect)
+	expect("for other hosts", other, skb{}, verdictNext)
+	k.finish(first)
+	expect("behind the second", frame, skb{}, verdictRedirect) // and lost
+	k.finish(second)
+	k.finish(expect("behind the lost one", frame, skb{}, verdictRedirect))
+	expect("once a later one has come through", frame, skb{}, verdictNext)
+
+	// Without offloads the daemon reads each segment by itself.
+	super := expect("for a super-packet with no verdict", frame, skb{SegmentBytes: 500}, verdictRedirect)
+	order.read(super, false)
+	order.empty()
+	if slot := order.slots[super.Slot]; uint32(slot.Steered) != slot.Finished+1 {
+		t.Errorf("after one of two segments the slot is %+v", slot)
+	}
+	order.read(super, false)
+	order.empty()
+	expect("after both segments", frame, skb{}, verdictNext)
+
+	expect("for a fragment that is then lost", fragment, skb{}, verdictRedirect)
+	for range 2 * emptiesPerHealing {
+		order.empty()
+	}
+	expect("long after that", frame, skb{}, verdictNext)
+}
+
+func TestAFlowLeavesARingThatItOverflows(t *testing.T) {
+	k, frame := newKernelRig(t), datagram(a6, b6, 9, 20)
+	k.start(resolve(t, "[egress]\nrate = '10gbit'"))
+	k.port.UseFastPath(nil)
+	var ring []packet.Ticket
+	for sent := 0; ; sent++ {
+		verdict, _, ticket := k.steer(time.Hour+time.Duration(sent)*time.Millisecond, frame, skb{})
+		k.port.UseFastPath(k.table)
+		if verdict == verdictNext {
+			break
+		} else if sent > 16*ringPackets {
+			t.Fatal("it is still steered")
+		}
+		if verdict == verdictRedirect && len(ring) < ringPackets {
+			ring = append(ring, ticket)
+		}
+		if k.port.programs.shared.ShedUntil != 0 {
+			k.port.programs.shedUntil(math.MaxInt64) // this reader is far slower than a real one
+		}
+		switch { // at half the sender's speed
+		case sent%2 == 0:
+		case len(ring) == 0:
+			k.port.programs.order.empty()
+		default:
+			k.port.programs.order.read(ring[0], true)
+			ring = ring[1:]
+		}
+	}
+	if shed := k.port.programs.shedPackets(); len(ring) > 0 || shed == 0 {
+		t.Errorf("a packet overtook %d, after %d were dropped", len(ring), shed)
+	}
+}
+
+func TestAVerdictOnAConnectionExpires(t *testing.T) {
+	k, frame := newKernelRig(t), datagram(a6, b6, 9, 100)
+	k.start(resolve(t, "[egress]\nrate = '1gbit'\n[[egress.class]]\nname = 'root'\nmatch = [{user = 0}]"))
+	if k.table.Fields&fastpath.Socket == 0 {
+		t.Error("keys do not tell sockets apart")
+	}
+	k.table.Fields &^= fastpath.Socket // each run has a new one
+	k.table.CountFlows(false)
+	if k.teach(0, frame) || !k.teach(0, frame) || k.teach(0, datagram(a6, b6, 10, 100)) || k.teach(time.Hour, frame) {
+		t.Error("the verdict did not hold for just that flow, and for a while")
+	}
+}
+
+func TestAKernelWithoutAtomicsStillSteers(t *testing.T) {
+	defer func(real func() bool) { hasAtomics = real }(hasAtomics)
+	hasAtomics = func() bool { return false }
+	port, p := loosePort(t, Egress, true), resolve(t, "[egress]\nrate = '1gbit'\n[[egress.class]]\nname = 'a'\nmatch = [{dport = 7}]\nexempt = true")
+	for name, program := range port.programs.spec.Programs {
+		for _, ins := range program.Instructions {
+			if op := ins.OpCode.AtomicOp(); op != asm.InvalidAtomic && (op != asm.AddAtomic || ins.Constant != 0) {
+				t.Errorf("%s has %v", name, ins)
+			}
+		}
+	}
+	if _, err := port.LoadFastPath(p.FastPathLayout(), nil); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("loading a table gave %v", err)
+	}
+	port.Exempt(labtest.Must(port.LoadExemptions(p.ExemptRules(), nil))(t))
+	for destination, want := range map[uint16]int32{7: verdictNext, 9: verdictRedirect} {
+		port.Beat()
+		if verdict, _, _ := run(t, port.programs.SluiceSteer, datagram(a6, b6, destination, 100), skb{}); verdict != want {
+			t.Errorf("the verdict for port %d is %d", destination, verdict)
+		}
+	}
+}
+
+// Without CAP_PERFMON, Linux 6.1 refuses one that falls where a register has been.
+func TestProgramsMakeNoNarrowStoreToTheStack(t *testing.T) {
+	programs := labtest.Must(bpf.LoadSteer())(t).Programs
+	maps.Copy(programs, labtest.Must(bpf.LoadOwner())(t).Programs)
+	for name, program := range programs {
+		for _, ins := range program.Instructions {
+			if ins.OpCode.Class().IsStore() && ins.Dst == asm.RFP && ins.OpCode.Size() != asm.DWord {
+				t.Errorf("%s has %v", name, ins)
+			}
+		}
+	}
+	if size := labtest.Must(bpf.LoadSteer())(t).Maps[bpf.SteerMapSluiceTables].InnerMap.ValueSize; uintptr(size) != unsafe.Sizeof(fastpath.Entry{}) {
+		t.Errorf("a table's entry has %d bytes in C", size)
+	}
+}
+
+func BenchmarkFastPath(b *testing.B) {
+	for name, text := range map[string]string{
+		"one class": "",
+		"a child":   "[[egress.class]]\nname = 'a'\nmatch = [{host = '2001:db8::/32', port = 9}]\nrate = '90gbit'",
+	} {
+		b.Run(name, func(b *testing.B) {
+			k, frame := newKernelRig(b), datagram(a6, b6, 9, 16)
+			k.start(resolve(b, "[egress]\nrate = '100gbit'\n"+text))
+			k.teach(0, frame)
+			verdict, each, err := k.port.programs.SluiceSteer.Benchmark(frame, b.N, nil)
+			if err != nil || int32(verdict) != verdictNext {
+				b.Fatal(verdict, err)
+			}
+			b.ReportMetric(float64(each), "ns/op")
+		})
+	}
+}

@@ -1,0 +1,292 @@
+// The fast path: a packet pays the buckets that the engine has named for its flow, and goes on.
+// internal/fastpath is the other side of the table, and says how the two share it.
+#pragma once
+
+#include "parse.h"
+
+#define TO_DAEMON 7 // beside NEXT and DROP
+
+#define TABLE_SLOTS 3 // slot 0 stays empty, and a new table is loaded beside the one in use
+#define ORDER_BITS 12
+#define TICKS_PER_NANOSECOND 16
+#define CLOSED (1ULL << 61) // a bucket's time is at least this while the engine has it
+#define COSTS_PER_ENTRY 16
+
+#define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
+
+// What a flow's key is made of, after the fields of enum field.
+enum {
+	KEY_LENGTH = FIELD_COUNT,
+	KEY_TCP_FLAGS,
+	KEY_MARK,
+	KEY_MACS,
+	KEY_SOCKET,
+};
+
+// Entry 0.
+struct table_head {
+	__u64 origin; // the engine's time zero, on CLOCK_MONOTONIC
+	__u64 salt;   // part of each key, so that a new one voids every verdict
+	__u32 fields; // a bit for each that keys are made of
+	__u32 counts_flows;
+	__u32 mtu;
+	__u32 first_cost, first_flow;
+	__u32 last_pair; // of flows; a mask
+};
+
+// A token bucket, as the time at which it will be full (GCRA). Times are in ticks since the origin.
+struct bucket {
+	__u64 full_at;
+	__u64 depth;
+	__u64 price;          // of one token
+	__u32 price_fraction; // over 2^32
+	__u32 per_packet;
+	__u64 packets, bytes; // of a leaf class, whether or not it has a meter
+};
+
+struct flow {
+	__u64 key;
+	__u64 expires; // in ticks
+	__u64 bytes;
+	struct way way;
+};
+
+union table_entry {
+	struct table_head head;
+	struct bucket bucket;
+	struct flow flow;
+	__u32 costs[COSTS_PER_ENTRY]; // by IP length
+};
+
+struct table {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(union table_entry));
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, TABLE_SLOTS);
+	__type(key, __u32);
+	__array(values, struct table);
+} sluice_tables SEC(".maps");
+
+// Segments of the flows that hash to one slot. While the two differ, some are on their way through the daemon.
+struct order {
+	__u64 steered; // only its low half counts
+	__u32 finished, unused;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1 << ORDER_BITS);
+	__type(key, __u32);
+	__type(value, struct order);
+} sluice_order SEC(".maps");
+
+// Hashes are sums of 32-bit words, each times a secret factor. A sender cannot
+// choose two that collide, and leaving a field out is leaving out its term.
+enum {
+	FACTOR_SRC = 16, // those before are for the other fields, by their number
+	FACTOR_DST = FACTOR_SRC + 4,
+	FACTOR_MACS = FACTOR_DST + 4,
+	FACTOR_COUNT = FACTOR_MACS + 4,
+};
+const volatile __u64 factors[FACTOR_COUNT];
+
+static __always_inline __u64 hash_wide(__u64 high, __u64 low, const int first)
+{
+	return (high >> 32) * factors[first] + (__u32)high * factors[first + 1] + (low >> 32) * factors[first + 2] + (__u32)low * factors[first + 3];
+}
+
+static __always_inline __u64 hash_field(const struct packet *p, const enum field field)
+{
+	const struct value *value = &p->fields[field];
+	if (field == FIELD_SRC || field == FIELD_DST)
+		return hash_wide(value->high, value->low, field == FIELD_SRC ? FACTOR_SRC : FACTOR_DST);
+	return value->low * factors[field];
+}
+
+static __always_inline __u64 key_of(struct __sk_buff *skb, bool ethernet, const struct table_head *head, struct scratch *scratch)
+{
+	const struct packet *p = &scratch->packet;
+	__u64 key = head->salt;
+	// It may be a tunnel's, whose segments we cannot measure. The engine gives no verdict on such a flow.
+	if (p->segments > 1 && p->fields[FIELD_PROTO].low == PROTO_UDP)
+		key += scratch->flow_hash * (factors[KEY_MACS] | 1);
+
+	__u64 fields = head->fields;
+	if (!fields)
+		return key;
+#pragma clang loop unroll(full)
+	for (int field = 0; field < FIELD_COUNT; field++)
+		if (fields >> field & 1)
+			key += hash_field(p, field);
+	if (fields >> KEY_LENGTH & 1)
+		key += p->full_length * factors[KEY_LENGTH];
+	if (fields >> KEY_TCP_FLAGS & 1) // some flags of a super-packet are not its segments'
+		key += (p->tcp_flags | (p->segments > 1) << 8) * factors[KEY_TCP_FLAGS];
+	if (fields >> KEY_MARK & 1)
+		key += skb->mark * factors[KEY_MARK];
+	if (fields >> KEY_SOCKET & 1)
+		key += (__u32)bpf_get_socket_cookie(skb) * factors[KEY_SOCKET];
+	if (ethernet && fields >> KEY_MACS & 1) {
+		scratch->words[1] = 0;
+		bpf_skb_load_bytes(skb, 0, scratch->words, ADDRESSES_BYTES);
+		key += hash_wide(scratch->words[0], scratch->words[1], FACTOR_MACS);
+	}
+	return key;
+}
+
+// find_flow also copies the flow's way, which the engine may overwrite at any time.
+static __always_inline struct flow *find_flow(void *table, const struct table_head *head, struct scratch *scratch)
+{
+	const volatile __u64 *key = &scratch->context.ticket.key;
+	struct flow *flow = value_at(table, scratch, head->first_flow + 2 * (*key >> 32 & head->last_pair));
+	if (flow && flow->key != *key)
+		flow = value_at(table, scratch, scratch->key + 1);
+	if (!flow || READ_ONCE(flow->key) != *key || flow->expires < scratch->now)
+		return 0;
+	barrier();
+	scratch->way = flow->way;
+	barrier();
+	return READ_ONCE(flow->key) == *key ? flow : 0;
+}
+
+static __always_inline __u64 cost_of(void *table, const struct table_head *head, struct scratch *scratch, const volatile __u32 *length)
+{
+	const union table_entry *entry = value_at(table, scratch, head->first_cost + *length / COSTS_PER_ENTRY);
+	return entry ? entry->costs[*length % COSTS_PER_ENTRY] : 0;
+}
+
+// is_in_profile notes the packet's price at each bucket, rounded up, and pays nothing.
+static __always_inline bool is_in_profile(void *table, struct scratch *scratch)
+{
+#pragma clang loop unroll(full)
+	for (int i = 0; i < MAX_BUCKETS; i++) {
+		if (!scratch->way.buckets[i])
+			break;
+		const struct bucket *bucket = value_at(table, scratch, scratch->way.buckets[i]);
+		if (!bucket)
+			return false;
+		__u64 tokens = bucket->per_packet ? scratch->packet.segments : scratch->cost;
+		__u64 price = tokens * bucket->price + ((tokens * bucket->price_fraction + 0xffffffff) >> 32);
+		if (price > bucket->depth || bucket->full_at + price > scratch->now + bucket->depth)
+			return false;
+		scratch->prices[i] = price;
+	}
+	return true;
+}
+
+// pay_one never waits for another processor, so contention sends no packet to the daemon.
+static __always_inline bool pay_one(struct bucket *bucket, __u64 now, __u64 price)
+{
+	__u64 full_at = READ_ONCE(bucket->full_at);
+	if (full_at < now && __sync_val_compare_and_swap(&bucket->full_at, full_at, now + price) == full_at)
+		return true;
+	full_at = __sync_fetch_and_add(&bucket->full_at, price);
+	if (full_at + price <= now + bucket->depth)
+		return true;
+	if (full_at < CLOSED)
+		__sync_fetch_and_add(&bucket->full_at, -price);
+	return false;
+}
+
+// pay charges every bucket or none. It fails only if someone has come between it and is_in_profile.
+static __always_inline bool pay(void *table, struct scratch *scratch)
+{
+#pragma clang loop unroll(full)
+	for (int i = 0; i < MAX_BUCKETS; i++) {
+		if (!scratch->way.buckets[i])
+			break;
+		struct bucket *bucket = value_at(table, scratch, scratch->way.buckets[i]);
+		if (!bucket || !pay_one(bucket, scratch->now, scratch->prices[i])) {
+			scratch->way.buckets[i] = 0;
+			goto refund;
+		}
+	}
+	return true;
+
+refund:
+	barrier();
+#pragma clang loop unroll(full)
+	for (int i = 0; i < MAX_BUCKETS - 1; i++) {
+		if (!scratch->way.buckets[i])
+			break;
+		struct bucket *bucket = value_at(table, scratch, scratch->way.buckets[i]);
+		if (bucket)
+			__sync_fetch_and_add(&bucket->full_at, -scratch->prices[i]);
+	}
+	return false;
+}
+
+static __always_inline bool is_in_daemon(struct scratch *scratch, __u64 hash)
+{
+	const struct order *order = value_at(&sluice_order, scratch, hash >> (64 - ORDER_BITS));
+	return !order || (__u32)order->steered != order->finished;
+}
+
+// try_fast_path is for any IP packet. It returns NEXT if the packet has paid and been counted.
+static __always_inline int try_fast_path(struct __sk_buff *skb, bool ethernet, struct shared *shared, struct scratch *scratch)
+{
+	const struct packet *p = &scratch->packet;
+	// A fragment's flow is unknown, so it holds up all flows between its hosts.
+	scratch->flow_hash = scratch->hosts_hash = hash_field(p, FIELD_SRC) + hash_field(p, FIELD_DST);
+	if (!p->segments)
+		return TO_DAEMON;
+	scratch->flow_hash += hash_field(p, FIELD_SRC_PORT) + hash_field(p, FIELD_DST_PORT) + hash_field(p, FIELD_PROTO);
+
+	void *table = value_at(&sluice_tables, scratch, shared->fast_slot);
+	if (!table)
+		return TO_DAEMON;
+	const struct table_head *head = value_at(table, scratch, 0);
+	if (!head || p->full_length > head->mtu)
+		return TO_DAEMON;
+	scratch->now = (scratch->now - head->origin) * TICKS_PER_NANOSECOND;
+	scratch->context.ticket.key = key_of(skb, ethernet, head, scratch);
+	struct flow *flow = find_flow(table, head, scratch);
+	if (!flow)
+		return TO_DAEMON;
+
+	scratch->cost = cost_of(table, head, scratch, &p->last_length);
+	if (p->segments > 1)
+		scratch->cost += cost_of(table, head, scratch, &p->full_length) * (p->segments - 1);
+	if (!is_in_profile(table, scratch))
+		return TO_DAEMON;
+	if (is_in_daemon(scratch, scratch->flow_hash) || is_in_daemon(scratch, scratch->hosts_hash)) {
+		// A flow that is faster than the daemon would otherwise follow itself through a full ring for ever.
+		if (!shared->shed_until || bpf_ktime_get_ns() > shared->shed_until)
+			return TO_DAEMON;
+		__sync_fetch_and_add(&shared->shed_packets, 1);
+		return DROP;
+	}
+	if (!pay(table, scratch))
+		return TO_DAEMON;
+
+	if (head->counts_flows)
+		__sync_fetch_and_add(&flow->bytes, scratch->cost);
+	struct bucket *class = value_at(table, scratch, scratch->way.class);
+	if (class) {
+		__sync_fetch_and_add(&class->packets, p->segments);
+		__sync_fetch_and_add(&class->bytes, scratch->cost);
+	}
+	return NEXT;
+}
+
+// take_ticket follows try_fast_path. Later packets of the flow cross the daemon until it has finished with this one.
+static __always_inline void take_ticket(struct __sk_buff *skb, struct scratch *scratch)
+{
+	struct ticket *ticket = &scratch->context.ticket;
+	ticket->slot = scratch->flow_hash >> (64 - ORDER_BITS);
+	struct order *order = value_at(&sluice_order, scratch, ticket->slot);
+	if (!order)
+		return;
+	// The kernel's count is right for a tunnel too, but a guest's packet has none yet.
+	ticket->segments = scratch->packet.segments ?: 1;
+	if (skb->gso_size && skb->gso_segs)
+		ticket->segments = skb->gso_segs;
+	ticket->first = __sync_fetch_and_add(&order->steered, ticket->segments);
+}
