@@ -23,6 +23,11 @@ type Options struct {
 	// read through [Port.Unwrap], and call [Port.Restore] before each write.
 	// Without it a packet loses its mark and priority.
 	Context bool
+
+	// Cgroup, the folder of a cgroup v2, limits steering to the sockets that are made
+	// in or below it from now on. Any number of such links can share an interface, with
+	// each other and with one that has no Cgroup. It needs Linux 6.6 and CAP_SYS_ADMIN.
+	Cgroup string
 }
 
 // Attach prepares to steer the packets of the interface dev, in the calling
@@ -34,12 +39,15 @@ type Options struct {
 // [fs.ErrPermission] when a privilege is lacking, and [fs.ErrExist] when the
 // interface or a name is in use.
 func Attach(dev string, opts Options) (*Link, error) {
+	if opts.Cgroup != "" {
+		return attach(dev, opts, hookLast)
+	}
 	return attach(dev, opts, hookBest)
 }
 
 func attach(dev string, opts Options, place hookFunc) (*Link, error) {
 	l := newLink()
-	a := &attachment{place: place}
+	a := &attachment{place: place, cgroup: opts.Cgroup}
 	if err := a.setUp(l, dev, opts); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
@@ -51,6 +59,7 @@ type attachment struct {
 	ns        *namespace
 	place     hookFunc
 	name      string
+	cgroup    string // "" for all of its traffic
 	ethernet  bool
 	redirects []*redirect
 }
@@ -82,17 +91,10 @@ func (a *attachment) setUp(l *Link, dev string, opts Options) (err error) {
 			}
 		}
 	}
-	// Our devices' names are the lock against a second daemon. Looking for the
-	// other direction's only now means that two cannot both miss each other.
-	for d := Egress; d <= Ingress; d++ {
-		if !wanted[d] {
-			if err := a.checkFree(deviceName(a.name, d)); err != nil {
-				return err
-			}
+	if a.cgroup == "" {
+		if err := a.claim(link, wanted); err != nil {
+			return err
 		}
-	}
-	if err := sweepFilters(a.ns, link, filterParents[:]...); err != nil {
-		return err
 	}
 	if err := a.repairRedirects(link); err != nil {
 		return err
@@ -100,6 +102,19 @@ func (a *attachment) setUp(l *Link, dev string, opts Options) (err error) {
 	l.repair, l.warnings = a.repair, a.warnings
 	l.look()
 	return nil
+}
+
+// claim makes us the interface's only daemon. Our devices' names are the lock. Looking
+// for the other direction's only once ours exist means that two cannot both miss each other.
+func (a *attachment) claim(link netlink.Link, wanted [2]bool) error {
+	for d := Egress; d <= Ingress; d++ {
+		if !wanted[d] {
+			if err := a.checkFree(deviceName(a.name, d)); err != nil {
+				return err
+			}
+		}
+	}
+	return sweepFilters(a.ns, link, filterParents[:]...)
 }
 
 func (a *attachment) find(dev string) (netlink.Link, error) {
@@ -114,8 +129,13 @@ func (a *attachment) find(dev string) (netlink.Link, error) {
 	return link, nil
 }
 
-func (a *attachment) addRedirect(l *Link, d Direction, opts Options) (*Port, error) {
+func (a *attachment) addRedirect(l *Link, d Direction, opts Options) (_ *Port, err error) {
 	name := deviceName(a.name, d)
+	if a.cgroup != "" {
+		if name, err = gatedDeviceName(a.cgroup, d); err != nil {
+			return nil, err
+		}
+	}
 	r, err := openRedirect(a, d, name, framing{ethernet: a.ethernet, virtio: opts.Offload}, opts.Context, &l.undo)
 	if errors.Is(err, errNameTaken) {
 		return nil, cmp.Or(a.checkFree(name), err)

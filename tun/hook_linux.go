@@ -34,7 +34,11 @@ func hookBest(ns *namespace, link netlink.Link, d Direction, program *ebpf.Progr
 type tcxHook struct{ bpflink.Link }
 
 func hookTCX(ns *namespace, link netlink.Link, d Direction, program *ebpf.Program) (hook, error) {
-	options := bpflink.TCXOptions{Interface: link.Attrs().Index, Program: program, Attach: ebpf.AttachTCXEgress, Anchor: bpflink.Head()}
+	return hookTCXAt(bpflink.Head(), ns, link, d, program)
+}
+
+func hookTCXAt(anchor bpflink.Anchor, ns *namespace, link netlink.Link, d Direction, program *ebpf.Program) (hook, error) {
+	options := bpflink.TCXOptions{Interface: link.Attrs().Index, Program: program, Attach: ebpf.AttachTCXEgress, Anchor: anchor}
 	if d == Ingress {
 		options.Attach = ebpf.AttachTCXIngress
 	}

@@ -31,7 +31,7 @@ func Probe() []Finding {
 	if device == nil {
 		offload = probeDevice(name, framing{virtio: true}, nil)
 	}
-	_, bpf := loadPrograms(Ingress, true, true, &undo)
+	_, bpf := loadPrograms(Ingress, true, true, false, &undo)
 	steering := device
 	if steering == nil {
 		steering = bpf

@@ -34,7 +34,7 @@ type programs struct {
 	hasOwner   bool   // the program that finds a packet's owner is loaded
 }
 
-func loadPrograms(d Direction, ethernet, context bool, undo *undoList) (*programs, error) {
+func loadPrograms(d Direction, ethernet, context, gated bool, undo *undoList) (*programs, error) {
 	// Before Linux 5.11 eBPF counts as locked memory. If the limit cannot be
 	// raised it may still be enough, and the refusal names it when it is not.
 	_ = rlimit.RemoveMemlock()
@@ -53,6 +53,7 @@ func loadPrograms(d Direction, ethernet, context bool, undo *undoList) (*program
 	if err := errors.Join(
 		spec.Variables[bpf.SteerVarFactors].Set(factors),
 		spec.Variables[bpf.SteerVarIngress].Set(d == Ingress),
+		spec.Variables[bpf.SteerVarGated].Set(gated),
 		spec.Variables[bpf.SteerVarEthernet].Set(ethernet),
 		spec.Variables[bpf.SteerVarContextCookie].Set(p.cookie),
 	); err != nil {

@@ -42,7 +42,7 @@ func loosePort(t testing.TB, d Direction, context bool) *Port {
 	labtest.NeedRoot(t)
 	var undo undoList
 	t.Cleanup(func() { labtest.Check(t, undo.run()) })
-	port := &Port{Ethernet: true, programs: labtest.Must(loadPrograms(d, true, context, &undo))(t), link: newLink()}
+	port := &Port{Ethernet: true, programs: labtest.Must(loadPrograms(d, true, context, false, &undo))(t), link: newLink()}
 	port.programs.connect(1, 1)
 	return port
 }

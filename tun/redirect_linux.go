@@ -18,6 +18,7 @@ type redirect struct {
 	programs *programs
 	bridge   bridgePorts
 	device   *device
+	gated    bool // it takes only one cgroup's packets
 
 	steer           attachPoint // on the interface
 	guard, reinject attachPoint // on our device
@@ -25,7 +26,7 @@ type redirect struct {
 
 // openRedirect builds everything but the hook on the interface, which repair adds.
 func openRedirect(a *attachment, d Direction, name string, f framing, context bool, undo *undoList) (*redirect, error) {
-	code, err := loadPrograms(d, f.ethernet, context, undo)
+	code, err := loadPrograms(d, f.ethernet, context, a.cgroup != "", undo)
 	if err != nil {
 		return nil, err
 	}
@@ -35,6 +36,11 @@ func openRedirect(a *attachment, d Direction, name string, f framing, context bo
 		steer:    attachPoint{direction: d, program: code.SluiceSteer},
 		guard:    attachPoint{direction: Egress, program: code.SluiceGuard},
 		reinject: attachPoint{direction: Ingress, program: code.SluiceReturn},
+	}
+	if r.gated = a.cgroup != ""; r.gated {
+		if r.steer.program, err = code.loadGate(a.cgroup, f.ethernet, undo); err != nil {
+			return nil, err
+		}
 	}
 	r.device = &device{ns: a.ns, name: name, framing: f, prepare: func(own netlink.Link) error {
 		if err := a.ns.LinkSetMTU(own, deviceMTU); err != nil {
@@ -79,6 +85,9 @@ func (r *redirect) repair(link netlink.Link) error {
 	r.programs.connect(link.Attrs().Index, r.device.index)
 	if r.programs.direction == Egress {
 		r.programs.set(&r.programs.shared.TunnelMtu, uint32(tunnelMTU(r.ns, link)))
+	}
+	if r.gated {
+		return nil // a bridge's ports are a daemon's to steer
 	}
 	return r.bridge.repair(link)
 }

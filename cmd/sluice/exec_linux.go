@@ -61,8 +61,10 @@ it. A wrong call or a failure of Sluice's own is 125.`,
 	addSingleFlag(cmd, "name", "the `NAME` by which other commands know this exec (default exec-PID)")
 	addSingleFlag(cmd, "summary", "save the summary as JSON in this `FILE`")
 	addPolicyFlags(cmd)
-	flags.String("offload", "", "`MODE` of TCP and UDP offloads: auto or off (default auto)")
+	flags.String("offload", "auto", "`MODE` of TCP and UDP offloads: auto or off")
+	flags.String("fast-path", "auto", "`MODE` for packets that need not wait under --dev: auto keeps them in the kernel, off does not")
 	completeWith(cmd, "offload", "auto", "off")
+	completeWith(cmd, "fast-path", "auto", "off")
 	cmd.Flag("direction").Usage = "which `WAY`: egress, ingress or both (default both, or with only a file those in it)"
 	cmd.PreRun = nil // it would warn in both processes
 	// Any lower status could be the command's.
@@ -74,7 +76,7 @@ it. A wrong call or a failure of Sluice's own is 125.`,
 
 func execOptions(cmd *cobra.Command, args []string) (options command.Options, err error) {
 	text := func(flag string) string { return cmd.Flag(flag).Value.String() }
-	options = command.Options{Args: args, Name: text("name"), Dev: text("dev"), SummaryFile: text("summary"), Offload: text("offload"), Version: version()}
+	options = command.Options{Args: args, Name: text("name"), Dev: text("dev"), SummaryFile: text("summary"), StartFlags: startFlags(cmd.Flags()), Version: version()}
 	if options.Request, err = absoluteRequest(cmd.Flags()); err != nil {
 		return options, err
 	}

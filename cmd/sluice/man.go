@@ -23,6 +23,7 @@ Example policies and a Grafana dashboard.
 The configuration reference and the rest of the manual.
 .SH EXIT STATUS
 0 for success, 2 for a wrong call or configuration, and 1 for any other failure.
+Exec exits with the status of its command, or with 125.
 .SH SEE ALSO
 .BR tc (8),
 .BR ip (8),

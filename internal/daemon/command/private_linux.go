@@ -71,7 +71,7 @@ func (n *privateNetwork) open(start settings.Start, _ []policy.Direction) (_ dev
 	if err := n.connect(); err != nil {
 		return nil, cmp.Or(err, link.Close())
 	}
-	return device.Of(link), nil
+	return device.Of(link, start), nil
 }
 
 func (n *privateNetwork) pair(own []netip.Addr, offload bool) (link *tun.Link, err error) {

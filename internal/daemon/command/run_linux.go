@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"os"
 	"os/signal"
@@ -30,9 +31,9 @@ type Options struct {
 	Forward     []uint16 // TCP ports
 	SummaryFile string
 
-	Request settings.Request
-	Offload string // as the flag, or ""
-	Version string
+	Request    settings.Request
+	StartFlags map[string]string // as a daemon has them
+	Version    string
 }
 
 // network is where the command's packets go.
@@ -77,7 +78,10 @@ func Run(options Options) (status int, err error) {
 	if r.Dev == "" {
 		r.network = &privateNetwork{ports: r.Forward, joinsHost: !r.launcher.unprivileged, gid: r.process.caller.gid, log: r.log}
 	} else {
-		return ExitFailure, errors.New("exec --dev is not supported yet")
+		r.network = &hostNetwork{dev: r.Dev}
+	}
+	if !r.launcher.unprivileged {
+		removeStaleCgroups()
 	}
 	return r.shape()
 }
@@ -135,10 +139,8 @@ func (r *run) supervise(ctx context.Context, ready func(func() control.Status)) 
 		return err
 	}
 	// The file may be a daemon's too, whose interface and port are not ours.
-	flags := map[string]string{"dev": r.Name, "metrics": ""}
-	if r.Offload != "" {
-		flags["offload"] = r.Offload
-	}
+	flags := maps.Clone(r.StartFlags)
+	flags["dev"], flags["metrics"] = r.Name, ""
 	start, err := settings.ReadStart(&loaded.Config, flags)
 	if err != nil {
 		return err

@@ -48,8 +48,13 @@ func joinHost(gateway namespace, versions int) (*veth, error) {
 	if !hasIPv6() {
 		versions = 1
 	}
-	for _, name := range []string{"ipv4/ip_forward", "ipv6/conf/all/forwarding"}[:versions] {
-		if err := gateway.sysctl(name, "1"); err != nil {
+	sysctls := [][2]string{{"ipv4/ip_forward", "1"}}
+	if versions > 1 {
+		// The first decides whether packets are forwarded. The second would have each device announce a router, across the link.
+		sysctls = append(sysctls, [2]string{"ipv6/conf/all/forwarding", "1"}, [2]string{"ipv6/conf/default/forwarding", "0"})
+	}
+	for _, setting := range sysctls {
+		if err := gateway.sysctl(setting[0], setting[1]); err != nil {
 			return nil, err
 		}
 	}

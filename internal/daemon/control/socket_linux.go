@@ -16,6 +16,8 @@ import (
 const (
 	lockTimeout = 2 * time.Second
 	lockRetry   = 5 * time.Millisecond
+
+	execLockTimeout = 30 * time.Second // dozens may start at once, on a machine that has no time for them
 )
 
 // ErrLocked is matched by the error of Listen when another process keeps the folder locked.
@@ -49,7 +51,11 @@ func listen(ctx context.Context, a Address) (*Socket, error) {
 		return nil, err
 	}
 	defer dir.Close() //nolint:errcheck // only read; closing unlocks it
-	if err := lock(ctx, dir); err != nil {
+	patience := lockTimeout
+	if a.isExec() {
+		patience = execLockTimeout
+	}
+	if err := lock(ctx, dir, patience); err != nil {
 		return nil, err
 	}
 	a.removeIfStale()
@@ -96,8 +102,8 @@ func (s *Socket) Close() error {
 }
 
 // lock keeps anyone from taking a socket for stale between its bind and its listen.
-func lock(ctx context.Context, dir *os.File) error {
-	for timeout := time.After(lockTimeout); ; {
+func lock(ctx context.Context, dir *os.File, patience time.Duration) error {
+	for timeout := time.After(patience); ; {
 		if err := tryLock(dir); !errors.Is(err, unix.EWOULDBLOCK) {
 			return err
 		}

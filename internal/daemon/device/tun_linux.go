@@ -30,11 +30,13 @@ func Open(start settings.Start, directions []policy.Direction) (Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tunLink{link, start.NoFastPath || start.DryRun}, nil
+	return Of(link, start), nil
 }
 
 // Of makes a Link of a [tun.Link].
-func Of(link *tun.Link) Link { return tunLink{Link: link} }
+func Of(link *tun.Link, start settings.Start) Link {
+	return tunLink{link, start.NoFastPath || start.DryRun}
+}
 
 type tunLink struct {
 	*tun.Link

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
 
@@ -29,6 +30,16 @@ func runClient(job string, args []string) {
 			fmt.Printf("[%v]\n", <-signals)
 		}
 	}
+	if job == "serve" {
+		listener, err := net.Listen("tcp", ":8080")
+		check(err)
+		fmt.Println("listening")
+		conn, err := listener.Accept()
+		check(err)
+		_, err = io.Copy(conn, conn)
+		check(err)
+		return
+	}
 	began := time.Now()
 	conn, err := net.Dial(args[0], args[1])
 	check(err)
@@ -39,9 +50,6 @@ func runClient(job string, args []string) {
 	check(err)
 	switch job {
 	case "send": // and exit at once
-	case "hold":
-		fmt.Println("holding")
-		time.Sleep(time.Minute)
 	case "echo": // print how many bytes came back, and in how many milliseconds
 		var n int64
 		if stream, ok := conn.(*net.TCPConn); ok {
@@ -69,6 +77,21 @@ func (m machine) serve(address string, handle func(*net.TCPConn)) {
 				handle(conn.(*net.TCPConn))
 				_ = conn.Close()
 			}()
+		}
+	}()
+}
+
+func (m machine) echoUDP(address string, arrived func()) {
+	socket := labtest.Must(lab.Open(m.Host, func() (net.PacketConn, error) { return net.ListenPacket("udp", address) }))(m.t)
+	m.t.Cleanup(func() { _ = socket.Close() })
+	go func() {
+		for buffer := make([]byte, 2000); ; {
+			n, from, err := socket.ReadFrom(buffer)
+			if err != nil {
+				return
+			}
+			arrived()
+			_, _ = socket.WriteTo(buffer[:n], from)
 		}
 	}()
 }

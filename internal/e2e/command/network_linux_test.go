@@ -40,6 +40,7 @@ func TestAServerFeelsTheLink(t *testing.T) {
 	var written atomic.Int64
 	ended := make(chan error, 1)
 	m.serve("127.0.0.1:80", func(conn *net.TCPConn) {
+		_ = conn.SetWriteBuffer(32 << 10) // its own is not ours to bound
 		for piece := make([]byte, 4096); written.Load() < 1<<26; written.Add(4096) {
 			if _, err := conn.Write(piece); err != nil {
 				ended <- err
@@ -53,7 +54,7 @@ func TestAServerFeelsTheLink(t *testing.T) {
 	labtest.Check(t, p.Signal(syscall.SIGTERM))
 	p.ExitCode()
 	<-ended
-	if ahead := written.Load() - m.summary("s.json").Ingress.Bytes.Sent; ahead > 512<<10 {
+	if ahead := written.Load() - m.summary("s.json").Ingress.Bytes.Sent; ahead > 384<<10 {
 		t.Errorf("the server got %d bytes ahead of the link", ahead)
 	}
 }
@@ -78,19 +79,8 @@ func TestTheHostByAnyProtocol(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	m.serve(":80", echoAtEnd)
-	socket := labtest.Must(lab.Open(m.Host, func() (net.PacketConn, error) { return net.ListenPacket("udp", ":53") }))(t)
-	t.Cleanup(func() { _ = socket.Close() })
 	var last atomic.Pointer[time.Time]
-	go func() {
-		for buffer := make([]byte, 2000); ; {
-			n, from, err := socket.ReadFrom(buffer)
-			if err != nil {
-				return
-			}
-			last.Store(new(time.Now()))
-			_, _ = socket.WriteTo(buffer[:n], from)
-		}
-	}()
+	m.echoUDP(":53", func() { last.Store(new(time.Now())) })
 	for _, target := range []string{"udp $SLUICE_HOST:53", "udp [$SLUICE_HOST6]:53", "tcp $SLUICE_HOST:80", "tcp [$SLUICE_HOST6]:80"} {
 		m.wantEcho(sudo, "sluice exec --delay 30ms sh -c 'client echo "+target+" $0'", 1000, 60*time.Millisecond)
 	}

@@ -46,6 +46,7 @@ func TestExitStatus(t *testing.T) {
 	} {
 		m.fails(user, test.line, test.status, test.says)
 	}
+	m.fails(sudo, slow+"sleep 0.1", 0, "no packet crossed")
 	m.fails(sudo, slow+"--summary /run/x true", 125, "permission denied")
 }
 

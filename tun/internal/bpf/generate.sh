@@ -16,6 +16,7 @@ compile() {
 }
 compile -type step -type counter -type head -type order Steer steer.c
 compile -no-global-types Owner owner.c
+compile -no-global-types Gate gate.c
 compile -no-global-types Stub stub.c
 
 for file in "$out"/*_bpfe[lb].*; do

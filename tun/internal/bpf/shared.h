@@ -17,7 +17,11 @@ enum note {
 	NOTE_RETURNED,
 	NOTE_RETURNED_TO_PORT, // of a bridge
 	NOTE_PAID_AT_PORT,
+	NOTE_RETURNED_TO_GATE, // the one of the device in CB_DEVICE
 };
+
+// Where return leaves what the redirect to the interface may clear.
+enum { CB_MARK, CB_PRIORITY, CB_DEVICE };
 
 enum context_flag {
 	CONTEXT_VERIFIED = 1 << 0, // the card has checked the transport checksum

@@ -14,6 +14,7 @@ char _license[] SEC("license") = "Apache-2.0";
 // Set before loading. The verifier removes what they rule out.
 const volatile bool ingress;
 const volatile bool ethernet;
+const volatile bool gated; // steer runs behind gate.c
 const volatile __u64 context_cookie; // 0 if the reader wants plain frames
 
 // The program of owner.c, once it has been asked for.
@@ -178,9 +179,6 @@ int sluice_search(struct __sk_buff *skb)
 	return steer_unexempt(skb, shared, scratch);
 }
 
-// Where return leaves what the redirect to the interface may clear.
-enum { CB_MARK, CB_PRIORITY };
-
 static __always_inline void restore_context(struct __sk_buff *skb)
 {
 	if (context_cookie) {
@@ -223,6 +221,8 @@ int sluice_steer(struct __sk_buff *skb)
 			skb->tc_index = NOTE_PAID_AT_PORT;
 			restore_context(skb);
 		}
+		return NEXT;
+	case NOTE_RETURNED_TO_GATE: // it has been here
 		return NEXT;
 	case NOTE_PAID_AT_PORT:
 		if (bridge && !at_port) {
@@ -283,7 +283,9 @@ int sluice_return(struct __sk_buff *skb)
 	if (!shared)
 		return DROP;
 	__u32 to = shared->link_index;
-	skb->tc_index = NOTE_RETURNED;
+	skb->tc_index = gated ? NOTE_RETURNED_TO_GATE : NOTE_RETURNED;
+	if (gated)
+		skb->cb[CB_DEVICE] = skb->ifindex;
 
 	// This runs within the reader's write, unless RPS has hashed the packet and
 	// passed it to another processor. What is shared may then be a later packet's.

@@ -141,6 +141,7 @@ const (
 	SteerVarEntryType      = "entry_type"
 	SteerVarEthernet       = "ethernet"
 	SteerVarFactors        = "factors"
+	SteerVarGated          = "gated"
 	SteerVarIngress        = "ingress"
 )
 
@@ -215,6 +216,7 @@ type SteerVariableSpecs struct {
 	EntryType     *ebpf.VariableSpec `ebpf:"entry_type"`
 	Ethernet      *ebpf.VariableSpec `ebpf:"ethernet"`
 	Factors       *ebpf.VariableSpec `ebpf:"factors"`
+	Gated         *ebpf.VariableSpec `ebpf:"gated"`
 	Ingress       *ebpf.VariableSpec `ebpf:"ingress"`
 }
 
@@ -271,6 +273,7 @@ type SteerVariables struct {
 	EntryType     *ebpf.Variable `ebpf:"entry_type"`
 	Ethernet      *ebpf.Variable `ebpf:"ethernet"`
 	Factors       *ebpf.Variable `ebpf:"factors"`
+	Gated         *ebpf.Variable `ebpf:"gated"`
 	Ingress       *ebpf.Variable `ebpf:"ingress"`
 }
 
