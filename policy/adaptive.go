@@ -98,7 +98,7 @@ func (r *resolver) readAdaptive(root *section, reflectors []netip.Addr) {
 		return
 	}
 	class := &r.Classes[0]
-	written := cmp.Or(class.Meter.Rate, class.Pace)
+	written := cmp.Or(class.Meter.Rate, class.Pace).limiting()
 	bounds := &Adaptive{Max: written, Reflectors: reflectors}
 	read(r, root, "min_rate", &bounds.Min, shareOf(written))
 	read(r, root, "max_rate", &bounds.Max, ParseRate)

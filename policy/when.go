@@ -143,9 +143,9 @@ func parseTimes(first, last string) (weekSpan, error) {
 	if err := errors.Join(fromErr, toErr); err != nil {
 		return weekSpan{}, fmt.Errorf("%s-%s is not a span of time; write it as in 09:00-17:00 or 9am-5pm", first, last)
 	}
-	// Without a leading zero, "9-5" and "1-5pm" are likelier to be an afternoon's end than what they say.
+	// "9-5" and "1-5pm" hardly mean what a 24-hour clock would make of them.
 	isVague := func(word string, at time.Duration) bool {
-		return word[0] != '0' && !strings.HasSuffix(word, "m") && at < 13*time.Hour
+		return word[0] != '0' && strings.Index(word, ":") != 2 && !strings.HasSuffix(word, "m") && at < 13*time.Hour
 	}
 	if isVague(last, to) && to < from && from < 13*time.Hour || isVague(first, from) && strings.HasSuffix(last, "pm") {
 		return weekSpan{}, fmt.Errorf("%s-%s could be morning or evening; write it as in 09:00-17:00 or 9am-5pm", first, last)

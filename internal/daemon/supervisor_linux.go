@@ -70,8 +70,8 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer servers.close()
 	var store instance.Store
-	if options.StateDir != "" && options.Exec == nil { // a command's quota ends with it
-		store = &statefile.File{Dir: options.StateDir, Names: statefile.Names(s.address.Dev, s.address.Netns), ReadOnly: options.DryRun}
+	if options.Exec == nil { // a command's quota ends with it
+		store = &statefile.File{Dir: options.StateDir(), Names: statefile.Names(s.address.Dev, s.address.Netns), ReadOnly: options.DryRun}
 	}
 	shaping, first, err := instance.Start(link, instance.Options{Store: store, Dev: options.Dev, TestInterface: options.Netns != "" || options.Exec != nil, Settings: options.Settings, DryRun: options.DryRun, Log: s.log})
 	if err != nil {

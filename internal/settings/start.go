@@ -18,7 +18,7 @@ type Start struct {
 	Addr, Peer  [2]netip.Prefix // IPv4, if there is one, comes first
 	Netns       string
 	MetricsAddr string
-	StateDir    string // empty to keep no state
+	stateDir    string
 	Offload     bool
 	NoFastPath  bool
 	DryRun      bool
@@ -26,6 +26,9 @@ type Start struct {
 }
 
 const defaultStateDir = "/var/lib/sluice"
+
+// StateDir returns the folder that keeps what quotas have used.
+func (s Start) StateDir() string { return path.Clean(cmp.Or(s.stateDir, defaultStateDir)) }
 
 // StartKeys are the top-level keys behind a Start, spelt as their flags are.
 var StartKeys = []string{"dev", "tun", "addr", "peer", "netns", "metrics", "offload", "fast-path", "dry-run", "log-format", "state-dir"}
@@ -40,7 +43,7 @@ func ReadStart(config *policy.Config, flags map[string]string) (Start, error) {
 	}
 	offload, format := strings.ToLower(cmp.Or(given("offload"), "auto")), strings.ToLower(cmp.Or(given("log-format"), "text"))
 	s := Start{
-		Dev: given("dev"), MetricsAddr: given("metrics"), StateDir: cmp.Or(given("state-dir"), defaultStateDir),
+		Dev: given("dev"), MetricsAddr: given("metrics"), stateDir: given("state-dir"),
 		Offload: offload == "auto", DryRun: strings.EqualFold(given("dry-run"), "true"), JSONLog: format == "json",
 	}
 	if !s.Offload && offload != "off" {
@@ -53,8 +56,8 @@ func ReadStart(config *policy.Config, flags map[string]string) (Start, error) {
 	if !s.JSONLog && format != "text" {
 		return s, fmt.Errorf("--log-format: %q is not known; use text or json", format)
 	}
-	if flags["state-dir"] == "" && !path.IsAbs(s.StateDir) {
-		return s, fmt.Errorf("state_dir: %q would depend on where the daemon is started; give the whole path, as in %q", s.StateDir, defaultStateDir)
+	if flags["state-dir"] == "" && !path.IsAbs(s.StateDir()) {
+		return s, fmt.Errorf("state_dir: %q would depend on where the daemon is started; give the whole path, as in %q", s.stateDir, defaultStateDir)
 	}
 	if _, _, err := net.SplitHostPort(s.MetricsAddr); s.MetricsAddr != "" && err != nil {
 		return s, fmt.Errorf("metrics: %q is not an address and a port; write it as in 127.0.0.1:9469", s.MetricsAddr)
@@ -124,7 +127,7 @@ func (s Start) Difference(next Start) string {
 		return "the interface"
 	case next.MetricsAddr != s.MetricsAddr:
 		return "metrics"
-	case next.StateDir != s.StateDir:
+	case next.StateDir() != s.StateDir():
 		return "state_dir"
 	case next.Offload != s.Offload:
 		return "offload"
