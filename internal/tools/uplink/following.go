@@ -129,7 +129,7 @@ func (u upset) run(ctx context.Context, l *link) (string, error) {
 		}
 		watched := [...]*control.Direction{up: status.Egress, down: status.Ingress}[u.watched].Adaptive
 		if rates, states = append(rates, watched.Rate.BitsPerSecond/1e6), append(states, watched.State); len(rates) == 1 {
-			err = l.changeModem(roomyUp, u.downKeys)
+			err = l.changeModem(ctx, roomyUp, u.downKeys)
 		}
 		return err
 	})

@@ -34,7 +34,6 @@ var (
 type link struct {
 	*lab.Row
 	binary, dir  string
-	modem, home  *lab.Daemon
 	modemStarted time.Time // when its trace began
 }
 
@@ -74,27 +73,27 @@ func usual(capacity string) string {
 func pace(rate string) string { return "pace = '" + rate + "'" }
 
 // start runs a daemon ahead of the machine's other work, which would otherwise pass for the link's delay.
-func (l *link) start(on *lab.Host, flags ...string) (*lab.Daemon, error) {
+func (l *link) start(on *lab.Host, flags ...string) error {
 	daemon, err := on.StartDaemon(l.binary, flags...)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return daemon, daemon.Favour()
+	return daemon.Favour()
 }
 
 func (l *link) startModem(upKeys, downKeys string) error {
 	file, err := l.modemFile(upKeys, downKeys)
 	if err == nil {
-		l.modem, err = l.start(l.Router, "--dev", lab.ToClient, "--config", file)
+		err = l.start(l.Router, "--dev", lab.ToClient, "--config", file)
 	}
 	l.modemStarted = time.Now()
 	return err
 }
 
-func (l *link) changeModem(upKeys, downKeys string) error {
+func (l *link) changeModem(ctx context.Context, upKeys, downKeys string) error {
 	_, err := l.modemFile(upKeys, downKeys)
 	if err == nil {
-		_, err = l.modem.Control("reload")
+		err = l.ask(ctx, lab.ToClient, http.MethodPost, "reload", new(control.Change))
 	}
 	return err
 }
@@ -102,27 +101,32 @@ func (l *link) changeModem(upKeys, downKeys string) error {
 // startHome starts the Sluice that is measured, unless there are no flags for it.
 func (l *link) startHome(flags ...string) (err error) {
 	if len(flags) > 0 {
-		l.home, err = l.start(l.Client, append([]string{"--dev", lab.Eth}, flags...)...)
+		err = l.start(l.Client, append([]string{"--dev", lab.Eth}, flags...)...)
 	}
 	return err
 }
 
-// status asks the home's Sluice directly, since starting a command ten times a second would disturb the trial.
 func (l *link) status(ctx context.Context) (status control.Status, err error) {
-	sockets, _ := filepath.Glob(filepath.Join(l.dir, "*-"+lab.Eth+".sock")) // the pattern is valid
+	err = l.ask(ctx, lab.Eth, http.MethodGet, "status", &status)
+	return status, err
+}
+
+// ask calls the daemon on an interface directly, since starting a command takes long enough to disturb a trial.
+func (l *link) ask(ctx context.Context, dev, method, path string, reply any) error {
+	sockets, _ := filepath.Glob(filepath.Join(l.dir, "*-"+dev+".sock")) // the pattern is valid
 	if len(sockets) != 1 {
-		return status, fmt.Errorf("the home's daemon has no socket: %s", l.home.Log())
+		return fmt.Errorf("the daemon on %s has gone", dev)
 	}
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", sockets[0])
 	}}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://sluice/v1/status", nil)
+	request, err := http.NewRequestWithContext(ctx, method, "http://sluice/v1/"+path, nil)
 	if err != nil {
-		return status, err
+		return err
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return status, err
+		return err
 	}
-	return status, errors.Join(json.NewDecoder(response.Body).Decode(&status), response.Body.Close())
+	return errors.Join(json.NewDecoder(response.Body).Decode(reply), response.Body.Close()) // a refusal is not JSON
 }
