@@ -16,25 +16,27 @@ import (
 
 func cakeTrials() [][]trial {
 	return [][]trial{
-		{{"32 downloads", manyDownloads(32)}, {"32 downloads/charge_drops", manyDownloads(32, "--charge-drops")}},
-		{{"128 downloads", manyDownloads(128)}, {"128 downloads/charge_drops", manyDownloads(128, "--charge-drops")}},
+		{
+			{"32 downloads/near", manyDownloads(0)}, {"32 downloads/near/charge_drops", manyDownloads(0, "--charge-drops")},
+			{"32 downloads/far", manyDownloads(idleRoundTrip)}, {"32 downloads/far/charge_drops", manyDownloads(idleRoundTrip, "--charge-drops")},
+		},
 		{{"busy both ways", busyBothWays()}},
 		{{"busy both ways/ack_filter", busyBothWays("--ack-filter")}},
 		{{"tunnel", tunnel()}, {"tunnel/fifo", tunnel("--queue", "fifo")}},
 	}
 }
 
-// manyDownloads shapes to 18 Mbit/s what comes from a FIFO of 20 Mbit/s and 200 ms, with no other delay.
-func manyDownloads(flows int, flags ...string) func(context.Context, *link) (string, error) {
+// manyDownloads shapes to 18 Mbit/s what comes from a FIFO of 20 Mbit/s and 200 ms.
+func manyDownloads(roundTrip time.Duration, flags ...string) func(context.Context, *link) (string, error) {
 	return func(ctx context.Context, l *link) (string, error) {
 		const length = 20 * second
-		if err := l.startModem(pace("100mbit"), pace("20mbit")+"\nlimit = '200ms'"); err != nil {
+		if err := l.startModem(pace("100mbit"), fmt.Sprintf("pace = '20mbit'\nlimit = '200ms'\ndelay = '%v'", roundTrip)); err != nil {
 			return "", err
 		}
 		if err := l.startHome(append([]string{"--ingress-rate", "18mbit"}, flags...)...); err != nil {
 			return "", err
 		}
-		c, err := l.load(ctx, [2]int{down: flows}, length, nil)
+		c, err := l.load(ctx, [2]int{down: 32}, length, nil)
 		if err != nil {
 			return "", err
 		}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -62,7 +63,9 @@ func (l *link) load(ctx context.Context, flows [2]int, until time.Duration, duri
 			return c, err
 		}
 	}
-	pinger.Kill()
+	if pinger.Kill(); len(c.received[up]) == 0 {
+		return c, errors.New("the flows took the whole trial to start")
+	}
 	if c.pings = parsePings(pinger.Output(), l.modemStarted); len(c.pings) == 0 {
 		return c, fmt.Errorf("ping got no reply: %s", pinger.Log())
 	}
