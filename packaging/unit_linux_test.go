@@ -106,9 +106,9 @@ func TestTheDaemonWorksWithinTheUnitsLimits(t *testing.T) {
 	daemon := s.start("ExecStart")
 	s.awaitNotice("READY=1")
 	s.awaitNotice("WATCHDOG=1")
-	const netAdminAndBPF = "CapEff:\t0000008000001000"
-	if status := labtest.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", daemon.PID())))(t); !strings.Contains(string(status), netAdminAndBPF) {
-		t.Errorf("want %s in %s", netAdminAndBPF, status)
+	const netAdminNetRawAndBPF = "CapEff:\t0000008000003000"
+	if status := labtest.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", daemon.PID())))(t); !strings.Contains(string(status), netAdminNetRawAndBPF) {
+		t.Errorf("want %s in %s", netAdminNetRawAndBPF, status)
 	}
 
 	write("4mbit")

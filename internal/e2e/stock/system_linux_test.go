@@ -126,8 +126,8 @@ func (s system) wantConfined() {
 		s.t.Fatalf("the unit's process is %s, and the status is %+v", pid, status)
 	}
 	process := string(labtest.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", status.PID)))(s.t))
-	const netAdminAndBPF = "0000008000001000"
-	for _, want := range []string{"CapEff:\t" + netAdminAndBPF, "CapBnd:\t" + netAdminAndBPF, "NoNewPrivs:\t1", "Seccomp:\t2"} {
+	const netAdminNetRawAndBPF = "0000008000003000"
+	for _, want := range []string{"CapEff:\t" + netAdminNetRawAndBPF, "CapBnd:\t" + netAdminNetRawAndBPF, "NoNewPrivs:\t1", "Seccomp:\t2"} {
 		if !strings.Contains(process, want) {
 			s.t.Errorf("want %q in\n%s", want, process)
 		}
