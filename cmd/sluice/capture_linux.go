@@ -64,9 +64,6 @@ func (f *captureFlags) record(cmd *cobra.Command, daemon control.Address) (err e
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
 	context.AfterFunc(ending, func() { stop(); time.AfterFunc(captureGrace, cancel) })
-	if f.duration > 0 {
-		defer time.AfterFunc(f.duration, stop).Stop()
-	}
 
 	format := pcap.FormatFor(f.path, pcap.Pcap)
 	f.request.Class, f.request.Notes = cmd.Flag("class").Value.String(), format == pcap.PcapNG
@@ -75,6 +72,9 @@ func (f *captureFlags) record(cmd *cobra.Command, daemon control.Address) (err e
 		return err
 	}
 	defer stream.Close() //nolint:errcheck // only read
+	if f.duration > 0 { // from now, since a busy daemon may have taken a while to answer
+		defer time.AfterFunc(f.duration, stop).Stop()
+	}
 	var output io.WriteCloser = os.Stdout
 	if f.path != "-" {
 		// Only now, so that a refusal spoils no file. Packets are private, and so is the file.
