@@ -94,3 +94,19 @@ func TestAScheduleChangesTheRateAndLosesNothing(t *testing.T) {
 	equal(t, "set by", s.Egress.RateSetBy, "schedule")
 	equal(t, "arrived", len(to.Drain(100*time.Millisecond)), 300)
 }
+
+func TestAQuotaCountsAndSlowsWhatStaysInTheKernel(t *testing.T) {
+	r := start(t, midday(), "--quota", "30MB/day", "--over-quota", "4mbit", "--state-dir", t.TempDir())
+	stream := labtest.Must(r.TCP().Start())(t)
+	r.await("the quota's end", func() bool { return r.status().Egress.RateSetBy == "quota" })
+	began, before := time.Now(), r.status().Egress.Bytes.Sent
+	time.Sleep(time.Second)
+	if bits := float64(r.status().Egress.Bytes.Sent-before) * 8 / time.Since(began).Seconds(); bits > 4.4e6 {
+		t.Errorf("it sends %.0f bit/s", bits)
+	}
+	labtest.Must(stream.Stop())(t)
+	r.await("all that was sent to be counted", func() bool {
+		e := r.status().Egress
+		return e.Quota.UsedBytes == e.Bytes.Sent && e.FastPathPackets > 0
+	})
+}
