@@ -111,6 +111,8 @@ func TestLinkKeysChooseTheirDirections(t *testing.T) {
 		{Request{Values: map[string]string{"delay": "499ms"}}, 1, 0},
 		{Request{Values: map[string]string{"delay": "500ms"}}, 1, 1},
 		{Request{Values: map[string]string{"loss": "1%"}}, 1, 1},
+		{Request{Values: map[string]string{"quota": "1GB/day", "over_quota": "drop"}}, 1, 1},
+		{Request{Values: map[string]string{"quota": "1GB/day", "over_quota": "1mbit"}}, 1, 0},
 	} {
 		loaded, err := Load(c.request)
 		if err != nil {

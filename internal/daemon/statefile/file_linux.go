@@ -32,7 +32,12 @@ type File struct {
 // was kept, counting can go on from the state that comes with it.
 func (f *File) Load() (controller.State, error) {
 	var taken error
-	if f.path = filepath.Join(f.Dir, f.Names[0]); !f.ReadOnly && errors.Is(f.claim(), unix.EWOULDBLOCK) {
+	f.path = filepath.Join(f.Dir, f.Names[1])
+	// A daemon that has once given way keeps its own file, whichever of the two starts first.
+	if _, err := os.Stat(f.path + ".json"); err != nil {
+		f.path = filepath.Join(f.Dir, f.Names[0])
+	}
+	if !f.ReadOnly && errors.Is(f.claim(), unix.EWOULDBLOCK) {
 		taken = fmt.Errorf("another daemon holds %s.json, so this one keeps its quotas in %s.json, which a new network namespace will not find; give each its own state_dir", f.path, f.Names[1])
 		f.path = filepath.Join(f.Dir, f.Names[1])
 	}

@@ -99,15 +99,18 @@ func TestADryRunWritesNothing(t *testing.T) {
 func TestTwoDaemonsOfOneNameKeepApart(t *testing.T) {
 	first := open(t, filepath.Join(t.TempDir(), "new"))
 	labtest.Must(first.Load())(t)
-	second := open(t, first.Dir)
+	other := func() *File {
+		f := open(t, first.Dir)
+		f.Names[1] = "eth0@8"
+		return f
+	}
+	second := other()
 	if _, err := second.Load(); err == nil {
 		t.Error("the second says nothing")
 	}
 	labtest.Check(t, errors.Join(first.Save(used(1)), second.Save(used(2)), first.Close(), second.Close()))
-	for _, want := range []int64{1, 2} {
-		if state, _ := open(t, first.Dir).Load(); state["egress"].Bytes != want {
-			t.Errorf("got %+v, want %d", state["egress"], want)
-		}
+	if second, first := labtest.Must(other().Load())(t), labtest.Must(open(t, first.Dir).Load())(t); first["egress"].Bytes != 1 || second["egress"].Bytes != 2 {
+		t.Errorf("started in the other order, they have %+v and %+v", first["egress"], second["egress"])
 	}
 }
 
