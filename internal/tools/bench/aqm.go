@@ -14,7 +14,7 @@ import (
 func aqmMeasures() []measure {
 	aqm := func(name string, run func(context.Context, *trial) ([]float64, error), figures ...figure) measure {
 		return measure{
-			name: "aqm-" + name, setting: setting{rate: 10 * mbit}, omit: []string{plain, tbf, htb, none}, rounds: steadyRounds,
+			name: "aqm-" + name, setting: setting{rate: 10 * mbit}, omit: []string{slow, plain, tbf, htb, none}, rounds: steadyRounds,
 			run: run, figures: figures,
 		}
 	}

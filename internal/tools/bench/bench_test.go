@@ -20,8 +20,8 @@ func resultOf(t *testing.T, name string, figures map[string][]float64) result {
 	t.Helper()
 	r := result{labtest.Must(selectMeasures([]string{name}))(t)[0], map[string][]reading{}}
 	for contender, rounds := range figures {
-		for _, value := range rounds {
-			r.readings[contender] = append(r.readings[contender], reading{figures: []float64{value, 1}})
+		for round, value := range rounds {
+			r.readings[contender] = append(r.readings[contender], reading{round: round, figures: []float64{value, 1}})
 		}
 	}
 	return r
@@ -33,9 +33,9 @@ func TestVerdicts(t *testing.T) {
 		sluice, tbf []float64
 		want        string
 	}{
-		{"top", []float64{1, 17, 30}, []float64{20}, "yes"},
-		{"top", []float64{16, 17}, []float64{20}, "**no**"},
-		{"top", []float64{17}, nil, "not compared"},
+		{"under-top", []float64{1, 19, 30}, []float64{20, 20, 20}, "yes"},
+		{"under-top", []float64{9, 20, 27}, []float64{10, 19, 30}, "**no**"}, // the medians alone would pass
+		{"under-top", []float64{17}, nil, "not compared"},
 		{"rate-udp", []float64{-0.5}, nil, "yes"},
 		{"rate-udp", []float64{-0.6}, nil, "**no**"},
 		{"load-100M", []float64{0.9}, []float64{52}, "yes"},
@@ -51,6 +51,15 @@ func TestVerdicts(t *testing.T) {
 		r := report{contenders: []contender{{name: sluice, kind: sluice}}, results: []result{alone}}
 		if missed := r.missedTargets(); (missed == nil) != (c.want == "yes") {
 			t.Errorf("%+v: -strict says %v", c, missed)
+		}
+	}
+}
+
+// The figures are those of the sign test's tables.
+func TestIntervalOfTheMedian(t *testing.T) {
+	for rounds, want := range map[int]int{0: 0, 1: 0, 5: 0, 8: 0, 9: 1, 15: 3, 20: 5, 100: 39} {
+		if got := outliersAmong(rounds); got != want {
+			t.Errorf("of %d rounds, %d are left out at each end, want %d", rounds, got, want)
 		}
 	}
 }
@@ -83,13 +92,13 @@ func TestReportAndPlot(t *testing.T) {
 	r := report{
 		contenders: []contender{{sluice, sluice, "a"}, {name: tbf, kind: tbf}},
 		results: []result{
-			resultOf(t, "top", map[string][]float64{sluice: {9, 10, 12}, tbf: {20}}),
+			resultOf(t, "under-small", map[string][]float64{sluice: {9, 10, 12}, tbf: {20, 20, 20}}),
 			resultOf(t, "pacing", map[string][]float64{sluice: {10}, tbf: {40}}),
 		},
 	}
 	var text strings.Builder
 	r.markdown(&text)
-	for _, want := range []string{"10.0 (9.00 to 12.0)", "tbf: 20.0", "0.500", "≥ 0.85 × tbf"} {
+	for _, want := range []string{"10.0 (9.00 to 12.0)", "tbf: 20.0", "0.500 (0.450 to 0.600)", "≥ 0.95 × tbf"} {
 		if !strings.Contains(text.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &text)
 		}
@@ -109,6 +118,9 @@ func TestEveryContenderIsReallyInTheWay(t *testing.T) {
 	defer rig.close()
 	m := labtest.Must(selectMeasures([]string{"rate-udp-10M"}))(t)[0]
 	for _, c := range labtest.Must(rig.contenders([]string{labtest.Binary(t)}, nil))(t) {
+		if m.classes = 0; c.kind == htb || c.kind == sluice {
+			m.classes = 3
+		}
 		// The sender offers twice the rate.
 		if over := labtest.Must(rig.try(t.Context(), m, c))(t).figures[0]; (over > 30) != (c.kind == none) {
 			t.Errorf("%s is %.1f%% over the rate", c.name, over)

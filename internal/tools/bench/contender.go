@@ -16,6 +16,7 @@ import (
 // The kinds of contender.
 const (
 	sluice  = "sluice"
+	slow    = "slow"
 	plain   = "plain"
 	tbf     = "tbf"
 	htb     = "htb"
@@ -24,7 +25,7 @@ const (
 	none    = "none"
 )
 
-var kinds = []string{sluice, plain, tbf, htb, cake, fqCodel, none}
+var kinds = []string{sluice, slow, plain, tbf, htb, cake, fqCodel, none}
 
 // tc charges the Ethernet header, so Sluice is told to as well.
 const (
@@ -34,9 +35,10 @@ const (
 
 // A setting is what every contender is asked to do.
 type setting struct {
-	rate   bitRate
-	paced  bool // no bursts
-	exempt bool // traffic to the server is outside the limit
+	rate    bitRate
+	paced   bool // no bursts
+	exempt  bool // traffic to the server is outside the limit
+	classes int  // below the root, of which the server has one
 }
 
 // A contender is one way to shape the router's link to the server.
@@ -51,7 +53,7 @@ func (r *rig) contenders(builds, wanted []string) ([]contender, error) {
 	for _, kind := range kinds {
 		switch {
 		case len(wanted) > 0 && !slices.Contains(wanted, kind):
-		case kind == sluice || kind == plain:
+		case kind == sluice || kind == slow || kind == plain:
 			all = append(all, sluiceBuilds(kind, builds)...)
 		default:
 			c := contender{name: kind, kind: kind}
@@ -93,23 +95,28 @@ func (c contender) install(row *lab.Row, dir string, s setting) (daemon *lab.Dae
 		if err := os.WriteFile(config, []byte(s.toml()), 0o600); err != nil {
 			return nil, nil, err
 		}
-		offload := map[string]string{sluice: "auto", plain: "off"}[c.kind]
-		daemon, err = row.Router.StartDaemon(c.binary, "--dev", lab.ToServer, "--config", config, "--offload", offload)
+		flags := map[string][]string{slow: {"--fast-path", "off"}, plain: {"--offload", "off"}}[c.kind]
+		daemon, err = row.Router.StartDaemon(c.binary, append(flags, "--dev", lab.ToServer, "--config", config)...)
 		return daemon, func() error { return daemon.Stop() }, err
 	}
 	if c.kind == none {
 		return nil, func() error { return nil }, nil
 	}
-	tc := func(object, rest string) error {
-		_, err := row.Router.Run("tc", strings.Fields(object+" dev "+lab.ToServer+" "+rest)...)
+	remove = func() error {
+		_, err := row.Router.Run("tc", "qdisc", "del", "dev", lab.ToServer, "root")
 		return err
 	}
-	remove = func() error { return tc("qdisc del", "root") }
+	var script []byte
 	for _, command := range s.tcCommands(c.kind) {
-		if err := tc(command[0], command[1]); err != nil {
-			_ = remove() // There may be nothing to remove.
-			return nil, nil, err
-		}
+		script = fmt.Appendf(script, "%s dev %s %s\n", command[0], lab.ToServer, command[1])
+	}
+	batch := filepath.Join(dir, "tc.batch")
+	if err := os.WriteFile(batch, script, 0o600); err != nil {
+		return nil, nil, err
+	}
+	if _, err := row.Router.Run("tc", "-batch", batch); err != nil {
+		_ = remove() // There may be nothing to remove.
+		return nil, nil, err
 	}
 	return nil, remove, nil
 }
@@ -124,7 +131,7 @@ func (s setting) toml() string {
 	if s.exempt {
 		text += fmt.Sprintf("[[egress.class]]\nname = \"lan\"\nmatch = [{ dst = \"%v\" }]\nexempt = true\n", lab.Server4)
 	}
-	return text
+	return text + s.tomlClasses()
 }
 
 // tcCommands gives tc the burst that Sluice has by default, and tbf a queue of 50 ms but no less than ten packets.
@@ -149,5 +156,5 @@ func (s setting) tcCommands(kind string) [][2]string {
 	if kind == fqCodel {
 		commands = append(commands, [2]string{"qdisc add", "parent 1:1 fq_codel"})
 	}
-	return commands
+	return append(commands, s.htbClasses(burst)...)
 }

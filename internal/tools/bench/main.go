@@ -47,10 +47,10 @@ func main() {
 		}
 	}
 	flag.Func("measures", "`names` to measure, or their first words, from: "+strings.Join(measureNames(), " "), list(&o.measures))
-	flag.Func("contenders", "`names` to run, from: "+strings.Join(kinds, " ")+" (plain is Sluice without offloads)", list(&o.contenders))
+	flag.Func("contenders", "`names` to run, from: "+strings.Join(kinds, " ")+" (slow is Sluice without its fast path, and plain without offloads)", list(&o.contenders))
 	flag.Func("sluice", "`binaries` to run in alternation, each as PATH or NAME=PATH (default: build this tree)", list(&o.builds))
-	flag.IntVar(&o.rounds, "rounds", 0, "rounds of each measure (default 5 for the noisy ones, else 3)")
-	flag.Float64Var(&o.seconds, "seconds", 1.5, "length of each measurement, after its warm-up")
+	flag.IntVar(&o.rounds, "rounds", 0, "rounds of each measure (default 15 for costs and top speeds, else 3 or 5)")
+	flag.Float64Var(&o.seconds, "seconds", 1, "length of each measurement, after its warm-up")
 	flag.StringVar(&o.svg, "svg", "", "write a plot of the ratios to tc tbf to this `file`")
 	flag.BoolVar(&o.strict, "strict", false, "fail if a target is missed, or its reference did not run")
 	flag.Parse()

@@ -38,7 +38,8 @@ type measure struct {
 	run     func(context.Context, *trial) ([]float64, error)
 }
 
-const steadyRounds, noisyRounds = 3, 5
+// A margin of 5% lies within one round's noise, and takes many pairs to show.
+const steadyRounds, noisyRounds, closeRounds = 3, 5, 15
 
 // A figure is one row of the tables.
 type figure struct {
@@ -73,38 +74,70 @@ func allMeasures() (all []measure) {
 	}
 	for _, rate := range []bitRate{20 * mbit, 100 * mbit, 2 * gbit} {
 		all = append(all, measure{
-			name: "goodput-" + rate.short(), setting: setting{rate: rate}, omit: []string{plain, htb, fqCodel, none}, rounds: steadyRounds, run: goodputError,
+			name: "goodput-" + rate.short(), setting: setting{rate: rate}, omit: []string{slow, plain, htb, fqCodel, none}, rounds: steadyRounds, run: goodputError,
 			figures: []figure{{"iperf3 goodput against ideal, " + rate.String(), "%", nearerZero, "", []target{absolute(1)}}},
 		})
 	}
 	all = append(all, measure{
-		name: "top", setting: setting{rate: unlimited}, rounds: noisyRounds, run: topThroughput,
-		figures: []figure{{"Top single-flow TCP throughput", "Gbit/s", higher, tbf, []target{ratio(0.85)}}},
-	}, measure{
-		name: "exempt", setting: setting{rate: 10 * mbit, exempt: true}, omit: allKernelShapers, rounds: steadyRounds, run: topThroughput,
+		name: "exempt", setting: setting{rate: 10 * mbit, exempt: true}, omit: append([]string{slow}, allKernelShapers...), rounds: steadyRounds, run: topThroughput,
 		figures: []figure{{"Throughput of an exempt class", "Gbit/s", higher, none, nil}},
 	}, measure{
-		name: "small", setting: setting{rate: unlimited}, rounds: noisyRounds, run: smallPackets,
-		figures: []figure{{"64-byte packets delivered", "kpps", higher, tbf, []target{ratio(0.85)}}},
-	}, measure{
-		name: "pacing", setting: setting{rate: 10 * mbit, paced: true}, omit: []string{none}, rounds: noisyRounds, run: gapError,
+		name: "pacing", setting: setting{rate: 10 * mbit, paced: true}, omit: []string{slow, none}, rounds: noisyRounds, run: gapError,
 		figures: []figure{{"Gap error pacing at 10 Mbit/s, 99th percentile", "µs", lower, tbf, []target{ratio(1)}}},
-	}, measure{
-		name: "idle", setting: setting{rate: 100 * mbit}, rounds: noisyRounds, run: idlePing,
-		figures: []figure{{"Ping on an idle link", "ms", lower, none, []target{ratio(2.5)}}},
 	})
-	all = slices.Concat(all, loadMeasures(), aqmMeasures())
+	all = slices.Concat(underLimitMeasures(), atLimitMeasures(), all, loadMeasures(), aqmMeasures())
 	return append(all, measure{
-		name: "hosts", setting: setting{rate: 100 * mbit}, omit: []string{htb, none}, rounds: steadyRounds, run: hostShares,
+		name: "hosts", setting: setting{rate: 100 * mbit}, omit: []string{slow, htb, none}, rounds: steadyRounds, run: hostShares,
 		figures: []figure{{"Share of a host with 16 flows against a host with one", "×", lower, "", []target{absolute(1.02)}}},
 	}, measure{
-		name: "cpu-idle", setting: setting{rate: gbit}, omit: append([]string{plain, none}, allKernelShapers...), rounds: steadyRounds, run: daemonShare,
+		name: "cpu-idle", setting: setting{rate: gbit}, omit: append([]string{slow, plain, none}, allKernelShapers...), rounds: steadyRounds, run: daemonShare,
 		figures: []figure{{"Daemon's share of a core, idle", "%", lower, "", []target{absolute(0.2)}}},
-	}, cpuMeasure(100*mbit, 8), cpuMeasure(gbit, 20))
+	})
+}
+
+// only returns what to omit so that just these kinds take part.
+func only(wanted ...string) []string {
+	return slices.DeleteFunc(slices.Clone(kinds), func(kind string) bool { return slices.Contains(wanted, kind) })
+}
+
+func underLimitMeasures() []measure {
+	under := func(name string, s setting, omit []string, run func(context.Context, *trial) ([]float64, error), figures ...figure) measure {
+		return measure{name: "under-" + name, setting: s, omit: omit, rounds: closeRounds, run: run, figures: figures}
+	}
+	one, besideTBF, nearTBF := setting{rate: unlimited}, only(sluice, slow, tbf), []target{ratio(0.95)}
+	many, besideHTB, aheadOfHTB := setting{rate: unlimited, classes: 1000}, only(sluice, htb), []target{ratio(1)}
+	return []measure{
+		under("top", one, besideTBF, topThroughput,
+			figure{"Under the limit: top TCP throughput", "Gbit/s", higher, tbf, nearTBF},
+			figure{"Under the limit: CPU for each Gbit/s of that", "% of a core", lower, tbf, nil}),
+		under("small", one, besideTBF, smallPackets, figure{"Under the limit: 64-byte packets, batching sender", "kpps", higher, tbf, nearTBF}),
+		under("iperf3", one, besideTBF, smallPacketsOfIperf3, figure{"Under the limit: 64-byte packets, iperf3", "kpps", higher, tbf, nearTBF}),
+		under("classes-top", many, besideHTB, topThroughput,
+			figure{"Under the limit, 1,000 classes: top TCP throughput", "Gbit/s", higher, htb, aheadOfHTB},
+			figure{"Under the limit, 1,000 classes: CPU for each Gbit/s", "% of a core", lower, htb, nil}),
+		under("classes-small", many, besideHTB, smallPackets, figure{"Under the limit, 1,000 classes: 64-byte packets", "kpps", higher, htb, aheadOfHTB}),
+		under("ping", setting{rate: 100 * mbit}, only(sluice, slow, tbf, none), idlePing, figure{"Under the limit: idle ping", "ms", lower, none, []target{ratio(1.2)}}),
+		under("cpu", setting{rate: 10 * gbit}, besideTBF, sharesUnderOneFlow(gbit),
+			figure{"Under the limit: machine's CPU at 1 Gbit/s", "% of a core", lower, tbf, []target{ratio(1.1)}}),
+	}
+}
+
+func atLimitMeasures() []measure {
+	cpu := func(name string, rate bitRate, load string, run func(context.Context, *trial) ([]float64, error), times float64) measure {
+		return measure{
+			name: "cpu-" + name, setting: setting{rate: rate}, omit: only(sluice, tbf), rounds: closeRounds, run: run,
+			figures: []figure{{"At the limit: machine's CPU at " + rate.String() + load, "% of a core", lower, tbf, []target{ratio(times)}}},
+		}
+	}
+	return []measure{
+		cpu("100M", 100*mbit, "", sharesUnderOneFlow(0), 2),
+		cpu("1G", gbit, "", sharesUnderOneFlow(0), 1.15),
+		cpu("iperf3", gbit, ", four iperf3 flows", sharesUnderFourOfIperf3, 1.4),
+	}
 }
 
 func rateMeasure(protocol string, rate bitRate, run func(context.Context, *trial) ([]float64, error)) measure {
-	omit := []string{fqCodel, none}
+	omit := []string{slow, fqCodel, none}
 	if protocol == "TCP" && rate < mbit {
 		omit = append(omit, htb) // It sends super-packets whole, and one outlasts the window.
 	}
@@ -117,7 +150,7 @@ func rateMeasure(protocol string, rate bitRate, run func(context.Context, *trial
 func loadMeasures() []measure {
 	load := func(name string, rate bitRate, congestion, where string, warmUp time.Duration) measure {
 		return measure{
-			name: "load-" + name, setting: setting{rate: rate}, omit: []string{plain, htb, none}, rounds: steadyRounds, run: pingUnderLoad(congestion, warmUp),
+			name: "load-" + name, setting: setting{rate: rate}, omit: []string{slow, plain, htb, none}, rounds: steadyRounds, run: pingUnderLoad(congestion, warmUp),
 			figures: []figure{
 				{"Ping beside four " + where, "ms", lower, tbf, nil},
 				{"Goodput of four " + where, "Mbit/s", higher, tbf, nil},
@@ -125,7 +158,7 @@ func loadMeasures() []measure {
 		}
 	}
 	headline := load("100M", 100*mbit, "cubic", "CUBIC flows, 100 Mbit/s", time.Second)
-	headline.omit = []string{none}
+	headline.omit = []string{slow, none}
 	headline.figures[0].targets = []target{absolute(1), ratio(1.0 / 50)}
 	headline.figures[1].targets = []target{ratio(0.97)}
 	far := load("30ms", 100*mbit, "cubic", "CUBIC flows, 100 Mbit/s, 30 ms path", 3*time.Second)
@@ -136,15 +169,5 @@ func loadMeasures() []measure {
 		load("1G", gbit, "cubic", "CUBIC flows, 1 Gbit/s", time.Second),
 		load("BBR", 100*mbit, "bbr", "BBR flows, 100 Mbit/s", time.Second),
 		far,
-	}
-}
-
-func cpuMeasure(rate bitRate, share float64) measure {
-	return measure{
-		name: "cpu-" + rate.short(), setting: setting{rate: rate}, omit: []string{none}, rounds: noisyRounds, run: sharesUnderOneFlow,
-		figures: []figure{
-			{"Daemon's share of a core, " + rate.String(), "%", lower, "", []target{absolute(share)}},
-			{"Whole machine's CPU, " + rate.String(), "% of a core", lower, tbf, nil},
-		},
 	}
 }

@@ -37,7 +37,7 @@ func plotX(ratio float64) float64 {
 	return math.Round(plotOrigin + perDoubling*math.Log2(min(max(ratio, leastRatio), mostRatio)))
 }
 
-// bars says for each figure how many times better than tbf the first Sluice is.
+// bars says for each figure how many times better than tbf, or with classes htb, the first Sluice is.
 func (r report) bars() (bars []bar) {
 	first := slices.IndexFunc(r.contenders, func(c contender) bool { return c.kind == sluice })
 	if first < 0 {
@@ -45,7 +45,11 @@ func (r report) bars() (bars []bar) {
 	}
 	name := r.contenders[first].name
 	for _, row := range r.rows() {
-		advantage := row.ratio(name, tbf)
+		rival := tbf
+		if row.reference == htb {
+			rival = htb
+		}
+		advantage := row.ratio(name, rival).median
 		if row.better == nearerZero || math.IsNaN(advantage) {
 			continue
 		}
@@ -54,7 +58,7 @@ func (r report) bars() (bars []bar) {
 		}
 		end := plotX(advantage)
 		bars = append(bars, bar{
-			Title: row.title, Label: row.number(row.of(name).median) + " against " + row.number(row.of(tbf).median) + " " + row.unit,
+			Title: row.title, Label: row.number(row.of(name).median) + " against " + row.number(row.of(rival).median) + " " + row.unit,
 			Y: plotTop + len(bars)*plotRowHeight, X: min(end, plotOrigin), Width: max(math.Abs(end-plotOrigin), 1), Wins: advantage >= 1,
 		})
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"runtime"
 	"time"
 
@@ -30,9 +29,10 @@ func (r report) rows() (rows []row) {
 }
 
 func (r report) markdown(out io.Writer) {
-	fmt.Fprintf(out, "%s. Each figure is the median of its rounds, of about %v each.\n", machine(), r.window)
+	fmt.Fprintf(out, "%s. Each figure is the median of its rounds, of about %v each.\n"+
+		"A ratio is the median of the rounds' own, with its 95%% interval, or under six rounds their range.\n", machine(), r.window)
 	for _, c := range r.contenders {
-		if c.kind == sluice {
+		if c.kind == sluice || c.kind == slow {
 			writeTable(out, "Targets: "+c.name, r.targets(c.name))
 		}
 	}
@@ -59,8 +59,8 @@ func (r report) targets(name string) [][]string {
 			continue
 		}
 		var reference, ratio string
-		if value := row.ratio(name, row.reference); !math.IsNaN(value) {
-			reference, ratio = row.reference+": "+row.number(row.of(row.reference).median), format.Number(value, maxDecimals)
+		if value := row.ratio(name, row.reference); value.known() {
+			reference, ratio = row.reference+": "+row.number(row.of(row.reference).median), row.describe(value)
 		}
 		table = append(table, []string{row.title, row.number(row.of(name).median) + " " + row.unit, reference, ratio, row.describeTargets(), row.verdict(name)})
 	}

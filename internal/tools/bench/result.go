@@ -29,12 +29,30 @@ func (r result) spreadOf(contender string, value func(reading) float64) spread {
 	for _, reading := range r.readings[contender] {
 		values = append(values, value(reading))
 	}
+	return spreadWithout(0, values)
+}
+
+// spreadWithout leaves so many values out of each end of the range.
+func spreadWithout(outliers int, values []float64) spread {
 	n := len(values)
 	if n == 0 {
 		return spread{median: math.NaN()}
 	}
 	slices.Sort(values)
-	return spread{(values[(n-1)/2] + values[n/2]) / 2, values[0], values[n-1]}
+	return spread{(values[(n-1)/2] + values[n/2]) / 2, values[outliers], values[n-1-outliers]}
+}
+
+// outliersAmong returns how many of n values may be left out at each end, for the rest
+// to span the true median with 95% confidence. Under six are never that sure.
+func outliersAmong(n int) (outliers int) {
+	// Each value is below the median as often as a coin shows heads.
+	chance := math.Ldexp(1, -n)
+	for atMost := chance; ; outliers++ {
+		chance *= float64(n-outliers) / float64(outliers+1)
+		if atMost += chance; atMost > 0.025 {
+			return outliers
+		}
+	}
 }
 
 // A row is one figure of a result.
@@ -55,9 +73,17 @@ func (r row) of(contender string) spread {
 	return r.result.spreadOf(contender, func(got reading) float64 { return got.figures[r.index] })
 }
 
-// ratio compares medians. It is not a number if either did not run.
-func (r row) ratio(contender, reference string) float64 {
-	return r.of(contender).median / r.of(reference).median
+// ratio is the median of each round's own, with its confidence interval. So a host whose speed drifts favours neither.
+func (r row) ratio(contender, reference string) spread {
+	var ratios []float64
+	for _, own := range r.result.readings[contender] {
+		for _, other := range r.result.readings[reference] {
+			if own.round == other.round {
+				ratios = append(ratios, own.figures[r.index]/other.figures[r.index])
+			}
+		}
+	}
+	return spreadWithout(outliersAmong(len(ratios)), ratios)
 }
 
 // verdict says whether a contender meets all of the figure's targets.
@@ -69,7 +95,7 @@ func (r row) verdict(contender string) string {
 	for _, t := range r.targets {
 		value := r.of(contender).median
 		if t.ratio {
-			value = r.ratio(contender, r.reference)
+			value = r.ratio(contender, r.reference).median
 		}
 		switch {
 		case math.IsNaN(value):

@@ -71,6 +71,7 @@ func (r *rig) compete(ctx context.Context, m measure, entrants []contender, roun
 				continue
 			}
 			log.Printf("%-14s round %d  %-10s %.4g, %.1f%% stolen", m.name, round+1, c.name, got.figures, got.stolenCPU)
+			got.round = round
 			res.readings[c.name] = append(res.readings[c.name], got)
 		}
 	}
@@ -121,6 +122,7 @@ func (r *rig) try(ctx context.Context, m measure, c contender) (_ reading, err e
 
 // A reading is what one trial found.
 type reading struct {
+	round                  int
 	figures                []float64 // in the measure's order
 	machineCPU, daemonCPU  float64   // in per cent of one core
 	stolenCPU              float64   // by the hypervisor, likewise

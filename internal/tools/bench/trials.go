@@ -78,43 +78,78 @@ func gapError(ctx context.Context, t *trial) ([]float64, error) {
 	})
 }
 
+// packetRate returns the thousands of packets a second that reach the server.
+func (t *trial) packetRate(ctx context.Context, over time.Duration) ([]float64, error) {
+	before, beforeErr := t.Server.Counters(lab.Eth)
+	began := time.Now()
+	err := t.costing(func() error { return lab.Sleep(ctx, over) })
+	after, afterErr := t.Server.Counters(lab.Eth)
+	return []float64{float64(after.RxPackets-before.RxPackets) / time.Since(began).Seconds() / 1e3}, cmp.Or(beforeErr, err, afterErr)
+}
+
 func smallPackets(ctx context.Context, t *trial) ([]float64, error) {
 	return t.withUDP(ctx, lab.UDP{Length: 64}, func(ctx context.Context) ([]float64, error) {
-		if err := lab.Sleep(ctx, warmUp); err != nil {
+		if err := lab.Sleep(ctx, warmUp/4); err != nil { // there is no queue to fill
 			return nil, err
 		}
-		before, beforeErr := t.Server.Counters(lab.Eth)
-		began := time.Now()
-		err := t.costing(func() error { return lab.Sleep(ctx, t.window) })
-		after, afterErr := t.Server.Counters(lab.Eth)
-		return []float64{float64(after.RxPackets-before.RxPackets) / time.Since(began).Seconds() / 1e3}, cmp.Or(beforeErr, err, afterErr)
+		return t.packetRate(ctx, t.window/2)
 	})
 }
 
-// iperf3 returns the goodput of one CUBIC flow. It takes only whole seconds.
-func (t *trial) iperf3(omit, length time.Duration) (bitsPerSecond float64, err error) {
-	seconds := func(d time.Duration) string { return fmt.Sprint(math.Ceil(d.Seconds())) }
-	err = t.costing(func() error {
-		result, err := t.Client.Iperf3(t.Server, lab.Server4, "-C", "cubic", "-O", seconds(omit), "-t", seconds(length))
-		bitsPerSecond = result.BitsPerSecond
+func smallPacketsOfIperf3(ctx context.Context, t *trial) (figures []float64, err error) {
+	const payloadBytes = "36"
+	_, err = t.duringIperf3(ctx, func(steady time.Duration) (err error) {
+		figures, err = t.packetRate(ctx, steady)
 		return err
-	})
-	return bitsPerSecond, err
+	}, "-u", "-b", "0", "-l", payloadBytes)
+	return figures, err
+}
+
+func wholeSeconds(d time.Duration) time.Duration { return (d + time.Second - 1).Truncate(time.Second) }
+
+// iperf3 returns the goodput. It takes only whole seconds.
+func (t *trial) iperf3(length time.Duration, flags ...string) (bitsPerSecond float64, err error) {
+	result, err := t.Client.Iperf3(t.Server, lab.Server4, append(flags, "-t", fmt.Sprint(wholeSeconds(length).Seconds()))...)
+	return result.BitsPerSecond, err
+}
+
+// duringIperf3 measures something for as long as a run is steady, which leaves out its start and its end.
+func (t *trial) duringIperf3(ctx context.Context, measure func(steady time.Duration) error, flags ...string) (bitsPerSecond float64, err error) {
+	const start = 200 * time.Millisecond
+	measured := make(chan error)
+	go func() { measured <- cmp.Or(lab.Sleep(ctx, start), measure(wholeSeconds(t.window)-start)) }()
+	bitsPerSecond, err = t.iperf3(t.window, flags...)
+	return bitsPerSecond, errors.Join(err, <-measured)
+}
+
+func (t *trial) costOfIperf3(ctx context.Context, flows string) (bitsPerSecond float64, err error) {
+	return t.duringIperf3(ctx, func(steady time.Duration) error {
+		return t.costing(func() error { return lab.Sleep(ctx, steady) })
+	}, "-C", "cubic", "-P", flows)
 }
 
 func goodputError(_ context.Context, t *trial) ([]float64, error) {
-	goodput, err := t.iperf3(time.Second, 2*t.window)
+	var goodput float64
+	err := t.costing(func() (err error) {
+		goodput, err = t.iperf3(3*t.window, "-C", "cubic", "-O", "1")
+		return err
+	})
 	return []float64{percentOff(goodput, float64(t.rate)*fullSegment/fullFrame)}, err
 }
 
-func topThroughput(_ context.Context, t *trial) ([]float64, error) {
-	goodput, err := t.iperf3(0, t.window)
-	return []float64{goodput / 1e9}, err
+func topThroughput(ctx context.Context, t *trial) ([]float64, error) {
+	goodput, err := t.costOfIperf3(ctx, "1")
+	return []float64{goodput / 1e9, t.machineCPU / (goodput / 1e9)}, err
 }
 
-// ping returns the median round trip over the window. A lost ping counts as slower than any other.
-func (t *trial) ping() (median time.Duration, err error) {
-	count := int(t.window / pingInterval)
+func sharesUnderFourOfIperf3(ctx context.Context, t *trial) ([]float64, error) {
+	_, err := t.costOfIperf3(ctx, "4")
+	return []float64{t.machineCPU}, err
+}
+
+// ping returns the median round trip over a time. A lost ping counts as slower than any other.
+func (t *trial) ping(over time.Duration) (median time.Duration, err error) {
+	count := int(over / pingInterval)
 	err = t.costing(func() error {
 		roundTrips, err := t.Client.Ping(lab.Server4, count, pingInterval)
 		if err != nil || len(roundTrips) <= count/2 {
@@ -128,7 +163,7 @@ func (t *trial) ping() (median time.Duration, err error) {
 }
 
 func idlePing(_ context.Context, t *trial) ([]float64, error) {
-	median, err := t.ping()
+	median, err := t.ping(t.window / 3)
 	return []float64{milliseconds(median)}, err
 }
 
@@ -141,7 +176,7 @@ func pingUnderLoad(congestion string, warmUp time.Duration) func(context.Context
 				return nil, err
 			}
 			goodput := watch(streams)
-			median, err := t.ping()
+			median, err := t.ping(t.window)
 			return []float64{milliseconds(median), goodput() / 1e6}, err
 		})
 	}
@@ -168,9 +203,14 @@ func daemonShare(ctx context.Context, t *trial) ([]float64, error) {
 	return []float64{t.daemonCPU}, err
 }
 
-func sharesUnderOneFlow(ctx context.Context, t *trial) ([]float64, error) {
-	return withFlows([]lab.TCP{t.TCP()}, func([]*lab.Stream) ([]float64, error) {
-		share, err := daemonShare(ctx, t)
-		return append(share, t.machineCPU), err
-	})
+// sharesUnderOneFlow has the sender keep under a ceiling by itself, unless that is zero.
+func sharesUnderOneFlow(ceiling bitRate) func(context.Context, *trial) ([]float64, error) {
+	return func(ctx context.Context, t *trial) ([]float64, error) {
+		flow := t.TCP()
+		flow.Ceiling = int(ceiling)
+		return withFlows([]lab.TCP{flow}, func([]*lab.Stream) ([]float64, error) {
+			_, err := daemonShare(ctx, t)
+			return []float64{t.machineCPU}, err
+		})
+	}
 }
