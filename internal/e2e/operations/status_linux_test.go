@@ -74,7 +74,7 @@ func TestStatusMeasuresRatesAndDelay(t *testing.T) {
 
 func TestStatusCountsWhatTheKernelDropped(t *testing.T) {
 	const count = 6000 // more than the device's ring holds
-	r := start(t, "", "--rate", "10gbit")
+	r := start(t, "", "--rate", "10gbit", "--fast-path", "off")
 	to := labtest.Must(r.Server.Sink(lab.Server4))(t)
 	before := labtest.Must(r.Router.Counters(lab.ToServer))(t).TxPackets
 	labtest.Check(t, r.Signal(syscall.SIGSTOP))
