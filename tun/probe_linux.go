@@ -10,7 +10,7 @@ import (
 
 // Finding is what Probe learnt about one requirement.
 type Finding struct {
-	Name string // "privileges", "tun", "offload", "ebpf", "steering", "user", "cgroup", "ctmark" or "nat"
+	Name string // "privileges", "tun", "offload", "ebpf", "steering", "user", "cgroup", "ctmark", "nat" or "fast_path"
 
 	// Err is nil if the requirement is met, and otherwise one line that says
 	// what to do. What could not be tried bears the error that prevented it.
@@ -18,8 +18,9 @@ type Finding struct {
 }
 
 // Probe tries each thing that Attach needs. Pair needs only "privileges" and
-// "tun"; "offload" is optional to both, and the last four are the [Extras]. It touches no existing interface:
-// whatever needs one is tried on a device of its own, gone when it returns.
+// "tun"; "offload" and "fast_path" are optional, and so are the four [Extras].
+// It touches no existing interface: whatever needs one is tried on a device of
+// its own, gone when it returns.
 func Probe() []Finding {
 	var undo undoList
 	defer func() { _ = undo.run() }()
@@ -31,7 +32,14 @@ func Probe() []Finding {
 	if device == nil {
 		offload = probeDevice(name, framing{virtio: true}, nil)
 	}
-	_, bpf := loadPrograms(Ingress, true, true, false, &undo)
+	loaded, bpf := loadPrograms(Ingress, true, true, false, &undo)
+	if bpf == nil {
+		bpf = loaded.loadSearch()
+	}
+	fastPath := bpf
+	if bpf == nil && !loaded.hasAtomics {
+		fastPath = errNoAtomics
+	}
 	steering := device
 	if steering == nil {
 		steering = bpf
@@ -49,7 +57,7 @@ func Probe() []Finding {
 	return []Finding{
 		{"privileges", privileges}, {"tun", device}, {"offload", offload}, {"ebpf", bpf}, {"steering", steering},
 		{"user", gather(Extras{User: true})}, {"cgroup", gather(Extras{Cgroup: true})},
-		{"ctmark", gather(Extras{Ctmark: true})}, {"nat", gather(Extras{NAT: true})},
+		{"ctmark", gather(Extras{Ctmark: true})}, {"nat", gather(Extras{NAT: true})}, {"fast_path", fastPath},
 	}
 }
 

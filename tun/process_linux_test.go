@@ -163,7 +163,7 @@ func TestPrivileges(t *testing.T) {
 		self(withOnly(",+net_admin"), "attach", "best"):                                 "the kernel refused eBPF",
 		self(noDriver, "attach", "best"):                                                "/dev/net/tun is missing",
 		self("", "probe", ""):                                                           "privileges: <nil>\ntun: <nil>\noffload: <nil>\nebpf: <nil>\nsteering: <nil>\n",
-		self(withOnly(",+net_admin,+bpf"), "probe", ""):                                 "steering: <nil>\nuser: <nil>\ncgroup: <nil>\nctmark: <nil>\nnat: <nil>\n",
+		self(withOnly(",+net_admin,+bpf"), "probe", ""):                                 "steering: <nil>\nuser: <nil>\ncgroup: <nil>\nctmark: <nil>\nnat: <nil>\nfast_path: <nil>\n",
 		self(withOnly(",+net_admin"), "probe", ""):                                      "offload: <nil>\nebpf: the kernel refused",
 		self(withOnly(""), "probe", ""):                                                 "privileges: not permitted",
 		self(noDriver, "probe", ""):                                                     "privileges: <nil>\ntun: /dev/net/tun is missing",

@@ -33,6 +33,7 @@ var requirements = map[string]struct{ meaning, consequence string }{
 	"offload":    {meaning: "TCP and UDP offloads", consequence: "shaping will take more CPU"},
 	"ebpf":       {meaning: "loading eBPF programs"},
 	"steering":   {meaning: "steering an interface's packets"},
+	"fast_path":  {meaning: "the fast path", consequence: "every packet but the exempt will cross the daemon"},
 	"user":       {meaning: "the user behind a packet", consequence: "rules cannot match user"},
 	"cgroup":     {meaning: "the cgroup behind a packet", consequence: "rules cannot match cgroup"},
 	"ctmark":     {meaning: "connection marks", consequence: "rules cannot match ctmark"},

@@ -79,7 +79,7 @@ func (l *Layout) flows() int {
 func (l *Layout) Buckets() int { return len(l.Classes) + l.addresses() }
 
 func (l *Layout) firstCost() int { return firstBucket + l.Buckets() }
-func (l *Layout) firstFlow() int { return l.firstCost() + l.MTU/costsPerEntry + 1 }
+func (l *Layout) firstFlow() int { return l.firstCost() + l.MTU + 1 }
 
 // Entries returns the length of the table.
 func (l *Layout) Entries() int { return l.firstFlow() + l.flows() }

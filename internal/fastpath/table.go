@@ -11,12 +11,9 @@ import (
 // MaxBuckets is the most that one packet can pay in the kernel.
 const MaxBuckets = 8
 
-const (
-	firstBucket   = 1
-	costsPerEntry = 16
-)
+const firstBucket = 1
 
-// Entry is union table_entry: the head, a bucket, some costs or a flow.
+// Entry is union table_entry: the head, a bucket, the cost of one length or a flow.
 type Entry [8]uint64
 
 type head struct {
@@ -69,9 +66,8 @@ func NewTable(layout *Layout, entries []Entry, mapping any, boot time.Time) *Tab
 		fields: uint32(layout.Fields), mtu: uint32(layout.MTU),
 		firstCost: uint32(layout.firstCost()), firstFlow: uint32(layout.firstFlow()), lastPair: uint32(len(t.flows)/2 - 1),
 	}
-	costs := entriesAs[uint32](entries[layout.firstCost():layout.firstFlow()])
 	for length := range layout.MTU + 1 {
-		costs[length] = uint32(layout.Cost(length))
+		entries[layout.firstCost()+length][0] = uint64(layout.Cost(length))
 	}
 	t.Forget()
 	return t

@@ -3,7 +3,8 @@
 //
 // The programs load with CAP_BPF alone, without CAP_PERFMON. The verifier then
 // also follows branches that a processor could only speculate on, which rules
-// out loops, comparing packet pointers, and indexing the stack by a variable.
+// out loops, and comparing packet pointers. One index by a variable, anywhere, stops
+// it from merging paths, so the programs look such things up in maps.
 // Linux 6.1 also refuses some narrow stores to the stack, so they keep nothing there.
 package bpf
 

@@ -45,12 +45,27 @@ struct {
 	__array(values, struct rules);
 } sluice_exempt SEC(".maps");
 
+// A copy of the packet's fields, to be looked up by number.
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, FIELD_COUNT);
+	__type(key, __u32);
+	__type(value, struct value);
+} sluice_fields SEC(".maps");
+
 // Puts the type into the object, for Go.
 const union entry *const entry_type __attribute__((unused));
 
 // first_match returns the counter of the first rule that matches, or 0 if that rule is not exempt.
 static __always_inline __u32 first_match(void *rules, struct scratch *scratch, __u32 next)
 {
+#pragma clang loop unroll(full)
+	for (int field = 0; field < FIELD_COUNT; field++) {
+		struct value *copy = value_at(&sluice_fields, scratch, field);
+		if (!copy)
+			return 0;
+		*copy = scratch->packet.fields[field];
+	}
 	__u64 best = ~0ULL << 32;
 #pragma clang loop unroll(full)
 	for (int i = 0; i < MAX_STEPS_TAKEN; i++) {
@@ -58,16 +73,13 @@ static __always_inline __u32 first_match(void *rules, struct scratch *scratch, _
 		if (!entry)
 			return 0;
 		const struct step *step = &entry->step;
-		__u64 field = step->field;
+		const struct value *own = value_at(&sluice_fields, scratch, step->field);
 		next = step->at_least;
-		if (field >= FIELD_COUNT) {
+		if (!own) {
 			if (step->value.low < best)
 				best = step->value.low;
-		} else {
-			barrier_var(field); // keeps the mask, which bounds speculation too
-			const struct value *own = &scratch->packet.fields[field & (FIELD_COUNT - 1)];
-			if (own->high < step->value.high || (own->high == step->value.high && own->low < step->value.low))
-				next = step->below;
+		} else if (own->high < step->value.high || (own->high == step->value.high && own->low < step->value.low)) {
+			next = step->below;
 		}
 		if (!next)
 			return best;

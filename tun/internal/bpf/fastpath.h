@@ -10,7 +10,6 @@
 #define ORDER_BITS 12
 #define TICKS_PER_NANOSECOND 16
 #define CLOSED (1ULL << 61) // a bucket's time is at least this while the engine has it
-#define COSTS_PER_ENTRY 16
 
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
 
@@ -55,7 +54,7 @@ union table_entry {
 	struct table_head head;
 	struct bucket bucket;
 	struct flow flow;
-	__u32 costs[COSTS_PER_ENTRY]; // by IP length
+	__u64 cost; // of one IP length
 };
 
 struct table {
@@ -156,10 +155,10 @@ static __always_inline struct flow *find_flow(void *table, const struct table_he
 	return READ_ONCE(flow->key) == *key ? flow : 0;
 }
 
-static __always_inline __u64 cost_of(void *table, const struct table_head *head, struct scratch *scratch, const volatile __u32 *length)
+static __always_inline __u64 cost_of(void *table, const struct table_head *head, struct scratch *scratch, __u32 length)
 {
-	const union table_entry *entry = value_at(table, scratch, head->first_cost + *length / COSTS_PER_ENTRY);
-	return entry ? entry->costs[*length % COSTS_PER_ENTRY] : 0;
+	const union table_entry *entry = value_at(table, scratch, head->first_cost + length);
+	return entry ? entry->cost : 0;
 }
 
 // is_in_profile notes the packet's price at each bucket, rounded up, and pays nothing.
@@ -251,9 +250,9 @@ static __always_inline int try_fast_path(struct __sk_buff *skb, bool ethernet, s
 	if (!flow)
 		return TO_DAEMON;
 
-	scratch->cost = cost_of(table, head, scratch, &p->last_length);
+	scratch->cost = cost_of(table, head, scratch, p->last_length);
 	if (p->segments > 1)
-		scratch->cost += cost_of(table, head, scratch, &p->full_length) * (p->segments - 1);
+		scratch->cost += cost_of(table, head, scratch, p->full_length) * (p->segments - 1);
 	if (!is_in_profile(table, scratch))
 		return TO_DAEMON;
 	if (is_in_daemon(scratch, scratch->flow_hash) || is_in_daemon(scratch, scratch->hosts_hash)) {

@@ -37,12 +37,8 @@ type SteerScratch struct {
 	Key    uint32
 	AtPort uint32
 	Packet struct {
-		_      structs.HostLayout
-		Fields [8]struct {
-			_    structs.HostLayout
-			High uint64
-			Low  uint64
-		}
+		_            structs.HostLayout
+		Fields       [8]SteerValue
 		Segments     uint32
 		FullLength   uint32
 		LastLength   uint32
@@ -108,16 +104,18 @@ type SteerShared struct {
 }
 
 type SteerStep struct {
-	_     structs.HostLayout
-	Value struct {
-		_    structs.HostLayout
-		High uint64
-		Low  uint64
-	}
+	_       structs.HostLayout
+	Value   SteerValue
 	Field   uint32
 	Below   uint32
 	AtLeast uint32
 	Unused  uint32
+}
+
+type SteerValue struct {
+	_    structs.HostLayout
+	High uint64
+	Low  uint64
 }
 
 // Names of all BPF objects in the ELF.
@@ -125,6 +123,7 @@ type SteerStep struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	SteerMapSluiceExempt   = "sluice_exempt"
+	SteerMapSluiceFields   = "sluice_fields"
 	SteerMapSluiceOrder    = "sluice_order"
 	SteerMapSluiceOwnMacs  = "sluice_own_macs"
 	SteerMapSluiceOwner    = "sluice_owner"
@@ -198,6 +197,7 @@ type SteerProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type SteerMapSpecs struct {
 	SluiceExempt   *ebpf.MapSpec `ebpf:"sluice_exempt"`
+	SluiceFields   *ebpf.MapSpec `ebpf:"sluice_fields"`
 	SluiceOrder    *ebpf.MapSpec `ebpf:"sluice_order"`
 	SluiceOwnMacs  *ebpf.MapSpec `ebpf:"sluice_own_macs"`
 	SluiceOwner    *ebpf.MapSpec `ebpf:"sluice_owner"`
@@ -241,6 +241,7 @@ func (o *SteerObjects) Close() error {
 // It can be passed to LoadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type SteerMaps struct {
 	SluiceExempt   *ebpf.Map `ebpf:"sluice_exempt"`
+	SluiceFields   *ebpf.Map `ebpf:"sluice_fields"`
 	SluiceOrder    *ebpf.Map `ebpf:"sluice_order"`
 	SluiceOwnMacs  *ebpf.Map `ebpf:"sluice_own_macs"`
 	SluiceOwner    *ebpf.Map `ebpf:"sluice_owner"`
@@ -254,6 +255,7 @@ type SteerMaps struct {
 func (m *SteerMaps) Close() error {
 	return _SteerClose(
 		m.SluiceExempt,
+		m.SluiceFields,
 		m.SluiceOrder,
 		m.SluiceOwnMacs,
 		m.SluiceOwner,
