@@ -84,7 +84,7 @@ func (s *Shaper) fileVerdict(c *class, p *Packet, key uint64) {
 		var l *loan
 		switch metered := n.class; {
 		case metered.hasOneLevel():
-			l = f.loanOf(&metered.level, metered.index, metered, nil)
+			l = f.loanOf(metered.index, metered, nil)
 		case metered.each != policy.Neither:
 			if l = s.addressLoan(metered, p); l == nil {
 				return
@@ -92,7 +92,7 @@ func (s *Shaper) fileVerdict(c *class, p *Packet, key uint64) {
 		default:
 			continue
 		}
-		way.Set(count, l.index)
+		way.Set(count, int(l.index))
 		count++
 	}
 	f.table.File(s.now, key, &way)
@@ -105,10 +105,10 @@ func (s *Shaper) addressLoan(c *class, p *Packet) *loan {
 	case a == nil:
 		return nil
 	case a.level.loan != nil:
-		return f.loanOf(&a.level, a.level.loan.index, c, a)
+		return f.loanOf(int(a.level.loan.index), c, a)
 	case f.nextAddress < f.table.Buckets():
 		f.nextAddress++
-		return f.loanOf(&a.level, f.nextAddress-1, c, a)
+		return f.loanOf(f.nextAddress-1, c, a)
 	case s.now-f.renewedAt >= addressRenewal:
 		s.forgetFlows()
 		f.endLoans(len(f.table.Classes))
@@ -132,7 +132,7 @@ func (s *Shaper) renewIfUsed(a *address) bool {
 		return false
 	}
 	seen := l.seen
-	if l.seen = l.bucket.FullAt(); l.seen == seen {
+	if l.seen = l.bucket().FullAt(); l.seen == seen {
 		return false
 	}
 	a.usedAt = s.now

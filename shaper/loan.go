@@ -13,15 +13,13 @@ import (
 // one of its class, or takes tokens that the scheduler would have shared out.
 type loan struct {
 	fast    *fastPath
-	bucket  *fastpath.Bucket
-	index   int
-	level   *level
 	class   *class
 	address *address // nil for the class's own level
+	index   int32    // of its bucket
 	state   loanState
 
-	tuned     bucket // what the kernel was told of
-	fits      bool   // and whether it can keep such a bucket
+	fits        bool   // the kernel can keep a bucket of
+	rate, burst uint64 // these terms, which it was last told
 	published fastpath.Ticks
 	seen      fastpath.Ticks // by renewIfUsed
 }
@@ -35,13 +33,22 @@ const (
 	kept             // closed until the level is next used
 )
 
-// loanOf returns the level's loan, which will be lent as soon as it may.
-func (f *fastPath) loanOf(level *level, index int, c *class, a *address) *loan {
+func (l *loan) bucket() *fastpath.Bucket { return l.fast.table.Bucket(int(l.index)) }
+
+func (l *loan) level() *level {
+	if l.address != nil {
+		return &l.address.level
+	}
+	return &l.class.level
+}
+
+// loanOf returns the loan of a class or of one of its addresses, which will be lent as soon as it may.
+func (f *fastPath) loanOf(index int, c *class, a *address) *loan {
 	l := &f.loans[index]
-	if level.loan == nil {
-		*l = loan{fast: f, bucket: f.table.Bucket(index), index: index, level: level, class: c, address: a, state: kept}
-		l.bucket.Close()
-		level.loan = l
+	if l.state == ended {
+		*l = loan{fast: f, class: c, address: a, index: int32(index), state: kept}
+		l.bucket().Close()
+		l.level().loan = l
 	}
 	if l.state == kept {
 		l.recall()
@@ -53,7 +60,7 @@ func (f *fastPath) loanOf(level *level, index int, c *class, a *address) *loan {
 func (l *loan) recall() {
 	f := l.fast
 	if l.state == lent {
-		l.level.spent = l.spentIfFullAt(l.bucket.Close())
+		l.level().spent = l.spentIfFullAt(l.bucket().Close())
 		f.recalled = append(f.recalled, l)
 	} else {
 		f.resumed = append(f.resumed, l)
@@ -64,16 +71,16 @@ func (l *loan) recall() {
 // spentIfFullAt returns what must count as spent at the level's own time. That stays exact if the kernel has paid nothing.
 func (l *loan) spentIfFullAt(fullAt fastpath.Ticks) ticks {
 	if fullAt == l.published {
-		return l.level.spent
+		return l.level().spent
 	}
-	from := min(fastpath.TicksOf(l.level.at), fullAt)
-	fine := product(uint64(fullAt-from), l.tuned.perNanosecond)
+	from := min(fastpath.TicksOf(l.level().at), fullAt)
+	fine := product(uint64(fullAt-from), l.rate)
 	spent, _ := fine.plus(ticks{low: fastpath.TicksPerNanosecond - 1}).divide(fastpath.TicksPerNanosecond)
 	return spent
 }
 
 // peek returns a copy of a lent level, with what the kernel has paid.
-func (l *loan) peek() level { return level{at: l.level.at, spent: l.spentIfFullAt(l.bucket.FullAt())} }
+func (l *loan) peek() level { return level{at: l.level().at, spent: l.spentIfFullAt(l.bucket().FullAt())} }
 
 // lendRecalled opens the buckets that the engine has had only for a moment.
 func (f *fastPath) lendRecalled() {
@@ -101,18 +108,18 @@ func (l *loan) lend() {
 	}
 	m := &l.class.meter
 	b := &m.committed
-	if l.tuned != *b {
-		l.tuned, l.fits = *b, l.bucket.Tune(b.perNanosecond, b.perToken, b.tokens, m.perPacket)
+	if l.rate != b.perNanosecond || l.burst != b.tokens {
+		l.rate, l.burst, l.fits = b.perNanosecond, b.tokens, l.bucket().Tune(b.perNanosecond, b.perToken, b.tokens, m.perPacket)
 	}
 	const longestWait = 1 << 52 // 52 days
-	wait, rest := l.level.spent.divide(b.perNanosecond)
+	wait, rest := l.level().spent.divide(b.perNanosecond)
 	if !l.fits || wait.exceeds(ticks{low: longestWait}) {
 		return
 	}
 	part := product(rest, fastpath.TicksPerNanosecond).accruedAt(0, b.perNanosecond)
-	l.published = fastpath.TicksOf(l.level.at+time.Duration(wait.low)) + fastpath.Ticks(part)
+	l.published = fastpath.TicksOf(l.level().at+time.Duration(wait.low)) + fastpath.Ticks(part)
 	l.state, l.seen = lent, l.published
-	l.bucket.Open(l.published)
+	l.bucket().Open(l.published)
 }
 
 func (l *loan) isAwaited() bool {
@@ -126,9 +133,9 @@ func (l *loan) isAwaited() bool {
 // end leaves the bucket closed, and the level the engine's alone.
 func (l *loan) end() {
 	if l.state == lent {
-		l.level.spent = l.spentIfFullAt(l.bucket.Close())
+		l.level().spent = l.spentIfFullAt(l.bucket().Close())
 	}
-	l.level.loan = nil
+	l.level().loan = nil
 	*l = loan{}
 }
 

@@ -1,0 +1,36 @@
+package tun
+
+import (
+	"runtime"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sluice/internal/lab/labtest"
+)
+
+// Without CAP_PERFMON the verifier also follows what a processor might speculate on, which can take it far longer.
+func TestTheVerifierHasLittleToDoWithTheUnitsCapabilities(t *testing.T) {
+	labtest.NeedRoot(t)
+	runtime.LockOSThread() // never unlocked, so the thread ends with the test
+	const admin, bpf = 1 << unix.CAP_NET_ADMIN, 1 << (unix.CAP_BPF - 32)
+	sets := [2]unix.CapUserData{{Effective: admin, Permitted: admin}, {Effective: bpf, Permitted: bpf}}
+	labtest.Check(t, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]))
+
+	for _, d := range []Direction{Egress, Ingress} {
+		var undo undoList
+		t.Cleanup(func() { labtest.Check(t, undo.run()) })
+		began := time.Now()
+		p := labtest.Must(loadPrograms(d, true, true, false, &undo))(t)
+		steps, _ := labtest.Must(p.SluiceSteer.Info())(t).VerifiedInstructions()
+		if t.Logf("%v: steer took %d steps and %v", d, steps, time.Since(began)); steps > 100_000 {
+			t.Error("that is too many")
+		}
+		for _, load := range []func() error{p.loadOwner, p.loadSearch} {
+			began = time.Now()
+			labtest.Check(t, load())
+			t.Logf("a program on demand took %v", time.Since(began))
+		}
+	}
+}
