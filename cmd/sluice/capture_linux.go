@@ -72,7 +72,7 @@ func (f *captureFlags) record(cmd *cobra.Command, daemon control.Address) (err e
 		return err
 	}
 	defer stream.Close() //nolint:errcheck // only read
-	if f.duration > 0 { // from now, since a busy daemon may have taken a while to answer
+	if f.duration > 0 {  // from now, since a busy daemon may have taken a while to answer
 		defer time.AfterFunc(f.duration, stop).Stop()
 	}
 	var output io.WriteCloser = os.Stdout

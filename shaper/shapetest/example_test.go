@@ -63,7 +63,10 @@ func ExampleListen() {
 	go func() { _ = http.Serve(listener, http.NotFoundHandler()) }()
 
 	client := http.Client{Transport: &http.Transport{DialContext: listener.DialContext}, Timeout: 80 * time.Millisecond}
-	_, err = client.Get("http://example.com/")
+	response, err := client.Get("http://example.com/")
+	if err == nil {
+		_ = response.Body.Close()
+	}
 	fmt.Println("timed out:", os.IsTimeout(err), listener.Close())
 	// Output: timed out: true <nil>
 }

@@ -53,7 +53,7 @@ func TestAServerFeelsTheLink(t *testing.T) {
 	time.Sleep(time.Second)
 	labtest.Check(t, p.Signal(syscall.SIGTERM))
 	p.ExitCode()
-	<-ended
+	t.Log("the server's write ended with", <-ended)
 	if ahead := written.Load() - m.summary("s.json").Ingress.Bytes.Sent; ahead > 384<<10 {
 		t.Errorf("the server got %d bytes ahead of the link", ahead)
 	}

@@ -118,7 +118,7 @@ func TestTheRateCheckCatchesAnErrorOfFivePerCent(t *testing.T) {
 			row := favouredShaper(t, flags)
 			inSomeTry(t, func() error {
 				if got := checkRate(t, row, 20e6); !errors.Is(got, want) {
-					return fmt.Errorf("the check against 20 Mbit/s did not say %q: %w", want, cmp.Or(got, errors.New("it passed")))
+					return fmt.Errorf("the check against 20 Mbit/s did not say %q: %w", want.Error(), cmp.Or(got, errors.New("it passed")))
 				}
 				return nil
 			})

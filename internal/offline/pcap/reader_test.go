@@ -35,7 +35,7 @@ func encode(order binary.ByteOrder, fields ...any) (out []byte) {
 	return out
 }
 
-func classic(order binary.ByteOrder, magic uint32, SnapLength, link int, records ...any) []byte {
+func classic(order binary.ByteOrder, magic uint32, snapLength, link int, records ...any) []byte {
 	return append(encode(order, magic, uint16(2), uint16(4), 0, 0, SnapLength, link), encode(order, records...)...)
 }
 
@@ -49,7 +49,7 @@ func section(order binary.ByteOrder, blocks ...[]byte) []byte {
 	return append(block(order, 0x0a0d0d0a, 0x1a2b3c4d, uint16(1), uint16(0), int64(-1)), slices.Concat(blocks...)...)
 }
 
-func device(order binary.ByteOrder, link uint16, SnapLength int, resolution byte, offset int64) []byte {
+func device(order binary.ByteOrder, link uint16, snapLength int, resolution byte, offset int64) []byte {
 	return block(order, 1, link, uint16(0), SnapLength, uint16(9), uint16(1), []byte{resolution, 0, 0, 0}, uint16(14), uint16(8), offset)
 }
 
