@@ -11,9 +11,9 @@ import (
 	"sluice/policy"
 )
 
-func (r *rig) setRate(id ClassID, mbit float64) {
+func (r *rig) setRate(mbit float64) {
 	r.t.Helper()
-	if err := r.SetRate(r.time, id, policy.BitsPerSecond(int64(mbit*1e6))); err != nil {
+	if err := r.SetRate(r.time, Root, policy.BitsPerSecond(int64(mbit*1e6))); err != nil {
 		r.t.Fatalf("%v", err)
 	}
 }
@@ -29,7 +29,7 @@ func TestWhatDerivesFromAMovedRateIsAsIfItWereWritten(t *testing.T) {
 		from := rapid.IntRange(1, 10_000).Draw(t, "from")
 		moved := newRig(t, keys, key, from)
 		for _, step := range [][2]int{{to, to}, {0, from}} {
-			moved.setRate(Root, float64(step[0]))
+			moved.setRate(float64(step[0]))
 			want := egress(t, keys, key, step[1])
 			for i, stats := range moved.Stats(0) {
 				got, want := stats.Rates, want.Classes[i]
@@ -53,7 +53,7 @@ func TestTrafficFollowsAMovedRate(t *testing.T) {
 		for _, mbit := range []float64{2, 16, 4} {
 			// A controller never leaves a rate alone.
 			for i := range 100 {
-				r.setRate(Root, mbit+float64(i%3)/1000)
+				r.setRate(mbit + float64(i%3)/1000)
 				r.load(30*time.Millisecond, source{spec{length: 1000}, 20})
 			}
 			within(t, keys, r.mbit(r.time-2*time.Second, anyPacket), mbit*share, 0.02)
@@ -69,7 +69,7 @@ func TestSleepersGoSoonerWhenTheirRateRises(t *testing.T) {
 			r.offer(0, spec{length: 1500, host: i % 100})
 		}
 		r.runUntil(time.Second)
-		r.setRate(Root, 1000)
+		r.setRate(1000)
 		if r.runUntil(1100 * time.Millisecond); len(r.fates) != 500 {
 			t.Errorf("%s: only %d have left", keys, len(r.fates))
 		}
@@ -79,7 +79,7 @@ func TestSleepersGoSoonerWhenTheirRateRises(t *testing.T) {
 func TestGuaranteesThatNoLongerFitShrinkInProportion(t *testing.T) {
 	r := newRig(t, `rate = "20mbit", class = [
 		{ name = "a", match = { dport = 1 }, guarantee = "12mbit" }, { name = "b", match = { dport = 2 }, guarantee = "4mbit", priority = 0 }]`)
-	r.setRate(Root, 8)
+	r.setRate(8)
 	r.load(3*time.Second, source{spec{length: 500, port: 1}, 10}, source{spec{length: 1500, port: 2}, 10})
 	within(t, "a", r.mbit(time.Second, onPort(1)), 6, 0.01)
 	within(t, "b", r.mbit(time.Second, onPort(2)), 2, 0.01)

@@ -22,14 +22,14 @@ import (
 	"sluice/internal/packet"
 )
 
-// contexts returns those of the packets with this port at either end that the relay carries during f.
-func (r *relay) contexts(t *testing.T, port uint16, f func()) [2][]Context {
+// contexts returns those of the packets with the echo port at either end that the relay carries during f.
+func (r *relay) contexts(t *testing.T, f func()) [2][]Context {
 	t.Helper()
 	var mu sync.Mutex
 	var seen [2][]Context
 	observe := func(d Direction, frame []byte, c Context) {
 		var h packet.Header
-		if h.Parse(frame, r.Port(d).Framing(), 0); h.HasPorts && (h.SrcPort == port || h.DstPort == port) {
+		if h.Parse(frame, r.Port(d).Framing(), 0); h.HasPorts && (h.SrcPort == echoPort || h.DstPort == echoPort) {
 			mu.Lock()
 			defer mu.Unlock()
 			seen[d] = append(seen[d], c)
@@ -97,7 +97,7 @@ func TestMarkAndPriorityComeBackAsTheyLeft(t *testing.T) {
 	a.sh("tc qdisc add dev eth0 root handle 1: htb; tc class add dev eth0 parent 1: classid 1:6 htb rate 1gbit quantum 1500")
 	r := startRelay(t, a.mustAttach("eth0", withContext, hookBest))
 
-	seen := r.contexts(t, echoPort, func() { a.echo(b4); a.echo(b6) })
+	seen := r.contexts(t, func() { a.echo(b4); a.echo(b6) })
 	index := uint32(labtest.Must(a.Netlink.LinkByName("eth0"))(t).Attrs().Index)
 	for d, want := range []Context{Egress: {Mark: 0x10, Priority: 0x10006}, Ingress: {Mark: 0x20, Priority: 0x20005}} {
 		if got := seen[d][0]; got.Mark != want.Mark || got.Priority != want.Priority || got.Interface != index || got.Has(packet.Owned|packet.Tracked) {
@@ -122,7 +122,7 @@ func TestAMarkReachesTheRoutingOfATunnel(t *testing.T) {
 	b.serveEcho()
 	a.nft(`table inet t { chain out { type filter hook output priority 0; udp dport 7007 meta mark set 0x10; udp dport 4789 meta mark 0x10 counter; }; }`)
 	r := startRelay(t, a.mustAttach("vx0", withContext, hookBest))
-	r.contexts(t, echoPort, func() { a.echo(b4) })
+	r.contexts(t, func() { a.echo(b4) })
 	if shown := a.sh("nft list chain inet t out"); !strings.Contains(shown, "packets 1 ") {
 		t.Errorf("the outer packet did not have the mark:\n%s", shown)
 	}
@@ -157,7 +157,7 @@ func TestTheOwnerIsKnownInBothDirectionsWhileItIsAskedFor(t *testing.T) {
 
 	const user = 54321
 	talk := func(script string, to netip.Addr) [2][]Context {
-		return r.contexts(t, echoPort, func() {
+		return r.contexts(t, func() {
 			client := exec.Command("bash", "--norc", "-ec", fmt.Sprintf(script, to, echoPort))
 			client.Dir, client.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user}, UseCgroupFD: true, CgroupFD: int(folder.Fd())}
 			a.must(client.Run)
@@ -208,7 +208,7 @@ func TestForwardedPacketsHaveNoOwner(t *testing.T) {
 	labtest.Check(t, r.Gather(Extras{User: true}))
 	for owner, targets := range map[bool][]netip.Addr{false: server.addresses("eth0"), true: router.addresses(lab.ToClient)} {
 		for _, to := range targets {
-			if seen := r.contexts(t, echoPort, func() { client.echo(to) }); seen[Egress][0].Has(packet.Owned) != owner || seen[Ingress][0].Has(packet.Owned) != owner {
+			if seen := r.contexts(t, func() { client.echo(to) }); seen[Egress][0].Has(packet.Owned) != owner || seen[Ingress][0].Has(packet.Owned) != owner {
 				t.Errorf("to %v: the contexts are %+v, want an owner: %t", to, seen, owner)
 			}
 		}
@@ -229,7 +229,7 @@ func TestTheHostBehindNATAndItsCtmarkAreKnownInBothDirections(t *testing.T) {
 	}
 	for _, to := range targets {
 		var inside netip.AddrPort
-		for d, seen := range r.contexts(t, echoPort, func() { inside = client.echo(to) }) {
+		for d, seen := range r.contexts(t, func() { inside = client.echo(to) }) {
 			if c := seen[0]; !c.Has(packet.Tracked) || c.Inside != inside || c.Ctmark != 0x42 {
 				t.Errorf("to %v: %v had %+v, want %v and 0x42", to, Direction(d), c, inside)
 			}
@@ -248,7 +248,7 @@ func TestTheHostBehindNATAndItsCtmarkAreKnownInBothDirections(t *testing.T) {
 		}
 	}
 	labtest.Check(t, r.Gather(Extras{}))
-	if seen := r.contexts(t, echoPort, func() { client.echo(targets[0]) }); seen[Egress][0].Has(packet.Tracked) {
+	if seen := r.contexts(t, func() { client.echo(targets[0]) }); seen[Egress][0].Has(packet.Tracked) {
 		t.Errorf("connections are still looked up: %+v", seen)
 	}
 }

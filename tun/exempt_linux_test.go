@@ -216,7 +216,7 @@ func TestTheDeprecatedShortcutSeesTheVLANTag(t *testing.T) {
 		r := startRelay(t, a.mustAttach("eth0", both, place))
 		text := "[ingress]\nrate = '1mbit'\n[[ingress.class]]\nname = 'lan'\nexempt = true\nmatch = { vlan = 42 }"
 		p := labtest.Must(labtest.Must(policy.Parse("test.toml", []byte(text)))(t).Resolve(policy.Ingress, 1500))(t)
-		shortcut := labtest.Must(r.Port(Ingress).NewShortcut(p.Sieve(), nil))(t) //nolint:staticcheck // it must keep working
+		shortcut := labtest.Must(r.Port(Ingress).NewShortcut(p.Sieve(), nil))(t)
 		r.Port(Ingress).Use(shortcut)
 
 		datagram := append([]byte{8, 0, 0x45, 0, 0, 100, 0, 0, 0, 0, 64, 17}, make([]byte, 90)...)

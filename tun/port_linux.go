@@ -8,8 +8,11 @@ import (
 )
 
 // MaxFrame is a buffer size, in bytes, that holds anything a port delivers:
-// 64 KiB of packet and the headers and context before it. A shorter read cuts the packet silently.
-const MaxFrame = 64<<10 + 160
+// 64 KiB of packet and the headers before it. A shorter read cuts the packet silently.
+const MaxFrame = 64<<10 + 128
+
+// MaxFrameWithContext is the same under [Options.Context].
+const MaxFrameWithContext = MaxFrame + 32
 
 // Port is one direction of a link. Each read gives one packet and each write takes one.
 //

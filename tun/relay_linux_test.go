@@ -44,7 +44,7 @@ func startRelay(t testing.TB, link *Link) *relay {
 }
 
 func (r *relay) carry(ctx context.Context, d Direction, port *Port) {
-	buffer := make([]byte, MaxFrame)
+	buffer := make([]byte, MaxFrameWithContext)
 	for ctx.Err() == nil {
 		if r.frozen.Load() {
 			time.Sleep(time.Millisecond)

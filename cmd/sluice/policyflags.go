@@ -101,15 +101,3 @@ func policyRequest(flags *pflag.FlagSet) settings.Request {
 }
 
 var errNoPolicy = usageError{errors.New("no policy was given; add --rate or --pace, as in --rate 10mbit, or --config FILE")}
-
-// loadSettings reads the request's file and applies its flags.
-func loadSettings(request settings.Request) (settings.Settings, error) {
-	if request.IsEmpty() {
-		return settings.Settings{}, errNoPolicy
-	}
-	loaded, err := settings.Load(request)
-	if err != nil {
-		return loaded, usageError{err}
-	}
-	return loaded, nil
-}

@@ -25,7 +25,7 @@ func (r Request) IsEmpty() bool {
 // NamesFile reports whether carrying out the request would open a file of its choosing.
 func (r Request) NamesFile() bool {
 	for key, value := range r.Values {
-		if strings.ToLower(key) == "trace" && !strings.EqualFold(value, "default") { //nolint:staticcheck // as package policy reads keys
+		if strings.EqualFold(key, "trace") && !strings.EqualFold(value, "default") {
 			return true
 		}
 	}

@@ -31,11 +31,12 @@ func TestTheLinkFallsAndRises(t *testing.T) {
 		const fall, rise = 15 * second, 30 * second
 		s := loaded(d, lab.Steps(fall, 20e6, 5e6, 20e6), 45*second)
 		got, baseline := simulate(t, s, ours(reflectors)), simulate(t, s, newAutorate())
-		t.Logf("ping recovers in %v (baseline %v); the link is used again in %v (%v)", got.recovery(fall), baseline.recovery(fall), got.rise(d, rise), baseline.rise(d, rise))
+		took, baselineTook := got.rise(d, rise), baseline.rise(d, rise)
+		t.Logf("ping recovers in %v (baseline %v); the link is used again in %v (%v)", got.recovery(fall), baseline.recovery(fall), took, baselineTook)
 		if took := got.recovery(fall); took > 2*second || took >= baseline.recovery(fall) {
 			t.Error("ping recovers too slowly")
 		}
-		if took := got.rise(d, rise); took > 10*second || took > baseline.rise(d, rise) {
+		if took > 10*second || took > baselineTook {
 			t.Error("the rate rises too slowly")
 		}
 	})

@@ -62,7 +62,7 @@ func (ns namespace) tcpQueues() (sending, receiving int64) {
 		if err != nil {
 			return err
 		}
-		for _, list := range []func() (procfs.NetTCP, error){proc.NetTCP, proc.NetTCP6} {
+		for _, list := range []func() (procfs.NetTCP, error){proc.NetTCP, proc.NetTCP6} { //nolint:staticcheck // deprecated for being slow with many sockets, and one command has few
 			sockets, _ := list() // there may be no IPv6
 			for _, socket := range sockets {
 				sending, receiving = sending+int64(socket.TxQueue), receiving+int64(socket.RxQueue)

@@ -12,7 +12,7 @@ import (
 )
 
 // MaxFrame is a buffer size that holds anything a port delivers.
-const MaxFrame = tun.MaxFrame
+const MaxFrame = tun.MaxFrameWithContext
 
 // State says whether a link's packets can reach its ports.
 type State = tun.State

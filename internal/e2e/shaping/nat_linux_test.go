@@ -47,8 +47,11 @@ func natStream(t *testing.T, row *lab.Row, inside netip.Addr, down bool) func() 
 		}
 	}()
 	go func() {
-		for block, n, err := make([]byte, 64<<10), 0, error(nil); err == nil; arrived.Add(int64(n)) {
-			n, err = receiver.Read(block)
+		for block := make([]byte, 64<<10); ; {
+			n, err := receiver.Read(block)
+			if arrived.Add(int64(n)); err != nil {
+				return
+			}
 		}
 	}()
 	return arrived.Load

@@ -99,7 +99,7 @@ func bothWays(bitsPerSecond float64) string {
 	return fmt.Sprintf("[egress]\nrate = '%.0fbit'\n[ingress]\nrate = '%.0[1]fbit'\n", bitsPerSecond)
 }
 
-func (s system) property(unit, name string) string {
+func (s system) property(name string) string {
 	s.t.Helper()
 	return s.sh("systemctl show --value --property %s %s", name, unit)
 }
@@ -122,7 +122,7 @@ func (s system) wantShaping(bitsPerSecond float64) {
 func (s system) wantConfined() {
 	s.t.Helper()
 	status := s.status()
-	if pid := s.property(unit, "MainPID"); !status.Shaping || fmt.Sprint(status.PID) != pid {
+	if pid := s.property("MainPID"); !status.Shaping || fmt.Sprint(status.PID) != pid {
 		s.t.Fatalf("the unit's process is %s, and the status is %+v", pid, status)
 	}
 	process := string(labtest.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", status.PID)))(s.t))

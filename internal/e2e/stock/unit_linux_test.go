@@ -21,7 +21,7 @@ func TestUnitSurvivesAnUpgrade(t *testing.T) {
 	if status, installed := s.status(), s.sh("dpkg-deb --field %s Version", newDeb); status.PID == old || status.Version+"-1" != installed {
 		t.Errorf("process %d became %d, of version %s, on installing %s", old, status.PID, status.Version, installed)
 	}
-	if state, stale := s.property(unit, "UnitFileState"), s.property(unit, "NeedDaemonReload"); state != "enabled" || stale != "no" {
+	if state, stale := s.property("UnitFileState"), s.property("NeedDaemonReload"); state != "enabled" || stale != "no" {
 		t.Errorf("the unit is %s, and NeedDaemonReload is %s", state, stale)
 	}
 }
@@ -56,7 +56,7 @@ func TestUnitStartsReloadsAndStops(t *testing.T) {
 	}
 
 	s.sh("systemctl stop %s", unit)
-	if result := s.property(unit, "Result"); result != "success" {
+	if result := s.property("Result"); result != "success" {
 		t.Errorf("the stop ended in %s", result)
 	}
 	s.wantNothingLeft()

@@ -48,7 +48,8 @@ func (t *Trace) RateForDelay(burst policy.Size, maxDelay time.Duration) (rate po
 	rate.Count = low + 1 + int64(sort.Search(int(high-low-1), func(i int) bool { return serves(low + 1 + int64(i)) }))
 
 	// The limit also sets the bound on memory, which many small packets reach first.
-	for inTime := false; err == nil && limit < unlimited; limit *= 2 {
+	for ; err == nil && limit < unlimited; limit *= 2 {
+		var inTime bool
 		if _, inTime, err = t.queue(rate, burst, limit, maxDelay); inTime {
 			break
 		}

@@ -36,7 +36,7 @@ func encode(order binary.ByteOrder, fields ...any) (out []byte) {
 }
 
 func classic(order binary.ByteOrder, magic uint32, snapLength, link int, records ...any) []byte {
-	return append(encode(order, magic, uint16(2), uint16(4), 0, 0, SnapLength, link), encode(order, records...)...)
+	return append(encode(order, magic, uint16(2), uint16(4), 0, 0, snapLength, link), encode(order, records...)...)
 }
 
 func block(order binary.ByteOrder, kind int, fields ...any) []byte {
@@ -50,7 +50,7 @@ func section(order binary.ByteOrder, blocks ...[]byte) []byte {
 }
 
 func device(order binary.ByteOrder, link uint16, snapLength int, resolution byte, offset int64) []byte {
-	return block(order, 1, link, uint16(0), SnapLength, uint16(9), uint16(1), []byte{resolution, 0, 0, 0}, uint16(14), uint16(8), offset)
+	return block(order, 1, link, uint16(0), snapLength, uint16(9), uint16(1), []byte{resolution, 0, 0, 0}, uint16(14), uint16(8), offset)
 }
 
 func enhanced(order binary.ByteOrder, id int, ticks uint64) []byte {

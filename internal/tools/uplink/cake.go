@@ -105,7 +105,8 @@ func tunnel(flags ...string) func(context.Context, *link) (string, error) {
 func sendWrapped(ctx context.Context, tunnel net.Conn, start time.Time, bytes int, gap, length time.Duration) {
 	const udp = 17
 	header, _ := (&ipv4.Header{Len: ipv4.HeaderLen, TotalLen: bytes, TTL: 1, Protocol: udp, Src: lab.Client4.AsSlice(), Dst: lab.Server4.AsSlice()}).Marshal() // it is complete
-	data := append(header, make([]byte, bytes-len(header))...)
+	data := make([]byte, bytes)
+	copy(data, header)
 	binary.BigEndian.PutUint16(data[len(header):], uint16(bytes))
 	for due := time.Duration(0); due < length && ctx.Err() == nil; due += gap {
 		time.Sleep(due - time.Since(start))
