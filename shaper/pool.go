@@ -9,7 +9,7 @@ var bufferSizes = [...]int{
 
 // bookkeepingBytes is the memory that a waiting packet can need beyond its
 // buffer: the Packet, and in a flood of new addresses a flow and a host of its own.
-const bookkeepingBytes = 768
+const bookkeepingBytes = 960
 
 // pool recycles packets together with their buffers.
 type pool struct {

@@ -65,7 +65,7 @@ func TestMemoryIsBoundedUnderFloods(t *testing.T) {
 	r := start(t, "[egress]\nrate = '1mbit'\n"+gigabitLimit)
 	for _, kind := range lab.FloodKinds {
 		before := r.status().Egress.Packets.Dropped
-		r.flood(kind, 60_000) // the memory for queues holds about 33,000
+		r.flood(kind, 60_000) // the memory for queues holds about 23,000
 		equal(t, "the queue overflowed", r.status().Egress.Packets.Dropped > before, true)
 		r.wantPeakUnder(usualBound, string(kind))
 	}
