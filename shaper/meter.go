@@ -166,7 +166,7 @@ func (m *meter) readyAt(l *level, cost int64) time.Duration {
 	case m.kind == policy.FixedWindow:
 		return l.second.plus(b.capacity).accruedAt(0, b.perNanosecond)
 	case m.kind == policy.SlidingWindow:
-		return m.expiry(l.log.oldest)
+		return m.expiry(l.log.oldest())
 	}
 	return lacking.accruedAt(l.at, b.perNanosecond)
 }
@@ -181,7 +181,7 @@ func (m *meter) earliest(l *level, total int64) time.Duration {
 	// Something must expire first, and each further burst takes a window more.
 	first := l.second.plus(b.capacity).accruedAt(0, b.perNanosecond)
 	if m.kind == policy.SlidingWindow {
-		first = m.expiry(cmp.Or(l.log.oldest, &admission{at: l.at}))
+		first = m.expiry(cmp.Or(l.log.oldest(), &admission{at: l.at}))
 	}
 	return m.wholeWindows(lacking.minus(ticks{low: 1})).accruedAt(first, b.perNanosecond)
 }

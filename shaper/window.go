@@ -38,30 +38,37 @@ type admission struct {
 }
 
 // admissions is a window's log, or the spare entries that all windows share.
-type admissions struct{ oldest, newest *admission }
+// It is a ring, in which the oldest follows the newest, since every address has one.
+type admissions struct{ newest *admission }
+
+func (a *admissions) oldest() *admission {
+	if a.newest == nil {
+		return nil
+	}
+	return a.newest.next
+}
 
 func (a *admissions) push(entry *admission) {
-	entry.next = nil
-	a.takeAll(&admissions{entry, entry})
+	entry.next = entry
+	a.takeAll(&admissions{entry})
 }
 
 func (a *admissions) pop() *admission {
-	entry := a.oldest
-	if a.oldest = entry.next; a.oldest == nil {
+	entry := a.newest.next
+	if a.newest.next = entry.next; entry == a.newest {
 		a.newest = nil
 	}
 	return entry
 }
 
 func (a *admissions) takeAll(from *admissions) {
-	switch {
-	case from.oldest == nil:
-	case a.oldest == nil:
-		*a = *from
-	default:
-		a.newest.next, a.newest = from.oldest, from.newest
+	if from.newest == nil {
+		return
 	}
-	*from = admissions{}
+	if a.newest != nil {
+		a.newest.next, from.newest.next = from.newest.next, a.newest.next
+	}
+	a.newest, from.newest = from.newest, nil
 }
 
 func (m *meter) measureWindow() {
@@ -88,7 +95,7 @@ func (m *meter) admit(l *level, cost int64, spare *admissions) {
 		newest.cost += cost
 		return
 	}
-	if spare.oldest == nil {
+	if spare.newest == nil {
 		spare.push(new(admission))
 	}
 	entry := spare.pop()
@@ -97,7 +104,7 @@ func (m *meter) admit(l *level, cost int64, spare *admissions) {
 }
 
 func (m *meter) slideWindow(l *level, spare *admissions) {
-	for l.log.oldest != nil && m.expiry(l.log.oldest) <= l.at {
+	for l.log.newest != nil && m.expiry(l.log.oldest()) <= l.at {
 		entry := l.log.pop()
 		l.spent = l.spent.minus(m.committed.price(entry.cost))
 		spare.push(entry)
