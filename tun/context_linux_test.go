@@ -41,7 +41,7 @@ func (r *relay) contexts(t *testing.T, f func()) [2][]Context {
 	mu.Lock()
 	defer mu.Unlock()
 	if len(seen[Egress]) == 0 || len(seen[Ingress]) == 0 {
-		t.Fatalf("%d packets of port %d went out and %d came in", len(seen[Egress]), port, len(seen[Ingress]))
+		t.Fatalf("%d packets of port %d went out and %d came in", len(seen[Egress]), echoPort, len(seen[Ingress]))
 	}
 	return seen
 }
