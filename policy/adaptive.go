@@ -41,7 +41,7 @@ func (r *resolver) readReflectors(c *Config, root *section) (*section, []netip.A
 		r.warn(given.errorf("nothing is probed until a direction has a min_rate"))
 		return root, nil
 	}
-	if root.has("each") { // a reflector has a queue of its own
+	if isForEachAddress(root) { // a reflector has a queue of its own
 		return root, reflectors
 	}
 	settings := func(keysAndValues ...string) map[string]setting {

@@ -118,6 +118,13 @@ func (c *Config) Set(d Direction, key, value string) error {
 	return nil
 }
 
+// KeepTraces has c use the traces that an earlier Config has read, so that their files are not opened again.
+func (c *Config) KeepTraces(earlier *Config) {
+	if earlier.traces != nil {
+		c.traces = earlier.traces
+	}
+}
+
 func (c *Config) set(d Direction, changed setting) {
 	root := section{settings: map[string]setting{}}
 	if c.Has(d) {

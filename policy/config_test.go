@@ -93,30 +93,33 @@ func TestErrorsGiveFileLineAndKey(t *testing.T) {
 	const head = "[egress]\nrate = \"10mbit\"\n"
 	const class = head + "[[egress.class]]\nname = \"a\"\n"
 	for text, want := range map[string]string{
-		head + `brust = 5000`:        `test.toml:3: unknown key "brust"; did you mean "burst"?`,
-		"[egres]":                    `test.toml:1: unknown key "egres"; did you mean "egress"?`,
-		`rate = "1mbit"`:             "test.toml:1: rate: belongs under [egress]",
-		head + `dev = "eth0"`:        "test.toml:3: dev: belongs at the top",
-		`offload = "of"`:             `test.toml:1: offload: "of" is not known; did you mean "off"?`,
-		head + `pace = 10mbit`:       "test.toml:3: not valid TOML",
-		head + `RATE = "1mbit"`:      `test.toml:3: "rate" is set twice, first on line 2`,
-		head + "pace =\u00a01":       "no-break space",
-		head + "pace = “1mbit”":      "curly quotes",
-		"```toml\n" + head:           "remove the lines of backticks",
-		head + `each = "ｄｓｔ"`:        `did you mean "dst"?`,
-		head + "pace: 1":             "key = value",
-		class + "[egress.class]":     "test.toml:5: class: start each with double brackets",
-		head + "# a\rb":              "LF or CRLF",
-		head + "[egress]":            "test.toml:3: not valid TOML",
-		head + `pace = 100`:          `test.toml:3: pace: "100" needs a unit`,
-		head + `pace = "50%"`:        "test.toml:3: pace: \"50%\" has no parent",
-		head + `exceed = "dorp"`:     `did you mean "drop"?`,
-		head + `burst = "5 packets"`: "test.toml:3: burst: 5 packets does not count",
-		head + `meter = "trtcm"`:     "test.toml:3: meter: trtcm needs a second rate",
-		head + `excess_burst = 5`:    "test.toml:3: excess_burst: is for the meters",
-		head + `weight = 2`:          "test.toml:3: weight: belongs in a class",
-		head + "[[egress.class]]":    "test.toml:3: class: needs a name",
-		"[egress]":                   "test.toml:1: nothing limits egress",
+		head + `brust = 5000`:                       `test.toml:3: unknown key "brust"; did you mean "burst"?`,
+		head + `rat = 5000`:                         `did you mean "rate"?`,
+		`link = "5g"`:                               "use one of 2g, 3g, 3g-fast",
+		"[egress]\neach = 'src'\nquota = '1GB/day'": "quota: needs over_quota",
+		"[egres]":                                   `test.toml:1: unknown key "egres"; did you mean "egress"?`,
+		`rate = "1mbit"`:                            "test.toml:1: rate: belongs under [egress]",
+		head + `dev = "eth0"`:                       "test.toml:3: dev: belongs at the top",
+		`offload = "of"`:                            `test.toml:1: offload: "of" is not known; did you mean "off"?`,
+		head + `pace = 10mbit`:                      "test.toml:3: not valid TOML",
+		head + `RATE = "1mbit"`:                     `test.toml:3: "rate" is set twice, first on line 2`,
+		head + "pace =\u00a01":                      "no-break space",
+		head + "pace = “1mbit”":                     "curly quotes",
+		"```toml\n" + head:                          "remove the lines of backticks",
+		head + `each = "ｄｓｔ"`:                       `did you mean "dst"?`,
+		head + "pace: 1":                            "key = value",
+		class + "[egress.class]":                    "test.toml:5: class: start each with double brackets",
+		head + "# a\rb":                             "LF or CRLF",
+		head + "[egress]":                           "test.toml:3: not valid TOML",
+		head + `pace = 100`:                         `test.toml:3: pace: "100" needs a unit`,
+		head + `pace = "50%"`:                       "test.toml:3: pace: \"50%\" has no parent",
+		head + `exceed = "dorp"`:                    `did you mean "drop"?`,
+		head + `burst = "5 packets"`:                "test.toml:3: burst: 5 packets does not count",
+		head + `meter = "trtcm"`:                    "test.toml:3: meter: trtcm needs a second rate",
+		head + `excess_burst = 5`:                   "test.toml:3: excess_burst: is for the meters",
+		head + `weight = 2`:                         "test.toml:3: weight: belongs in a class",
+		head + "[[egress.class]]":                   "test.toml:3: class: needs a name",
+		"[egress]":                                  "test.toml:1: nothing limits egress",
 
 		head + "meter = \"trtcm\"\nexcess_rate = \"1mbit\"":                                  "test.toml:4: excess_rate: is trtcm's peak rate",
 		head + "meter = \"srtcm\"\nexceed = \"queue\"":                                       "test.toml:4: exceed: srtcm colours packets",
@@ -274,5 +277,12 @@ func TestUnusualButSoundSettingsDrawNoWarning(t *testing.T) {
 		if live, err := p.CheckLive(); err != nil || len(live)+len(p.Warnings) > 0 {
 			t.Errorf("%s: %v, %v, %v", keys, err, live, p.Warnings)
 		}
+	}
+}
+
+func TestEachNoneKeepsTheProbesClass(t *testing.T) {
+	p := mustResolve(t, "reflectors = ['192.0.2.1']\negress = {rate = '9mbit', min_rate = '1mbit', each = 'none'}")
+	if len(p.Classes) < 2 || p.Classes[1].Name != probeClass {
+		t.Errorf("there are %d classes, and none for probes", len(p.Classes))
 	}
 }

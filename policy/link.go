@@ -153,7 +153,7 @@ func withPreset(root *section, d Direction) (*section, error) {
 	names := slices.Sorted(maps.Keys(presets))
 	index, err := parseChoice(given.text(), names...)
 	if err != nil {
-		return nil, given.errorf("%w", err)
+		return nil, given.errorf("%q is not known; use one of %s", given.text(), strings.Join(names, ", "))
 	}
 	chosen, filled := presets[names[index]], *root
 	filled.settings = map[string]setting{

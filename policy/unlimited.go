@@ -37,7 +37,7 @@ func standIn(s *section, key string) Rate {
 	}
 	rate, err := ParseRate(to.text())
 	needsOne := (err == nil || len(s.schedule) > 0) && !s.has("pace")
-	if s.has("each") && (s.has("over_quota") || needsOne) {
+	if s.has("each") && (slices.ContainsFunc(quotaKeys, s.has) || needsOne) {
 		moved, needsOne = "rate", true
 	}
 	if key != moved || !needsOne || s.has("rate") {

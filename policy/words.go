@@ -86,6 +86,12 @@ func suggest(word string, choices []string) string {
 			nearest, least = choice, distance
 		}
 	}
+	// A word that was cut short is likelier than one that was mistyped.
+	const shortestStart = 3
+	begun := slices.DeleteFunc(slices.Clone(choices), func(choice string) bool { return !strings.HasPrefix(choice, word) })
+	if len(word) >= shortestStart && len(begun) > 0 {
+		nearest = slices.MinFunc(begun, func(a, b string) int { return len(a) - len(b) })
+	}
 	if nearest != "" {
 		return fmt.Sprintf("did you mean %q?", nearest)
 	}

@@ -100,4 +100,4 @@ func policyRequest(flags *pflag.FlagSet) settings.Request {
 	return request
 }
 
-var errNoPolicy = usageError{errors.New("no policy was given; add --rate or --pace, as in --rate 10mbit, or --config FILE")}
+var errNoPolicy = usageError{errors.New("no policy was given; add --rate, --pace, --delay or --link, as in --rate 10mbit, or --config FILE")}

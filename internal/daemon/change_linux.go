@@ -59,6 +59,9 @@ func (s *service) change(ctx context.Context, build func() (settings.Settings, *
 		return change, ctx.Err()
 	}
 	next, request, err := build()
+	if exec := s.options.Exec; err == nil && exec != nil {
+		err = exec.Check(next)
+	}
 	if err != nil {
 		err = control.Refusal{Err: err}
 	} else {

@@ -44,6 +44,7 @@ type Exec struct {
 	Address control.Address
 	PID     int                                // of the process that the user started
 	Ready   func(status func() control.Status) // called once packets are being shaped
+	Check   func(settings.Settings) error      // may refuse a change
 }
 
 // Run shapes until ctx ends, then sends on what is queued and leaves the host as it was.

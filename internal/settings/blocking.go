@@ -8,11 +8,11 @@ import (
 )
 
 // LoadContext is Load that gives up when ctx ends.
-func LoadContext(ctx context.Context, r Request) (Settings, error) { return loadUntil(ctx, r, Load) }
+func LoadContext(ctx context.Context, r Request) (Settings, error) { return LoadUntil(ctx, r, Load) }
 
 // LoadAgain is LoadContext for a daemon that is running. It takes only a file that a reload could read again.
 func LoadAgain(ctx context.Context, r Request) (Settings, error) {
-	return loadUntil(ctx, r, loadOrdinaryFile)
+	return LoadUntil(ctx, r, loadOrdinaryFile)
 }
 
 // ownDescriptor matches the paths that would give the daemon its own descriptors, not its client's.
@@ -26,8 +26,8 @@ func loadOrdinaryFile(r Request) (Settings, error) {
 	return Load(r)
 }
 
-// loadUntil leaves the load behind when ctx ends, since a read from a pipe or a dead file server cannot be interrupted.
-func loadUntil(ctx context.Context, r Request, load func(Request) (Settings, error)) (Settings, error) {
+// LoadUntil calls load, and leaves it behind when ctx ends, since a read from a pipe or a dead file server cannot be interrupted.
+func LoadUntil(ctx context.Context, r Request, load func(Request) (Settings, error)) (Settings, error) {
 	var loaded Settings
 	done := make(chan error, 1)
 	go func() {

@@ -38,7 +38,10 @@ func (s Settings) With(r Request) (Settings, error) {
 			return s, err
 		}
 	}
-	s.Config, err = s.layFlagsOverFile()
+	earlier := s.Config
+	if s.Config, err = s.layFlagsOverFile(); !r.NamesFile() {
+		s.Config.KeepTraces(&earlier) // their files may be gone, or no longer be what was named
+	}
 	return s, err
 }
 

@@ -12,7 +12,7 @@ import (
 const lockOutDelay = 500 * time.Millisecond
 
 // LockOutWarnings names each direction in which loss, a long delay or the end of a quota meets the traffic
-// that matches no class, while no class is exempt. They are for a real interface.
+// that matches no class, while no class is exempt but that of the probes. They are for a real interface.
 func LockOutWarnings(policies []*policy.Policy) (warnings []string) {
 	for _, p := range policies {
 		var delay time.Duration
@@ -29,10 +29,12 @@ func LockOutWarnings(policies []*policy.Policy) (warnings []string) {
 		if cutOff {
 			cause = `over_quota = "drop"`
 		}
-		if (cutOff || lossy || delay >= lockOutDelay) && !slices.ContainsFunc(p.Classes, func(c policy.Class) bool { return c.Exempt }) {
+		if (cutOff || lossy || delay >= lockOutDelay) && !slices.ContainsFunc(p.Classes, maySpareAShell) {
 			warnings = append(warnings, fmt.Sprintf("%v: %s also meets your own connection to this host, and could lock you out; "+
 				"give that a class with exempt = true", p.Direction, cause))
 		}
 	}
 	return warnings
 }
+
+func maySpareAShell(c policy.Class) bool { return c.Exempt && c.Path != "/probes" }

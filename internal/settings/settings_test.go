@@ -113,6 +113,7 @@ func TestLinkKeysChooseTheirDirections(t *testing.T) {
 		{Request{Values: map[string]string{"loss": "1%"}}, 1, 1},
 		{Request{Values: map[string]string{"quota": "1GB/day", "over_quota": "drop"}}, 1, 1},
 		{Request{Values: map[string]string{"quota": "1GB/day", "over_quota": "1mbit"}}, 1, 0},
+		{Request{Values: map[string]string{"loss": "1%", "rate": "9mbit", "min_rate": "1mbit", "reflectors": "192.0.2.1"}}, 1, 1},
 	} {
 		loaded, err := Load(c.request)
 		if err != nil {
@@ -135,5 +136,29 @@ func TestADryRunNeedsNoPolicy(t *testing.T) {
 	}
 	if loaded, err = Load(Request{DryRun: true, Values: map[string]string{"rate": "1mbit"}}); err != nil || len(loaded.Directions) != 1 {
 		t.Errorf("with a rate, got %v, %v", loaded.Directions, err)
+	}
+}
+
+func TestATraceIsReadAgainOnlyWhenNamed(t *testing.T) {
+	trace := Request{Direction: "both", Values: map[string]string{"trace": saved(t, "1\n2\n")}}
+	s, err := Load(trace)
+	if err == nil {
+		_, err = s.Resolve(1500)
+	}
+	if err != nil || os.Remove(trace.Values["trace"]) != nil {
+		t.Fatal(err)
+	}
+	for _, r := range []Request{
+		{Values: map[string]string{"delay": "5ms"}},
+		{IngressRate: "1mbit"},
+		{Direction: "ingress", Values: map[string]string{"trace": "default"}},
+		trace,
+	} {
+		if s, err = s.With(r); err == nil {
+			_, err = s.Resolve(1500)
+		}
+		if (err != nil) != r.NamesFile() {
+			t.Errorf("%+v: got %v", r, err)
+		}
 	}
 }

@@ -134,7 +134,7 @@ func (r *run) supervise(ctx context.Context, ready func(func() control.Status)) 
 	if _, err := net.InterfaceByName(r.Name); err == nil {
 		return fmt.Errorf("--name: %s is an interface, so --dev could mean either; choose another name", r.Name)
 	}
-	loaded, err := settings.LoadContext(ctx, r.Request)
+	loaded, err := settings.LoadUntil(ctx, r.Request, r.process.caller.load)
 	if err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (r *run) supervise(ctx context.Context, ready func(func() control.Status)) 
 	return daemon.Run(ctx, daemon.Options{
 		Start: start, StartFlags: flags, Request: r.Request, Settings: loaded, Open: r.network.open,
 		Version: r.Version, Output: io.Discard, Log: r.log,
-		Exec: &daemon.Exec{Address: address, PID: r.launcher.pid, Ready: ready},
+		Exec: &daemon.Exec{Address: address, PID: r.launcher.pid, Ready: ready, Check: r.process.caller.check},
 	})
 }
 

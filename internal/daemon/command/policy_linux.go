@@ -1,0 +1,43 @@
+package command
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"sluice/internal/settings"
+	"sluice/policy"
+)
+
+// usualMTU stands in for that of a link that may not exist yet.
+const usualMTU = 1500
+
+var errCannotProbe = errors.New("exec cannot probe reflectors, so its rate cannot follow the link; " +
+	`leave out min_rate, max_rate and reflectors (--min-rate, --max-rate, --reflector), or use "sluice run"`)
+
+// load reads the request's file and traces with the caller's rights.
+func (c caller) load(request settings.Request) (loaded settings.Settings, err error) {
+	if request.Values["min_rate"]+request.Values["max_rate"] != "" {
+		return loaded, errCannotProbe
+	}
+	err = c.withFiles(func() (err error) { loaded, err = settings.Load(request); return err })
+	if err != nil {
+		return loaded, err
+	}
+	return loaded, c.check(loaded)
+}
+
+// check refuses what an exec cannot do. It also reads any new trace with the
+// caller's rights; the settings keep that, so root never opens the file.
+func (c caller) check(s settings.Settings) error {
+	if reflectors := s.Config.Option("reflectors"); reflectors != "" && !strings.EqualFold(reflectors, "default") {
+		return errCannotProbe
+	}
+	return c.withFiles(func() error {
+		policies, err := s.Resolve(usualMTU)
+		if slices.ContainsFunc(policies, func(p *policy.Policy) bool { return p.Adaptive != nil }) {
+			return errCannotProbe
+		}
+		return err
+	})
+}
