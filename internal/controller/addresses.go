@@ -11,9 +11,13 @@ const maxAddresses = 131_072
 
 // boundAddresses makes room for one more.
 func (s *Set) boundAddresses() {
-	if s.addresses < maxAddresses {
-		return
+	if s.addresses >= maxAddresses {
+		s.recountAddresses(maxAddresses - 1)
 	}
+}
+
+// recountAddresses also forgets the lightest users, if there are more than most.
+func (s *Set) recountAddresses(most int) {
 	var amounts []int64
 	for _, r := range s.state {
 		for _, usage := range r.byAddress() {
@@ -22,11 +26,11 @@ func (s *Set) boundAddresses() {
 			}
 		}
 	}
-	s.addresses = min(len(amounts), maxAddresses*3/4)
-	excess := len(amounts) - s.addresses
-	if excess == 0 {
+	if s.addresses = len(amounts); s.addresses <= most {
 		return
 	}
+	s.addresses = maxAddresses * 3 / 4
+	excess := len(amounts) - s.addresses
 	slices.Sort(amounts)
 	threshold := amounts[excess-1]
 	below, _ := slices.BinarySearch(amounts, threshold)

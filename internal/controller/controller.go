@@ -109,3 +109,11 @@ func (s *Set) SetBy(name policy.Direction, id shaper.ClassID) Source {
 		return c.setBy
 	}
 }
+
+// Moved returns the rate that takes the place of a class's written one, as of the last Changes, or zero if none does.
+func (s *Set) Moved(name policy.Direction, id shaper.ClassID) policy.Rate {
+	if c := s.directions[name].byID[id]; c != nil && !c.cutOff {
+		return c.moved
+	}
+	return policy.Rate{}
+}

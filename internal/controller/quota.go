@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"sluice/policy"
@@ -136,7 +138,7 @@ func (s *Set) Reset(directions []policy.Direction, name string) (found []policy.
 			case name == c.asked.Name || name == "" && c.index == 0:
 				chosen = c // the direction itself is also called "default", and comes first
 			case c.index > 0:
-				others = append(others, c.asked.Name)
+				others = append(others, strconv.Quote(c.asked.Name))
 			}
 		}
 		if chosen != nil {
@@ -151,7 +153,7 @@ func (s *Set) Reset(directions []policy.Direction, name string) (found []policy.
 	slices.Sort(others)
 	hint := "no class has one"
 	if others = slices.Compact(others); len(others) > 0 {
-		hint = fmt.Sprintf("--class takes one such as %q", others[:min(len(others), 5)])
+		hint = "--class takes one such as " + strings.Join(others[:min(len(others), 5)], ", ")
 	}
 	if name == "" {
 		return nil, fmt.Errorf("the direction has no quota of its own; %s", hint)

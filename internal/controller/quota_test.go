@@ -170,3 +170,28 @@ func TestAFloodOfAddressesWashesOutNoHeavyUser(t *testing.T) {
 		t.Errorf("the engine is told %v", over)
 	}
 }
+
+func TestAnUnsetClockGoesByTheLatestRecord(t *testing.T) {
+	for range 30 { // the order of a map varies
+		var s Set
+		s.Advance(time.Unix(0, 0), 0)
+		s.Restore(State{"stale": {At: date(t, "2026-10-05")}, "latest": {At: date(t, "2026-11-20")}})
+		if !s.believed.Equal(date(t, "2026-11-20")) {
+			t.Fatalf("the time is taken to be %v", s.believed)
+		}
+	}
+}
+
+func TestRestoringForgetsAddressesOnlyPastTheLimit(t *testing.T) {
+	for saved, want := range map[int]int{120_000: 120_000, maxAddresses: maxAddresses, maxAddresses + 1: maxAddresses * 3 / 4} {
+		var s Set
+		record, address := new(Record), netip.MustParseAddr("2001:db8::")
+		for range saved {
+			address = address.Next()
+			record.add(address, 1)
+		}
+		if s.Restore(State{"egress": record}); len(record.Addresses) != want || s.addresses != want {
+			t.Errorf("of %d, %d are kept and %d counted", saved, len(record.Addresses), s.addresses)
+		}
+	}
+}

@@ -53,13 +53,14 @@ func (u *Usage) merge(other Usage) {
 
 // Restore takes over what an earlier daemon saved. It must come before the first Follow that brings a quota.
 func (s *Set) Restore(state State) {
-	s.state, s.addresses = state, maxAddresses
+	s.state = state
+	unset := s.believed.Before(earliestReal)
 	for _, r := range state {
-		if s.believed.Before(earliestReal) && r.At.After(s.believed) {
+		if unset && r.At.After(s.believed) {
 			s.believed = r.At
 		}
 	}
-	s.boundAddresses()
+	s.recountAddresses(maxAddresses)
 }
 
 // Unsaved returns a copy of the state if it has changed since the last call, and otherwise nil.

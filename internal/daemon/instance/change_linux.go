@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -29,6 +30,7 @@ func (in *Instance) Change(next settings.Settings) (control.Change, error) {
 	before := in.policies
 	if err = in.install(policies); err == nil {
 		in.settings, in.policyMTU = next, mtu
+		warnings = append(in.warnOfNoEffect(before), warnings...)
 	}
 	in.mu.Unlock()
 	if err != nil {
@@ -41,6 +43,40 @@ func (in *Instance) Change(next settings.Settings) (control.Change, error) {
 	}
 	in.log.Info("policy changed", "changes", strings.Join(difference, " | "))
 	return control.Change{Policy: settings.Summary(policies), Difference: difference, Warnings: in.warn(warnings)}, nil
+}
+
+// warnOfNoEffect says where the change that has just replaced the policies before does nothing for now.
+func (in *Instance) warnOfNoEffect(before []*policy.Policy) (warnings []string) {
+	if in.dryRun {
+		return []string{"this is a dry run, so traffic is only counted; to shape it, stop the daemon and start one without --dry-run or dry_run"}
+	}
+	for i, d := range in.directions {
+		earlier := map[string][2]policy.Rate{}
+		for _, c := range before[i].Classes {
+			earlier[c.Path] = [2]policy.Rate{c.Meter.Rate, c.Pace}
+		}
+		plan := d.engine.Plan()
+		for index, c := range plan.Policy().Classes {
+			by, moved := in.controllers.SetBy(d.name, plan.ID(index)), in.controllers.Moved(d.name, plan.ID(index))
+			written := cmp.Or(c.Meter.Rate, c.Pace)
+			if by == controller.Policy || earlier[c.Path] == [2]policy.Rate{c.Meter.Rate, c.Pace} || written.IsZero() || written.IsUnlimited() || moved.PerSecond() == written.PerSecond() {
+				continue
+			}
+			where, holder := d.name.String(), "the "+by.String()
+			if index > 0 {
+				where += " class " + c.Name
+			}
+			if by == controller.Adaptive {
+				holder += " rate"
+			}
+			cause := fmt.Sprintf("%s holds it at %v", holder, moved)
+			if moved.IsZero() {
+				cause = "its quota is used up"
+			}
+			warnings = append(warnings, fmt.Sprintf("%s: %v is not in force now, since %s", where, written, cause))
+		}
+	}
+	return warnings
 }
 
 // resolve is ResolveLive with the warnings that depend on the kind of interface.

@@ -28,6 +28,8 @@ func (in *Instance) prepareControllers(options Options) {
 
 // startControllers gives the engines their first rates, before the loops run.
 func (in *Instance) startControllers() {
+	in.mu.Lock() // keepSaving may be running
+	defer in.mu.Unlock()
 	var plans []*shaper.Plan
 	for _, d := range in.directions {
 		plans = append(plans, d.engine.Plan())

@@ -3,6 +3,7 @@ package instance
 import (
 	"errors"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -87,5 +88,27 @@ func TestAPolicyWithoutControllersWakesNothing(t *testing.T) {
 	defer in.mu.Unlock()
 	if lastCall, sleep := in.loops[0].calls.done, in.stepControllers(); sleep != shaper.Never || in.loops[0].calls.done != lastCall {
 		t.Errorf("the controllers sleep for %v, or call the loop", sleep)
+	}
+}
+
+func TestAChangeWarnsIfItHasNoEffectNow(t *testing.T) {
+	const schedule = "\negress.schedule = [{when = 'Mon-Sun', rate = '3mbit'}]"
+	for _, c := range []struct {
+		more, want string
+		dryRun     bool
+	}{
+		{},
+		{dryRun: true, want: "this is a dry run"},
+		{more: schedule, want: "egress: 2 Mbit/s is not in force now, since the schedule holds it at 3 Mbit/s"},
+	} {
+		in, _, err := Start(devicetest.NewLink(t), Options{Settings: parsed(t, both("1mbit")+c.more), DryRun: c.dryRun, Log: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		change, err := in.Change(parsed(t, both("2mbit")+c.more))
+		got := strings.Join(change.Warnings, "\n")
+		if err = errors.Join(err, in.Stop()); err != nil || !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
 	}
 }

@@ -73,6 +73,7 @@ type direction struct {
 	snapshot *shaper.Snapshot // spare
 	sampler  sampler
 	losses   lossLog
+	usedUp   usedUpLog
 
 	gathered  device.Extras
 	capturing atomic.Int32 // readers that want the context

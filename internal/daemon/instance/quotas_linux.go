@@ -131,15 +131,31 @@ func (l *loop) collectUsage() {
 // countUsage hands the controllers what a loop has collected. It may only follow a call that succeeded.
 func (in *Instance) countUsage(d *direction) {
 	for _, u := range d.loop.usage {
-		if in.controllers.Count(d.name, u.id, u.address, u.bytes) && !u.address.IsValid() {
-			nudge(in.saver.soon)
-			plan := d.engine.Plan()
-			if index := plan.Index(u.id); index >= 0 {
-				in.log.Warn("a quota is used up", "direction", d.name.String(), "class", plan.Policy().Classes[index].Name)
-			}
+		if !in.controllers.Count(d.name, u.id, u.address, u.bytes) {
+			continue
 		}
+		if u.address.IsValid() {
+			d.usedUp.addresses++
+			continue
+		}
+		nudge(in.saver.soon)
+		log, plan := in.log.With("direction", d.name.String()), d.engine.Plan()
+		if index := plan.Index(u.id); index > 0 {
+			log = log.With("class", plan.Policy().Classes[index].Name)
+		}
+		log.Warn("a quota is used up")
 	}
 	d.loop.usage = d.loop.usage[:0]
+	if d.usedUp.addresses > 0 && time.Since(d.usedUp.loggedAt) >= lossLogInterval {
+		in.log.Warn("addresses have used up their quotas", "direction", d.name.String(), "addresses", d.usedUp.addresses)
+		d.usedUp = usedUpLog{loggedAt: time.Now()}
+	}
+}
+
+// usedUpLog counts the addresses that have used up their own quotas since that was last logged.
+type usedUpLog struct {
+	addresses int
+	loggedAt  time.Time
 }
 
 // ResetQuota renews the quota of the class with that name, or with no name the direction's own, in those of the directions that have one.
