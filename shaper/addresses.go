@@ -22,7 +22,7 @@ const (
 // address is one address's copy of a class's meter.
 type address struct {
 	level  level
-	terms  terms // that the level was last kept under
+	terms  *terms // that the level was last kept under
 	usedAt time.Duration
 	group  *addressGroup
 	node   *node // while its packets wait
@@ -36,6 +36,16 @@ type addressGroup struct {
 	class *class // nil once there is none
 	key   uint64
 	count int
+	terms *terms
+}
+
+// currentTerms returns a copy that all the addresses share, so that a change allocates once and each keeps only a pointer.
+func (g *addressGroup) currentTerms() *terms {
+	if now := g.class.meter.terms(); g.terms == nil || *g.terms != now {
+		g.terms = new(terms)
+		*g.terms = now
+	}
+	return g.terms
 }
 
 type addressTable struct {
@@ -77,7 +87,7 @@ func (s *Shaper) findAddress(c *class, p *Packet) *address {
 		a = new(address)
 		a.age.Owner, a.entry.Owner = a, a
 	}
-	a.group, a.terms, a.usedAt = c.addresses, c.meter.terms(), s.now
+	a.group, a.terms, a.usedAt = c.addresses, c.addresses.currentTerms(), s.now
 	a.group.count++
 	c.meter.start(&a.level, s.now, &s.admissions)
 	table.byKey.Add(&a.entry, key)
@@ -89,8 +99,8 @@ func (s *Shaper) findAddress(c *class, p *Packet) *address {
 // so that a change costs nothing for each address.
 func (s *Shaper) followMeter(a *address) {
 	c := a.group.class
-	if terms := c.meter.terms(); terms != a.terms {
-		before := c.meter.under(a.terms)
+	if terms := a.group.currentTerms(); terms != a.terms {
+		before := c.meter.under(*a.terms)
 		c.meter.adopt(&a.level, &before, c.history.meterAt, &s.admissions)
 		a.terms = terms
 	}

@@ -20,8 +20,8 @@ type loan struct {
 
 	fits        bool   // the kernel can keep a bucket of
 	rate, burst uint64 // these terms, which it was last told
-	published fastpath.Ticks
-	seen      fastpath.Ticks // by renewIfUsed
+	published   fastpath.Ticks
+	seen        fastpath.Ticks // by renewIfUsed
 }
 
 type loanState uint8
@@ -80,7 +80,9 @@ func (l *loan) spentIfFullAt(fullAt fastpath.Ticks) ticks {
 }
 
 // peek returns a copy of a lent level, with what the kernel has paid.
-func (l *loan) peek() level { return level{at: l.level().at, spent: l.spentIfFullAt(l.bucket().FullAt())} }
+func (l *loan) peek() level {
+	return level{at: l.level().at, spent: l.spentIfFullAt(l.bucket().FullAt())}
+}
 
 // lendRecalled opens the buckets that the engine has had only for a moment.
 func (f *fastPath) lendRecalled() {
