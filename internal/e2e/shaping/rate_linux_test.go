@@ -88,14 +88,18 @@ func favouredShaper(t *testing.T, flags string) *lab.Row {
 	t.Helper()
 	labtest.NeedPrograms(t, "iperf3")
 	row := warmRow(t)
-	d := onRouter(t, row, strings.Fields(flags)...)
-	for _, thread := range labtest.Must(os.ReadDir(fmt.Sprintf("/proc/%d/task", d.PID())))(t) {
+	favour(t, onRouter(t, row, strings.Fields(flags)...).PID())
+	return row
+}
+
+func favour(t *testing.T, pid int) {
+	t.Helper()
+	for _, thread := range labtest.Must(os.ReadDir(fmt.Sprintf("/proc/%d/task", pid)))(t) {
 		if err := unix.Setpriority(unix.PRIO_PROCESS, labtest.Must(strconv.Atoi(thread.Name()))(t), -20); err != nil {
 			t.Logf("the daemon keeps its priority: %v", err)
 			break
 		}
 	}
-	return row
 }
 
 func TestIperfGetsTheRateAndNoMore(t *testing.T) {

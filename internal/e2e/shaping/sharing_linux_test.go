@@ -105,7 +105,8 @@ func TestClassesShareTheLinkAsConfigured(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			row := warmRow(t)
-			labtest.Daemon(t, row.Router, "--config", writeConfig(t, fmt.Sprintf(`
+			// A guarantee is a rate. It would be a larger share of what a daemon sends while it is kept off its core.
+			d := labtest.Daemon(t, row.Router, "--config", writeConfig(t, fmt.Sprintf(`
 				dev = "right"
 				[egress]
 				rate = "50mbit"
@@ -117,6 +118,7 @@ func TestClassesShareTheLinkAsConfigured(t *testing.T) {
 				name = "second"
 				match = [{ dport = 5002 }]
 				%s`, test.first, test.second)))
+			favour(t, d.PID())
 			first, second := row.TCP(), lab.TCP{From: row.Client, To: row.Server, Address: lab.Server6, Port: 5002}
 			first.Port = 5001
 			// The second class's flows start first: under strict priority a handshake could wait long.

@@ -131,7 +131,7 @@ func TestEachRefusalIsOneLineThatSaysWhatToDo(t *testing.T) {
 		{"", "--dev right --direction ingress", 1, []string{"already", "right"}},
 		{"", "--tun sixteen-letters0" + pair + row.Server.Path(), 2, []string{"at most 15"}},
 		{"", "--tun left" + pair + row.Server.Path(), 1, []string{"another name"}},
-		{"", "--tun test0" + pair + "sluice-no-such", 2, []string{"ip netns add"}},
+		{"", "--tun test0" + pair + "/sluice-no-such", 2, []string{"ip netns add"}},
 		{"setpriv --reuid 65534 --regid 65534 --clear-groups", "--dev left", 1, []string{"root"}},
 		{"setpriv --bounding-set=-all,+net_admin", "--dev left", 1, []string{"eBPF", "CAP_BPF", "--tun"}},
 		{`unshare -m sh -c 'mount -t tmpfs none /dev/net && exec "$0" "$@"'`, "--dev left", 1, []string{"/dev/net/tun", "modprobe"}},
