@@ -85,10 +85,18 @@ func (s system) install() {
 // start shapes the card at the slow rate until the test ends.
 func (s system) start() {
 	s.t.Helper()
+	s.startAnyRelease()
+	s.wantConfined()
+}
+
+// startAnyRelease leaves out the capabilities, which differ from one release to the next.
+func (s system) startAnyRelease() {
+	s.t.Helper()
 	s.configure(card, bothWays(slow))
 	s.t.Cleanup(func() { s.sh("systemctl stop %s", unit) })
 	s.sh("systemctl start %s", unit)
-	s.wantShaping(slow)
+	wantRate(s.t, s.upload, slow)
+	wantRate(s.t, s.download, slow)
 }
 
 func (s system) configure(dev, policy string) {
@@ -110,7 +118,7 @@ func (s system) status() (status control.Status) {
 	return status
 }
 
-// wantShaping requires that the unit's own process holds both directions to a rate, with only its two capabilities.
+// wantShaping requires that the unit's own process holds both directions to a rate, with only its three capabilities.
 func (s system) wantShaping(bitsPerSecond float64) {
 	s.t.Helper()
 	wantRate(s.t, s.upload, bitsPerSecond)
@@ -118,7 +126,7 @@ func (s system) wantShaping(bitsPerSecond float64) {
 	s.wantConfined()
 }
 
-// wantConfined requires that the unit's own process is shaping, with only its two capabilities.
+// wantConfined requires that the unit's own process is shaping, with only its three capabilities.
 func (s system) wantConfined() {
 	s.t.Helper()
 	status := s.status()

@@ -14,7 +14,7 @@ func TestUnitSurvivesAnUpgrade(t *testing.T) {
 	s := newSystem(t)
 	s.sh("dpkg --install %s; systemctl enable --no-reload %s", oldDeb, unit)
 	t.Cleanup(func() { s.sh("systemctl disable --no-reload %s", unit) })
-	s.start()
+	s.startAnyRelease()
 	old := s.status().PID
 	s.sh("dpkg --install %s", newDeb)
 	s.wantShaping(slow)
