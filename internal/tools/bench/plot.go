@@ -18,7 +18,7 @@ var plotTemplate string
 const (
 	plotTop, plotRowHeight  = 64, 28
 	plotOrigin, perDoubling = 560.0, 42.0
-	leastRatio, mostRatio   = 1.0 / 8, 256.0
+	leastRatio, mostRatio   = 1.0 / 4, 256.0
 )
 
 type bar struct {

@@ -32,8 +32,8 @@ func (r report) markdown(out io.Writer) {
 	fmt.Fprintf(out, "%s. Each figure is the median of its rounds, of about %v each.\n"+
 		"A ratio is the median of the rounds' own, with its 95%% interval, or under six rounds their range.\n", machine(), r.window)
 	for _, c := range r.contenders {
-		if c.kind == sluice || c.kind == slow {
-			writeTable(out, "Targets: "+c.name, r.targets(c.name))
+		if table := r.targets(c.name); (c.kind == sluice || c.kind == slow) && len(table) > 1 {
+			writeTable(out, "Targets: "+c.name, table)
 		}
 	}
 	writeTable(out, "Every contender: median (least to most)", r.figures())
