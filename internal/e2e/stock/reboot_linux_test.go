@@ -16,6 +16,8 @@ func TestBeforeRebootTheUnitIsEnabled(t *testing.T) {
 
 func TestAfterRebootTheUnitShapesUntilItsPackageIsRemoved(t *testing.T) {
 	s := newSystem(t)
+	// The card may get its name after the unit's first try.
+	eventually(t, "the unit starts by itself", func() bool { return s.property("ActiveState") == "active" })
 	s.wantShaping(slow)
 	if last := s.sh("journalctl --boot -1 --lines 4 --unit %s", unit); !strings.Contains(last, "Deactivated successfully") {
 		t.Errorf("it did not stop cleanly before the reboot:\n%s", last)
