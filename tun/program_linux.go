@@ -69,7 +69,7 @@ func loadPrograms(d Direction, ethernet, context, gated bool, undo *undoList) (*
 	}
 	p.spec = spec
 	undo.add(func() error {
-		return errors.Join(p.SluiceSteer.Close(), p.SluiceGuard.Close(), p.SluiceReturn.Close(), p.SteerMaps.Close())
+		return errors.Join(p.SluiceSteer.Close(), p.SluiceGuard.Close(), p.SluiceReturn.Close(), p.SteerMaps.Close()) //nolint:staticcheck // p.Close would seem to close the programs too
 	})
 	if p.control, err = newControl(p.SluiceShared); err != nil {
 		return nil, err
