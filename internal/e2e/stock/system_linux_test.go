@@ -34,6 +34,10 @@ type system struct {
 func newSystem(t *testing.T) system {
 	row := labtest.Row(t)
 	s := system{t, row.TCP(), lab.TCP{From: row.Server, To: row.Client, Address: lab.Client4}}
+	eventually(t, "udev has named the cards", func() bool {
+		_, err := s.try("ip link show %s; ip link show %s", card, farCard)
+		return err == nil
+	})
 	const initPID = 1
 	labtest.Check(t, row.Router.DeleteLink(lab.ToServer))
 	sh(t, row.Router, "ip link set %s netns %d", lab.ToClient, initPID)
