@@ -179,8 +179,11 @@ func TestTheOwnerIsKnownInBothDirectionsWhileItIsAskedFor(t *testing.T) {
 		}
 	}
 	labtest.Check(t, r.Gather(Extras{}))
-	if seen := talk(udp, b4); seen[Egress][0].Has(packet.Owned) || seen[Ingress][0].Has(packet.Owned) {
-		t.Errorf("the owner is still gathered: %+v", seen)
+	for _, seen := range talk(udp, b4) {
+		// The end of the connection before may have been steered already.
+		if seen[len(seen)-1].Has(packet.Owned) {
+			t.Errorf("the owner is still gathered: %+v", seen)
+		}
 	}
 }
 
