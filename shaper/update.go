@@ -137,7 +137,7 @@ func (s *Shaper) retire(next succession) {
 		group.class = nil
 		s.addresses.spareNodes = [2][]*node{} // they would keep the old class alive
 		if next.sameMeter {
-			c.addresses, group.class = group, c
+			c.addresses, c.history.meterAt, group.class = group, s.now, c
 		}
 	}
 	if c == nil {

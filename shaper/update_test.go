@@ -274,3 +274,14 @@ func TestClassesThatMergeKeepTheOrderOfArrival(t *testing.T) {
 		t.Errorf("%+v", r.fates)
 	}
 }
+
+func TestAnAddressEarnsTheOldRateUntilItsClassIsRebuilt(t *testing.T) {
+	r := newRig(t, `rate = "8kbit", burst = 5000, each = "src", exceed = "drop"`)
+	r.offer(0, spec{length: 1000, segments: 5})
+	r.runUntil(time.Second)
+	r.update(`rate = "8mbit", burst = 5000, each = "src", queue = "fifo"`)
+	r.offer(time.Second, spec{length: 1000, segments: 2})
+	if fates := r.finish(); fates[5].departure != time.Second || fates[6].departure != time.Second+ms {
+		t.Errorf("%+v", fates[5:])
+	}
+}
