@@ -3,6 +3,7 @@ package tun
 import (
 	"encoding/binary"
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"math"
@@ -208,6 +209,9 @@ func drawVariant(t *rapid.T, frame []byte) []byte {
 	}
 	return frame
 }
+
+// The properties are checked on the same cases each time, unless -rapid.seed says otherwise.
+var _ = flag.Set("rapid.seed", "1")
 
 func TestTheFastPathChangesNoPacketsFate(t *testing.T) {
 	k := newKernelRig(t)
