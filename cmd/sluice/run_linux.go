@@ -22,10 +22,12 @@ import (
 	"sluice/internal/daemon"
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
+	"sluice/internal/daemon/ifname"
+	"sluice/internal/daemon/spool"
 	"sluice/internal/settings"
 )
 
-// stopTimeout ends a daemon that cannot stop in order, as when nobody reads its log. The kernel then undoes the steering.
+// stopTimeout ends a daemon that cannot stop in order, as when its disk hangs. The kernel then undoes the steering.
 const stopTimeout = 8 * time.Second
 
 func newRunCommand() *cobra.Command {
@@ -49,7 +51,7 @@ reads the file again. If the daemon is killed or hangs, traffic flows unshaped.`
   sluice run --config /etc/sluice/eth0.toml
   sluice run --tun slow0 --addr 192.0.2.1 --peer 192.0.2.2 --netns far --pace 1mbit`,
 		Args: noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runSpooled(cmd) },
 	}
 	flags := cmd.Flags()
 	flags.Var(new(devsValue), "dev", "the `INTERFACE` to shape, or a pattern such as 'veth*'; repeat it for more")
@@ -79,7 +81,32 @@ reads the file again. If the daemon is killed or hangs, traffic flows unshaped.`
 	return cmd
 }
 
-func run(cmd *cobra.Command) error {
+// runSpooled keeps every output, the last error included, from holding up the daemon.
+func runSpooled(cmd *cobra.Command) error {
+	// Neither a reader that leaves nor a terminal that stops background writers may end shaping.
+	signal.Ignore(syscall.SIGPIPE, syscall.SIGTTOU)
+	stderr := spool.New(cmd.ErrOrStderr())
+	defer stderr.Flush()
+	err := run(cmd, policyOutput{spool.New(os.Stdout)}, stderr)
+	if err == nil {
+		return nil
+	}
+	fmt.Fprintln(stderr, "sluice:", err)
+	if errors.As(err, new(usageError)) {
+		return exitError{status: exitUsage}
+	}
+	return exitError{status: exitFailure}
+}
+
+// policyOutput gives the policy a moment to arrive before the log says "ready".
+type policyOutput struct{ *spool.Writer }
+
+func (o policyOutput) Write(text []byte) (int, error) {
+	defer o.Flush()
+	return o.Writer.Write(text)
+}
+
+func run(cmd *cobra.Command, stdout io.Writer, stderr *spool.Writer) error {
 	// Before anything slow, so that an early signal neither kills the daemon nor is lost.
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
@@ -87,7 +114,6 @@ func run(cmd *cobra.Command) error {
 	context.AfterFunc(ctx, func() { exitIfStuck(many.Load()) })
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
-	signal.Ignore(syscall.SIGPIPE) // a log reader that leaves must not end shaping
 
 	request, err := absoluteRequest(cmd.Flags())
 	if err != nil {
@@ -116,7 +142,7 @@ func run(cmd *cobra.Command) error {
 	}
 	options := daemon.Options{
 		Start: start, StartFlags: flags, Request: request, Settings: loaded, Open: device.Open, OpenGroup: device.OpenGroup,
-		Version: version(), Reloads: reloads, Output: cmd.OutOrStdout(), Log: newLogger(cmd.ErrOrStderr(), start.JSONLog),
+		Version: version(), Reloads: reloads, Output: stdout, Log: newLogger(stderr, start.JSONLog),
 	}
 	if isNode {
 		err = forPods(ctx, cmd.Flags(), &options)
@@ -156,7 +182,7 @@ func daemonName(flags *pflag.FlagSet, start *settings.Start) (string, error) {
 	case flags.Changed("name"):
 		start.Dev, start.Devs = "", start.Interfaces()
 		name := flags.Lookup("name").Value.String()
-		if _, err := net.InterfaceByName(name); err == nil {
+		if ifname.All(name) != nil {
 			return "", fmt.Errorf("--name: %s is an interface, so --dev could mean either; choose another name", name)
 		}
 		return name, control.CheckName(name)
@@ -199,9 +225,11 @@ func startFlags(flags *pflag.FlagSet) map[string]string {
 	return given
 }
 
-func newLogger(to io.Writer, asJSON bool) *slog.Logger {
-	if asJSON {
-		return slog.New(slog.NewJSONHandler(to, nil))
-	}
-	return slog.New(slog.NewTextHandler(to, nil))
+func newLogger(stderr *spool.Writer, asJSON bool) *slog.Logger {
+	return stderr.Log(func(to io.Writer) slog.Handler {
+		if asJSON {
+			return slog.NewJSONHandler(to, nil)
+		}
+		return slog.NewTextHandler(to, nil)
+	})
 }

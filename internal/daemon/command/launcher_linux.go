@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"sluice/internal/daemon/spool"
 )
 
 // The exit statuses that are not the command's own. They are those of a shell, and of env and timeout.
@@ -31,6 +33,10 @@ func IsLaunched() bool { return os.Getenv(launcherVariable) != "" }
 
 // Launch runs this program again with the same arguments, and returns its exit status.
 func Launch(needsRoot bool) (int, error) {
+	return spooled(func(*spool.Writer) (int, error) { return launch(needsRoot) })
+}
+
+func launch(needsRoot bool) (int, error) {
 	unprivileged := !isPrivileged()
 	if unprivileged && needsRoot {
 		return ExitFailure, errors.New("exec --dev needs root; use sudo, or --forward in its place")

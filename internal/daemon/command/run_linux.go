@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"net"
 	"os"
 	"os/signal"
 	"syscall"
@@ -19,6 +18,8 @@ import (
 	"sluice/internal/daemon"
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
+	"sluice/internal/daemon/ifname"
+	"sluice/internal/daemon/spool"
 	"sluice/internal/settings"
 	"sluice/policy"
 )
@@ -30,6 +31,7 @@ type Options struct {
 	Dev         string   // "" for a network of the command's own
 	Forward     []uint16 // TCP ports
 	SummaryFile string
+	Warnings    []string // about the command line
 
 	Request    settings.Request
 	StartFlags map[string]string // as a daemon has them
@@ -60,12 +62,35 @@ type run struct {
 	direct   chan os.Signal
 	process  process
 	network  network
+	stderr   io.Writer
 	log      *slog.Logger
 }
 
-// Run is the shaper's work. It returns the status to exit with, and perhaps an error to print.
-func Run(options Options) (status int, err error) {
-	r := &run{Options: options, direct: make(chan os.Signal, len(relayedSignals)), log: slog.New(warnings{os.Stderr})}
+// Run is the shaper's work. It returns the status to exit with, and has printed any error itself.
+func Run(options Options) (int, error) {
+	return spooled(func(stderr *spool.Writer) (int, error) {
+		log := stderr.Log(func(to io.Writer) slog.Handler { return warnings{to} })
+		for _, warning := range options.Warnings {
+			log.Warn(warning)
+		}
+		r := &run{Options: options, direct: make(chan os.Signal, len(relayedSignals)), stderr: stderr, log: log}
+		return r.start()
+	})
+}
+
+// spooled keeps a standard error that is blocked or closed from holding up the link, or the exit.
+func spooled(work func(stderr *spool.Writer) (int, error)) (int, error) {
+	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE) // the command would inherit Ignore
+	stderr := spool.New(os.Stderr)
+	defer stderr.Flush()
+	status, err := work(stderr)
+	if err != nil {
+		fmt.Fprintln(stderr, "sluice:", err)
+	}
+	return status, nil
+}
+
+func (r *run) start() (status int, err error) {
 	notifyUnlessIgnored(r.direct)
 	if r.launcher, err = findLauncher(); err != nil {
 		return ExitFailure, err
@@ -131,7 +156,7 @@ func (r *run) supervise(ctx context.Context, ready func(func() control.Status)) 
 	if err != nil {
 		return err
 	}
-	if _, err := net.InterfaceByName(r.Name); err == nil {
+	if ifname.All(r.Name) != nil {
 		return fmt.Errorf("--name: %s is an interface, so --dev could mean either; choose another name", r.Name)
 	}
 	loaded, err := settings.LoadUntil(ctx, r.Request, r.process.caller.load)
@@ -165,7 +190,7 @@ func (r *run) runCommand(linkStatus func() control.Status) (int, error) {
 		return status, errors.Join(err, r.summarise(status, 0, linkStatus()).save(file))
 	}
 	// Only now, since the command would inherit it. The link works on while the job is stopped.
-	signal.Ignore(unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGPIPE)
+	signal.Ignore(unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
 	signal.Notify(r.direct, relayedSignals...)
 
 	status, abandoned := r.process.wait(r.requests)
@@ -179,7 +204,7 @@ func (r *run) runCommand(linkStatus func() control.Status) (int, error) {
 	}
 	r.drain(linkStatus)
 	summary := r.summarise(status, ranFor, linkStatus())
-	fmt.Fprint(os.Stderr, summary)
+	fmt.Fprint(r.stderr, summary)
 	if summary.isEmpty() {
 		r.log.Warn("no packet crossed the link, so nothing was shaped; " + r.network.reach())
 	}
