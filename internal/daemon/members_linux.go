@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/ifname"
 	"sluice/internal/nudge"
 	"sluice/internal/settings"
 )
@@ -120,13 +122,27 @@ func (s *Supervisor) wanted() map[string]want {
 			wanted[name] = want{index: index}
 		}
 	}
-	for _, dev := range s.devs {
+	mainNames := map[string]bool{}
+	for _, name := range s.present {
+		mainNames[name] = true
+	}
+	// An interface that is wanted under several of its names gets one member, as the last of them asks.
+	chosen := map[string]string{} // by main name
+	choose := func(dev string, w want) {
+		main := dev
+		if !mainNames[dev] {
+			main = ifname.Main(dev)
+		}
+		delete(wanted, cmp.Or(chosen[main], main))
+		wanted[dev], chosen[main] = w, dev
+	}
+	for _, dev := range slices.Backward(s.devs) { // so that the list's first name stands
 		if !settings.IsPattern(dev) {
-			wanted[dev] = want{}
+			choose(dev, want{})
 		}
 	}
-	for dev, i := range s.added {
-		wanted[dev] = want{added: i}
+	for _, dev := range slices.Sorted(maps.Keys(s.added)) {
+		choose(dev, want{added: s.added[dev]})
 	}
 	return wanted
 }
@@ -157,8 +173,21 @@ func (s *Supervisor) reconcile() {
 		}
 		m := s.newMember(of)
 		m.want, s.members[dev] = w, m
-		go m.run(s.leaving[dev])
+		go m.run(s.predecessor(dev))
 	}
+}
+
+// predecessor returns the member that is letting go of an interface under any of its names, or nil. The caller holds mu.
+func (s *Supervisor) predecessor(dev string) *member {
+	if m := s.leaving[dev]; m != nil || len(s.leaving) == 0 {
+		return m
+	}
+	for _, name := range ifname.All(dev) {
+		if m := s.leaving[name]; m != nil {
+			return m
+		}
+	}
+	return nil
 }
 
 // forget is a member's last step.

@@ -2,6 +2,7 @@ package control
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sluice/internal/daemon/ifname"
 	"sluice/internal/settings"
 )
 
@@ -31,7 +33,12 @@ func directory() string { return cmp.Or(os.Getenv(runtimeDirVariable), "/run/slu
 func (a Address) folder() string { return cmp.Or(a.exec.folder, directory()) }
 
 func (a Address) path() string {
-	return filepath.Join(a.folder(), fmt.Sprintf("%d-%s.sock", a.Netns, a.Dev))
+	const longestPath = 107 // of a socket; an alternative name may have 127 bytes of any kind
+	named := func(dev string) string { return filepath.Join(a.folder(), fmt.Sprintf("%d-%s.sock", a.Netns, dev)) }
+	if path := named(a.Dev); len(path) <= longestPath && !strings.Contains(a.Dev, "/") {
+		return path
+	}
+	return named(fmt.Sprintf("%.8x", sha256.Sum256([]byte(a.Dev))))
 }
 
 // sibling returns the address that a file of the same folder stands for, if it stands for one.
@@ -54,8 +61,8 @@ func Here(dev string) (Address, error) {
 	return Address{Netns: namespace.Ino, Dev: dev}, nil
 }
 
-// Find returns the address of the exec of that name, unless there is none or a daemon runs on such an interface here.
-// NAMESPACE/NAME means the link of that pod.
+// Find returns the address of the exec of that name, unless there is none or a daemon runs on such an interface here,
+// under any of its names. NAMESPACE/NAME means the link of that pod.
 func Find(dev string) (Address, error) {
 	if namespace, pod, _ := strings.Cut(dev, "/"); namespace != "" && pod != "" {
 		return findPod(dev)
@@ -63,6 +70,9 @@ func Find(dev string) (Address, error) {
 	daemon, err := Here(dev)
 	if err != nil || daemon.answers() {
 		return daemon, err
+	}
+	if other, found := daemon.underAnotherName(); found {
+		return other, nil
 	}
 	if settings.IsPattern(dev) {
 		return daemon, Refusal{fmt.Errorf("only run takes a pattern such as %q; name one interface or its daemon, as \"sluice status\" lists them", dev)}
@@ -73,6 +83,16 @@ func Find(dev string) (Address, error) {
 		}
 	}
 	return daemon, nil
+}
+
+// underAnotherName finds a daemon that knows the same interface by another of its names.
+func (a Address) underAnotherName() (Address, bool) {
+	for _, name := range ifname.All(a.Dev) {
+		if other := (Address{Netns: a.Netns, Dev: name}); name != a.Dev && other.answers() {
+			return other, true
+		}
+	}
+	return a, false
 }
 
 func (a Address) answers() bool { return a.probe() == nil }

@@ -37,6 +37,10 @@ type Taken string
 func (t Taken) Error() string { return string(t) }
 func (Taken) Unwrap() error   { return fs.ErrExist }
 
+func (a Address) taken() Taken {
+	return Taken("a daemon is shaping " + a.Dev + `; change it with "sluice set", or stop it first`)
+}
+
 // Listen claims an address. If another daemon has it, the error matches fs.ErrExist.
 func Listen(ctx context.Context, a Address) (s *Socket, err error) {
 	// An exec that ends takes its folder with it, perhaps just as another begins.
@@ -67,13 +71,15 @@ func listen(ctx context.Context, a Address) (*Socket, error) {
 	a.removeIfStale()
 	if a.isExec() {
 		a.removeStaleExecs()
+	} else if other, found := a.underAnotherName(); found { // as when it has been renamed, and keeps its old name too
+		return nil, other.taken()
 	}
 	s := &Socket{address: a, path: a.path()}
 	if s.UnixListener, err = net.ListenUnix("unix", &net.UnixAddr{Name: s.path}); errors.Is(err, unix.EADDRINUSE) {
 		if a.isExec() {
 			return nil, Taken("another exec is called " + a.Dev + "; choose another --name")
 		}
-		return nil, Taken("a daemon is shaping " + a.Dev + `; change it with "sluice set", or stop it first`)
+		return nil, a.taken()
 	} else if err != nil {
 		return nil, err
 	}
