@@ -14,7 +14,8 @@ func newReloadCommand() *cobra.Command {
 		Short: "Make a running daemon read its file again",
 		Long: `Reload does what SIGHUP does, and reports the outcome. It undoes changes made
 with set. An invalid file is refused, and the old policy stays. So is one that
-would remove over half of the subscribers, unless --force is given.
+would remove over half of the subscribers, or cut off the ssh session that you
+run it in, unless --force is given.
 
 In a daemon for many interfaces it reaches only the one named. The daemon's own
 name, like SIGHUP, reloads them all and follows the file's list of interfaces.`,
@@ -29,6 +30,6 @@ name, like SIGHUP, reloads them all and follows the file's list of interfaces.`,
 		}),
 	}
 	addDevFlag(cmd)
-	cmd.Flags().BoolVar(&force, "force", false, "accept a file that removes over half of the subscribers")
+	cmd.Flags().BoolVar(&force, "force", false, "accept a file that removes over half of the subscribers, or cuts off your ssh session")
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/ifname"
 	"sluice/internal/settings"
 )
 
@@ -23,7 +24,7 @@ func (s *service) Set(ctx context.Context, request settings.Request) (control.Ch
 	if request.Force && request.IsEmpty() {
 		return s.reload(ctx, true)
 	}
-	return s.change(ctx, func() (settings.Settings, *settings.Request, error) {
+	return s.change(ctx, request.Force, func() (settings.Settings, *settings.Request, error) {
 		if request.ConfigFile == "" {
 			next, err := s.settings.With(request)
 			return next, s.request.Load(), err
@@ -49,7 +50,7 @@ func (s *service) resetQuota(request settings.Request) (control.Change, error) {
 func (s *service) Reload(ctx context.Context) (control.Change, error) { return s.reload(ctx, false) }
 
 func (s *service) reload(ctx context.Context, force bool) (control.Change, error) {
-	return s.change(ctx, func() (settings.Settings, *settings.Request, error) {
+	return s.change(ctx, force, func() (settings.Settings, *settings.Request, error) {
 		request := s.request.Load()
 		if request.ConfigFile == "" && s.Adjust == nil { // a pod has its own limits to go back to
 			return s.settings, request, errors.New("there is no file to reload, since the daemon was started with flags; use \"sluice set\"")
@@ -60,7 +61,7 @@ func (s *service) reload(ctx context.Context, force bool) (control.Change, error
 }
 
 // change waits for its turn, then puts in force the settings that build returns, with the request for later reloads.
-func (s *service) change(ctx context.Context, build func() (settings.Settings, *settings.Request, error)) (change control.Change, err error) {
+func (s *service) change(ctx context.Context, force bool, build func() (settings.Settings, *settings.Request, error)) (change control.Change, err error) {
 	select {
 	case s.changing <- struct{}{}:
 		defer func() { <-s.changing }()
@@ -75,6 +76,9 @@ func (s *service) change(ctx context.Context, build func() (settings.Settings, *
 	}
 	if err == nil && s.check != nil {
 		err = s.check(next)
+	}
+	if err == nil && !force {
+		err = s.checkLockOut(ctx, next)
 	}
 	if err != nil {
 		err = control.Refusal{Err: err}
@@ -110,6 +114,9 @@ func (s *service) load(ctx context.Context, request settings.Request, force bool
 		return next, fmt.Errorf("the daemon shapes %v, but the new policy is for %v; changing directions needs a restart", s.settings.Directions, next.Directions)
 	}
 	start, err := settings.ReadStart(&next.Config, s.options.StartFlags)
+	if start.Dev != s.options.Dev && slices.Contains(ifname.All(s.options.Dev), start.Dev) {
+		start.Dev = s.options.Dev
+	}
 	if key := s.options.Difference(start); err == nil && key != "" {
 		err = fmt.Errorf("%s is not what the daemon was started with; changing it needs a restart", key)
 	}

@@ -16,7 +16,7 @@ type Request struct {
 	Class string `json:"class,omitempty"`
 	// In place of a policy, "set" may renew the quota of that class, or without one the direction's.
 	ResetQuota bool `json:"reset_quota,omitempty"`
-	// Force lets a file remove most subscribers. Without a ConfigFile, that is the file which a reload reads.
+	// Force lets a change lock its caller out, or remove most subscribers. With no policy beside it, it asks for a reload.
 	Force bool `json:"force,omitempty"`
 }
 
@@ -32,5 +32,5 @@ func (r Request) NamesFile() bool {
 			return true
 		}
 	}
-	return r.ConfigFile != "" || r.Force
+	return r.ConfigFile != "" || r.Force && r.IsEmpty()
 }

@@ -3,6 +3,7 @@ package settings
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"sluice/policy"
 )
@@ -22,10 +23,18 @@ func (s Settings) Resolve(mtu int) ([]*policy.Policy, error) {
 	return policies, nil
 }
 
-// ResolveLive is Resolve for a real link, and also returns every warning.
+// ResolveLive is ResolveOn for the kind of interface that the file names.
 func (s Settings) ResolveLive(mtu int) (policies []*policy.Policy, warnings []string, err error) {
+	return s.ResolveOn(mtu, s.Config.Option("tun") == "" && !strings.EqualFold(s.Config.Option("dry-run"), "true"))
+}
+
+// ResolveOn is Resolve for a real link, and also returns every warning. Nobody is locked out by a dry run or a test interface.
+func (s Settings) ResolveOn(mtu int, mayLockOut bool) (policies []*policy.Policy, warnings []string, err error) {
 	if policies, err = s.Resolve(mtu); err != nil {
 		return nil, nil, err
+	}
+	if mayLockOut {
+		warnings = lockOutWarnings(policies)
 	}
 	for _, p := range policies {
 		live, err := p.CheckLive()

@@ -121,7 +121,7 @@ func TestLinkKeysChooseTheirDirections(t *testing.T) {
 			t.Fatal(err)
 		}
 		policies, err := loaded.Resolve(1500)
-		if warnings := LockOutWarnings(policies); err != nil || len(policies) != c.shaped || len(warnings) != c.warned {
+		if warnings := lockOutWarnings(policies); err != nil || len(policies) != c.shaped || len(warnings) != c.warned {
 			t.Errorf("%v: %d policies, warnings %q, error %v", c.request, len(policies), warnings, err)
 		}
 	}

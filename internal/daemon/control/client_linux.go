@@ -94,6 +94,9 @@ func (a Address) open(ctx context.Context, method, path string, request any) (io
 	if err != nil {
 		return nil, err
 	}
+	if method == http.MethodPost {
+		message.Header.Set(shellHeader, sshConnection())
+	}
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", a.path())
 	}}

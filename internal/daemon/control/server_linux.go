@@ -39,7 +39,7 @@ func NewServer(d Daemon) *http.Server {
 			return
 		}
 		allowMoreTime(w)
-		change, err := d.Reload(r.Context())
+		change, err := d.Reload(withShell(r))
 		answer(w, change, err)
 	})
 	routes.HandleFunc("POST /v1/set", withRequest(func(w http.ResponseWriter, r *http.Request, request settings.Request) {
@@ -48,7 +48,7 @@ func NewServer(d Daemon) *http.Server {
 			return
 		}
 		allowMoreTime(w)
-		change, err := d.Set(r.Context(), request)
+		change, err := d.Set(withShell(r), request)
 		answer(w, change, err)
 	}))
 	routes.HandleFunc("POST /v1/capture", withRequest(func(w http.ResponseWriter, r *http.Request, request CaptureRequest) {

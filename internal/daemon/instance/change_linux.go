@@ -95,13 +95,10 @@ func (in *Instance) warnOfNoEffect(before []*policy.Policy) (warnings []string) 
 	return warnings
 }
 
-// resolve is ResolveLive with the warnings that depend on the kind of interface.
+// resolve adds the warnings that depend on the daemon.
 func (in *Instance) resolve(s settings.Settings, mtu int) ([]*policy.Policy, []string, error) {
-	policies, warnings, err := s.ResolveLive(mtu)
+	policies, warnings, err := s.ResolveOn(mtu, in.mayLockOut)
 	warnings, err = append(warnings, in.budgetWarnings(policies)...), cmp.Or(err, in.budgetServer.Check(s))
-	if in.mayLockOut {
-		warnings = append(settings.LockOutWarnings(policies), warnings...)
-	}
 	return policies, append(settings.MetricsWarnings(policies, in.metricsClasses), warnings...), err
 }
 

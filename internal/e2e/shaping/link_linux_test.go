@@ -95,7 +95,7 @@ func TestAnExemptClassSkipsTheLinkAndSetChangesIt(t *testing.T) {
 	const exemptPort, otherPort, delay = 22, 5001, 150 * time.Millisecond
 	row, udp := warmRow(t), lab.UDP{Length: 200, Count: 50, Gap: time.Millisecond}
 	d := onRouter(t, row, "--metrics", metrics, "--loss", "100%", "--delay", delay.String(), "--config",
-		writeConfig(t, `egress = { class = [{ name = "ssh", match = [{ dport = 22 }], exempt = true }] }`))
+		writeConfig(t, `egress = { class = [{ name = "ssh", match = [{ port = 22 }], exempt = true }] }`))
 	if delays := delaysOf(t, row, exemptPort, udp); len(delays) != udp.Count || lab.Quantile(delays, 0.5) >= delay {
 		t.Errorf("exempt datagrams took %v", delays)
 	}
