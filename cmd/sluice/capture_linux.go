@@ -15,6 +15,7 @@ import (
 
 	"sluice/internal/daemon/control"
 	"sluice/internal/offline/compression"
+	"sluice/internal/offline/output"
 	"sluice/internal/offline/pcap"
 	"sluice/internal/ui/recorder"
 )
@@ -25,6 +26,7 @@ const captureGrace = 100 * time.Millisecond
 type captureFlags struct {
 	request    control.CaptureRequest
 	path       string
+	force      bool
 	count      uint64
 	snapLength uint32
 	duration   time.Duration
@@ -45,8 +47,9 @@ behind NAT, so that a replay treats it as the daemon did. A name that ends in .g
 		Example: `  sluice capture --dev eth0 --duration 30s -w now.pcapng
   sluice capture --dev eth0 --direction both --snaplen 128 -w day.pcapng.zst
   sluice capture --dev eth0 --class voice -w - | wireshark -k -i -`,
-		Args: noArguments,
-		RunE: withDaemon(flags.record),
+		Args:    noArguments,
+		PreRunE: flags.check,
+		RunE:    withDaemon(flags.record),
 	}
 	addDevFlag(cmd)
 	cmd.Flags().StringVarP(&flags.path, "write", "w", "", "the pcap or pcapng `FILE` to write, or - for standard output")
@@ -55,25 +58,30 @@ behind NAT, so that a replay treats it as the daemon did. A name that ends in .g
 	cmd.Flags().Uint32VarP(&flags.snapLength, "snaplen", "s", 0, "keep only the first `N` bytes of each frame; 128 is enough for a replay")
 	cmd.Flags().Uint64VarP(&flags.count, "count", "c", 0, "stop after `N` packets")
 	cmd.Flags().DurationVar(&flags.duration, "duration", 0, "stop after this `TIME`")
+	addForceFlag(cmd, &flags.force)
 	cobra.CheckErr(cmd.MarkFlagRequired("write"))
 	completeWith(cmd, "direction", "egress", "ingress", "both")
 	return cmd
 }
 
-func (f *captureFlags) record(cmd *cobra.Command, daemon control.Address) (err error) {
-	if f.path == "-" && term.IsTerminal(int(os.Stdout.Fd())) {
+func (f *captureFlags) check(*cobra.Command, []string) error {
+	if output.IsStdout(f.path) && term.IsTerminal(int(os.Stdout.Fd())) {
 		return usageError{errors.New("a capture would garble the terminal; pipe it to a program, or give -w a file")}
 	}
-	if err := checkCompression("-w", f.path); err != nil {
-		return err
+	if f.path == "" {
+		return usageError{errors.New("-w is empty; give it a file, or - for standard output")}
 	}
+	return checkOutput("-w", f.path, pcap.RecordedFile, f.force)
+}
+
+func (f *captureFlags) record(cmd *cobra.Command, daemon control.Address) (err error) {
 	ending, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
 	context.AfterFunc(ending, func() { stop(); time.AfterFunc(captureGrace, cancel) })
 
-	header := pcap.Header{Format: pcap.FormatFor(f.path, pcap.Pcap), SnapLength: int(min(f.snapLength, pcap.SnapLength)), Dev: daemon.Dev}
+	header := pcap.Header{Format: pcap.FormatFor(f.path, pcap.Pcap), Maker: pcap.ByCapture, SnapLength: int(min(f.snapLength, pcap.SnapLength)), Dev: daemon.Dev}
 	f.request.Class, f.request.Notes = cmd.Flag("class").Value.String(), header.Format == pcap.PcapNG
 	directions := []string{f.request.Direction}
 	if f.request.Direction == pcap.BothDirections {
@@ -91,12 +99,12 @@ func (f *captureFlags) record(cmd *cobra.Command, daemon control.Address) (err e
 	if f.duration > 0 { // from now, since a busy daemon may have taken a while to answer
 		defer time.AfterFunc(f.duration, stop).Stop()
 	}
-	output, finish, err := f.create() // only now, so that a refusal spoils no file
+	file, finish, err := f.create() // only now, so that a refusal spoils no file
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "recording on %s; press Ctrl-C to stop\n", daemon.Dev)
-	result, err := recorder.Copy(output, header, streams, f.count)
+	result, err := recorder.Copy(file, header, streams, f.count)
 	if errors.Is(err, context.Canceled) {
 		err = nil
 	}
@@ -110,16 +118,17 @@ func (f *captureFlags) record(cmd *cobra.Command, daemon control.Address) (err e
 	return errors.Join(err, finish())
 }
 
-func (f *captureFlags) create() (output io.Writer, finish func() error, err error) {
-	if f.path == "-" {
-		return os.Stdout, os.Stdout.Close, nil
+// create makes a new file even in place of an old one, which others may own or have open.
+func (f *captureFlags) create() (file io.Writer, finish func() error, err error) {
+	files := &output.Set{Private: true}
+	defer files.Discard()
+	if file, err = files.Create(f.path); err == nil {
+		err = files.Publish()
 	}
-	// Packets are private, and so is the file.
-	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	kind := compression.ForName(f.path)
 	if err != nil || kind == nil {
-		return file, file.Close, err
+		return file, files.Commit, err
 	}
 	packer, err := kind.NewWriter(file)
-	return packer, func() error { return errors.Join(packer.Close(), file.Close()) }, err
+	return packer, func() error { return errors.Join(packer.Close(), files.Commit()) }, err
 }

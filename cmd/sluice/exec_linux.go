@@ -13,6 +13,7 @@ import (
 )
 
 func newExecCommand() *cobra.Command {
+	var force bool
 	cmd := &cobra.Command{
 		Use:   "exec POLICY [--forward PORT... | --dev IF] -- COMMAND...",
 		Short: "Run a command behind a slow link",
@@ -42,6 +43,11 @@ it. A wrong call or a failure of Sluice's own is 125.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			options, err := execOptions(cmd, args)
+			if err == nil && options.SummaryFile != "" && !force && !command.IsLaunched() {
+				if err = options.CheckSummaryFile(); err != nil {
+					err = fmt.Errorf("--summary %w", err)
+				}
+			}
 			status := command.ExitFailure
 			switch {
 			case err != nil:
@@ -60,6 +66,7 @@ it. A wrong call or a failure of Sluice's own is 125.`,
 	addInterfaceFlag(cmd, "run it on the host's network, and shape its traffic on this `INTERFACE`")
 	addSingleFlag(cmd, "name", "the `NAME` by which other commands know this exec (default exec-PID)")
 	addSingleFlag(cmd, "summary", "save the summary as JSON in this `FILE`")
+	addForceFlag(cmd, &force)
 	addPolicyFlags(cmd)
 	flags.String("offload", "auto", "`MODE` of TCP and UDP offloads: auto or off")
 	flags.String("fast-path", "auto", "`MODE` for packets that need not wait under --dev: auto keeps them in the kernel, off does not")

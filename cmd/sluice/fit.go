@@ -72,6 +72,12 @@ func (f *fitCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return usageError{err}
 	}
+	if burst := question.burst; view.MTU == 0 && burst.Count > 0 && !burst.Packets { // as a replay with that burst will
+		view.MTU, view.Oversize = defaultReplayMTU, func(length int) bool { return int64(question.overhead.Cost(length)) > burst.Count }
+	}
+	if err := checkStdout(args); err != nil {
+		return err
+	}
 	in, err := openCapture(args, view, func() {})
 	if err != nil {
 		return err
@@ -89,7 +95,7 @@ func (f *fitCommand) run(cmd *cobra.Command, args []string) error {
 	} else if trace.Packets == 0 {
 		return fmt.Errorf("%s has no IP packets to fit", in.name)
 	}
-	if view.MTU == 0 && trace.Largest > int64(question.overhead.Cost(defaultReplayMTU)) {
+	if f.mtu == 0 && trace.Largest > int64(question.overhead.Cost(defaultReplayMTU)) {
 		printWarnings(cmd, []string{fmt.Sprintf("packets cost up to %d bytes; if they are offloaded TCP super-packets, cut them with --mtu 1500", trace.Largest)})
 	}
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -24,7 +25,11 @@ type replayCommand struct {
 }
 
 func newReplayCommand() *cobra.Command {
-	r := &replayCommand{outputs: replayOutputs{shaped: replayOutput{flag: "out"}, rows: replayOutput{flag: "packets"}, page: replayOutput{flag: "html"}}}
+	r := &replayCommand{outputs: replayOutputs{
+		shaped: replayOutput{flag: "out", kind: pcap.ShapedFile},
+		rows:   replayOutput{flag: "packets", kind: replay.RowsFile},
+		page:   replayOutput{flag: "html", kind: report.PageFile},
+	}}
 	cmd := &cobra.Command{
 		Use:   "replay CAPTURE... [--compare FILE FILE...]",
 		Short: "Show what a policy would do to a capture",
@@ -49,13 +54,14 @@ A replay does not model how TCP would slow down in response.`,
 	}
 	addPolicyFlags(cmd)
 	flags := cmd.Flags()
-	flags.Lookup("direction").Usage = "which `WAY` the policy flags are for: egress, ingress or, with --local, both (default egress, or that of a daemon's .pcapng)"
-	flags.Lookup("ingress-rate").Usage = "with --local, shape arriving traffic at this `RATE`"
+	flags.Lookup("direction").Usage = "which `WAY` the policy flags are for: egress, ingress or, with --local, both (default as for run, or that of a daemon's .pcapng)"
+	flags.Lookup("ingress-rate").Usage = "with --local, shape arriving traffic at this `RATE`; --rate and --pace are then for egress"
 	r.add(cmd)
 	flags.BoolVar(&r.compare, "compare", false, "run the configuration files among the arguments side by side")
 	flags.StringVar(&r.outputs.shaped.path, "out", "", "write the packets that left to a .pcap or .pcapng `FILE`, compressed if it ends in .gz, .zst or .lz4")
 	flags.StringVar(&r.outputs.rows.path, "packets", "", "write each packet's fate to a CSV `FILE`")
 	flags.StringVar(&r.outputs.page.path, "html", "", "write a report with charts to a `FILE`")
+	addForceFlag(cmd, &r.outputs.force)
 	flags.StringArrayVar(&r.expect, "expect", nil, "fail unless this `CLAIM` holds: \"[CLASS:]MEASURE OP VALUE\", as in \"dropped <= 1%\" (repeatable)")
 	flags.BoolVar(&r.json, "json", false, "print the summary as JSON")
 	return cmd
@@ -69,8 +75,9 @@ func (r *replayCommand) run(cmd *cobra.Command, args []string) error {
 	captures, configs := sortArguments(args, r.compare)
 	recording := recordingOf(captures)
 	view.Recorded = recording.Direction == pcap.BothDirections
-	request := followRecording(policyRequest(cmd.Flags()), recording, view.IsSplit())
-	scenarios, err := r.scenarios(request, configs, view)
+	request := policyRequest(cmd.Flags())
+	request.AllowUnknownUsers = slices.Contains(recording.Keys, "user") // so that a daemon's file serves on any machine
+	scenarios, err := r.scenarios(request, configs, replayTarget{view, recording.Direction})
 	if err != nil {
 		return err
 	}
@@ -125,16 +132,16 @@ func (r *replayCommand) run(cmd *cobra.Command, args []string) error {
 	return cmp.Or(errors.Join(err, in.incomplete()), unmet)
 }
 
-func (r *replayCommand) scenarios(request settings.Request, files []string, view replay.View) ([]replay.Scenario, error) {
+func (r *replayCommand) scenarios(request settings.Request, files []string, target replayTarget) ([]replay.Scenario, error) {
 	switch {
 	case r.compare && (r.outputs.shaped.path != "" || r.outputs.rows.path != ""):
 		return nil, usageError{errors.New("--out and --packets describe one policy; replay it with --config instead of --compare")}
 	case r.compare:
-		return compareScenarios(request, files, view)
+		return compareScenarios(request, files, target)
 	case len(files) > 0:
 		return nil, usageError{fmt.Errorf("%s is not a capture; give a policy with --config, or several with --compare", report.Printable(files[0]))}
 	}
-	policies, err := replayPolicies(request, view)
+	policies, err := target.policies(request)
 	return []replay.Scenario{{Policies: policies}}, err
 }
 
@@ -144,12 +151,12 @@ func (r *replayCommand) replay(in *captureInput, scenarios []replay.Scenario, ex
 	outputs := &r.outputs
 	signal.Ignore(syscall.SIGPIPE) // the write fails instead, and the usual clean-up follows
 	defer outputs.files.Discard()
-	if err := outputs.create(&in.stopped); err != nil {
+	if err := outputs.create(in); err != nil {
 		return nil, err
 	}
 	result, err := replay.New(in.Source, scenarios, replay.Options{
 		Detail: outputs.page.writer != nil, Rows: outputs.rows.writer, Expectations: expectations,
-		Shaped: outputs.shaped.writer, ShapedFormat: pcap.FormatFor(outputs.shaped.path, in.Format()),
+		Shaped: outputs.shaped.writer, ShapedFormat: pcap.FormatFor(outputs.shaped.path, in.Format()), ShapedMaker: pcap.ByReplay,
 	}).Run()
 	if errors.As(err, new(*output.WriteError)) {
 		return nil, err

@@ -26,6 +26,7 @@ type captureInput struct {
 	interruption
 	name, shortName string
 	several         bool
+	private         bool  // some file is a pipe, or is not for everyone to read
 	size            int64 // of all the files, or -1 if one is a pipe
 	progress        atomic.Pointer[progressbar.ProgressBar]
 }
@@ -65,6 +66,7 @@ func (in *captureInput) describe(paths []string) (files []pcap.File, err error) 
 		}
 		alike[key] = append(alike[key], info)
 		isRegular := info.Mode().IsRegular()
+		in.private = in.private || !isRegular || info.Mode()&0o004 == 0
 		if regularBytes += info.Size(); !isRegular {
 			in.size = -1
 		}

@@ -9,19 +9,20 @@ import (
 
 	"sluice/internal/offline/compression"
 	"sluice/internal/offline/output"
-	"sluice/internal/offline/pcap"
 )
 
 // replayOutputs are the files that a replay writes.
 type replayOutputs struct {
 	shaped, rows, page replayOutput
 
+	force   bool
 	files   output.Set
 	packers []io.Closer
 }
 
 type replayOutput struct {
 	flag, path string
+	kind       output.Kind
 	writer     io.Writer // nil if it was not asked for
 }
 
@@ -40,28 +41,17 @@ func (o *replayOutputs) check(inputs []string, json bool) (takesStdout bool, err
 	if json {
 		onStdout = "json"
 	}
-	for _, input := range inputs {
-		if output.Overwrites(output.Standard, input) {
-			return false, usageError{fmt.Errorf("standard output is the input %s; redirect it elsewhere", input)}
-		}
+	if err := checkStdout(inputs); err != nil {
+		return false, err
 	}
 	wanted := o.wanted()
 	for i, out := range wanted {
-		if err := checkCompression("--"+out.flag, out.path); err != nil {
+		if err := checkOutput("--"+out.flag, out.path, out.kind, o.force, inputs...); err != nil {
 			return false, err
-		}
-		for _, input := range inputs {
-			if output.Overwrites(out.path, input) {
-				return false, usageError{fmt.Errorf("--%s %s would overwrite the input %s; choose another name", out.flag, out.path, input)}
-			}
-		}
-		// As when "--html *.pcap" takes the first capture for the page's name.
-		if out != &o.shaped && holdsCapture(out.path) {
-			return false, usageError{fmt.Errorf("--%s %s would overwrite a capture; put a name for the output after --%[1]s", out.flag, out.path)}
 		}
 		for _, other := range wanted[:i] {
 			if other.path != output.Standard && output.Overwrites(out.path, other.path) {
-				return false, usageError{fmt.Errorf("--%s and --%s are the same file, %s; give each its own", other.flag, out.flag, out.path)}
+				return false, usageError{fmt.Errorf("--%s and --%s are the same file, %q; give each its own", other.flag, out.flag, out.path)}
 			}
 		}
 		if output.IsStdout(out.path) {
@@ -74,24 +64,14 @@ func (o *replayOutputs) check(inputs []string, json bool) (takesStdout bool, err
 	return takesStdout, nil
 }
 
-// holdsCapture reads past any compression, which an earlier page or table may have too.
-func holdsCapture(path string) (holds bool) {
-	if path != output.Standard {
-		peek(path, func(file *io.SectionReader) {
-			_, err := pcap.NewReader(file)
-			holds = err == nil
-		})
-	}
-	return holds
-}
-
-func (o *replayOutputs) create(stopped *atomic.Bool) (err error) {
+func (o *replayOutputs) create(in *captureInput) (err error) {
+	o.files.Private = in.private // even the table and the page show who sent what, and when
 	for _, out := range o.wanted() {
 		if out.writer, err = o.files.Create(out.path); err != nil {
 			return err
 		}
 		if output.IsStdout(out.path) {
-			out.writer = pipeOutput{out.writer, stopped}
+			out.writer = pipeOutput{out.writer, &in.stopped}
 		}
 		if kind := compression.ForName(out.path); kind != nil {
 			packer, err := kind.NewWriter(out.writer)
@@ -125,12 +105,4 @@ func (o *replayOutputs) commit() error {
 		}
 	}
 	return o.files.Commit()
-}
-
-// checkCompression refuses a name that promises what cannot be written.
-func checkCompression(flag, path string) error {
-	if kind := compression.ForName(path); kind != nil && !kind.Supported() {
-		return usageError{fmt.Errorf("%s %s: Sluice does not write %s; end the name in .gz, .zst or .lz4", flag, path, kind.Name)}
-	}
-	return nil
 }

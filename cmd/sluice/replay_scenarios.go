@@ -17,7 +17,7 @@ import (
 const maxCompared = 8
 
 // compareScenarios makes a scenario of each file. Flags override them all.
-func compareScenarios(request settings.Request, files []string, view replay.View) ([]replay.Scenario, error) {
+func compareScenarios(request settings.Request, files []string, target replayTarget) ([]replay.Scenario, error) {
 	if request.ConfigFile != "" {
 		return nil, usageError{errors.New("--compare takes its files as arguments; leave out --config")}
 	}
@@ -28,7 +28,7 @@ func compareScenarios(request settings.Request, files []string, view replay.View
 	scenarios := make([]replay.Scenario, len(files))
 	for i, file := range files {
 		request.ConfigFile = file
-		policies, err := replayPolicies(request, view)
+		policies, err := target.policies(request)
 		if err != nil {
 			return nil, err
 		}
@@ -40,54 +40,58 @@ func compareScenarios(request settings.Request, files []string, view replay.View
 	return scenarios, nil
 }
 
-// replayPolicies returns the one policy for a whole capture, or those of egress and ingress for a split one.
-func replayPolicies(request settings.Request, view replay.View) ([]*policy.Policy, error) {
+// replayTarget is the capture that policies are for.
+type replayTarget struct {
+	replay.View
+	recorded string // the direction of a daemon's own capture
+}
+
+// policies returns the one policy for a whole capture, or those of egress and ingress for a split one.
+// It reads the request as a daemon does, and only chooses among the results.
+func (t replayTarget) policies(request settings.Request) ([]*policy.Policy, error) {
 	if request.IsEmpty() {
 		return nil, errNoPolicy
 	}
-	policies, err := resolveForReplay(request, view.IsSplit(), cmp.Or(view.MTU, defaultReplayMTU))
+	loaded, err := settings.Load(request)
+	directions := settings.Both
+	if err == nil && !t.IsSplit() {
+		loaded, directions, err = t.oneDirection(request, loaded)
+	}
 	if err != nil {
 		return nil, usageError{err}
+	}
+	policies := make([]*policy.Policy, len(directions))
+	for i, d := range directions {
+		resolve := replay.Unshaped
+		if slices.Contains(loaded.Directions, d) {
+			resolve = loaded.Config.Resolve
+		}
+		if policies[i], err = resolve(d, cmp.Or(t.MTU, defaultReplayMTU)); err != nil {
+			return nil, usageError{err}
+		}
 	}
 	return policies, nil
 }
 
-func resolveForReplay(request settings.Request, split bool, mtu int) ([]*policy.Policy, error) {
-	ingressRate := request.IngressRate
-	// As for the daemon, a preset is for both directions, and without a file so are the other flags.
-	preset := map[string]string{}
-	if link := request.Values["link"]; link != "" && split && request.Direction == "" {
-		if preset["link"] = link; request.ConfigFile == "" {
-			request.Direction = "both"
-		}
-	}
-	request.Direction, request.IngressRate = cmp.Or(request.Direction, "egress"), ""
-	loaded, err := settings.Load(request)
+// oneDirection chooses the direction that all of a capture's packets meet.
+func (t replayTarget) oneDirection(request settings.Request, loaded settings.Settings) (settings.Settings, []policy.Direction, error) {
+	named, _ := settings.ParseDirections(request.Direction) // Load has accepted it
+	recorded, err := settings.ParseDirections(t.recorded)
 	switch {
-	case err != nil:
-		return nil, err
-	case !split && (ingressRate != "" || len(loaded.Directions) > 1):
-		return nil, errors.New("to replay both directions, say which addresses are this side's with --local ADDR|CIDR")
-	case !split && !loaded.Config.Has(policy.Egress) && loaded.Config.Has(policy.Ingress) && loaded.Directions[0] == policy.Egress:
-		return nil, fmt.Errorf("%s has only [ingress]; add --direction ingress, or split the capture with --local ADDR|CIDR", report.Printable(request.ConfigFile))
-	case !split || ingressRate == "" && !slices.ContainsFunc(settings.Both, loaded.Config.Has):
-		return loaded.Resolve(mtu)
-	}
-	loaded.Directions = settings.Both
-	if loaded, err = loaded.With(settings.Request{IngressRate: ingressRate, Values: preset}); err != nil {
-		return nil, err
-	}
-	policies := make([]*policy.Policy, len(settings.Both))
-	for _, d := range settings.Both {
-		resolve := replay.Unshaped
-		if loaded.Config.Has(d) {
-			resolve = loaded.Config.Resolve
+	case len(named) == 1:
+		return loaded, named, nil
+	case recorded != nil:
+		if !slices.Contains(loaded.Directions, recorded[0]) {
+			request.Direction = t.recorded
+			loaded, err = settings.Load(request)
 		}
-		if policies[d], err = resolve(d, mtu); err != nil {
-			return nil, err
-		}
+		return loaded, recorded, err
+	case named != nil || request.IngressRate != "":
+		err = errors.New("to replay both directions, say which addresses are this side's with --local ADDR|CIDR")
+	case loaded.Directions[0] == policy.Ingress && loaded.Config.Option("direction") == "":
+		err = fmt.Errorf("%s has only [ingress]; add --direction ingress, or split the capture with --local ADDR|CIDR", report.Printable(request.ConfigFile))
 	}
-	return policies, nil
+	return loaded, loaded.Directions[:1], err
 }
 
 // policyFiles returns the files that the policies read their traces and subscribers from.

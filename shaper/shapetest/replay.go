@@ -30,7 +30,7 @@ type Fate struct {
 
 // Replay runs a pcap or pcapng capture through a configuration, given as the text of
 // its file, and returns each packet's fate in the capture's order. Every packet
-// meets [egress], or [ingress] if there is only that.
+// meets [egress], or [ingress] if there is only that. A TCP super-packet that is larger than the burst has a fate for each segment.
 //
 // Expectations are those of "sluice replay --expect", such as "dropped <= 1%" or
 // "voice:delay.p99 < 20ms". If any fails, the fates come with an error that says what was measured.

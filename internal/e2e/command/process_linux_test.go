@@ -48,6 +48,7 @@ func TestExitStatus(t *testing.T) {
 	}
 	m.fails(sudo, slow+"sleep 0.1", 0, "no packet crossed")
 	m.fails(sudo, slow+"--summary /run/x true", 125, "permission denied")
+	m.run(sudo, slow+"--summary again.json true && "+slow+"--summary again.json true")
 }
 
 func TestTheCommandKeepsItsSurroundings(t *testing.T) {

@@ -41,6 +41,9 @@ func TestACaptureHoldsWholeSegmentsWithGoodChecksums(t *testing.T) {
 	labtest.NeedPrograms(t, "tshark")
 	r := start(t, "", "--rate", "100mbit")
 	file := filepath.Join(t.TempDir(), "all.pcapng")
+	labtest.Check(t, os.WriteFile(file, nil, 0o644))
+	finish(t, r.capture("-w", file)) // the next one replaces this
+	labtest.Check(t, os.Chmod(file, 0o644))
 	capture := r.capture("-w", file)
 	labtest.Must(r.TCP().Send(t.Context(), 1<<20))(t)
 	to := r.receiver(0)

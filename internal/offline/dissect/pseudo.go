@@ -74,6 +74,21 @@ func Device(link pcap.LinkType, frame []byte) (index uint32, name []byte, ok boo
 	return 0, name, len(name) > 0
 }
 
+// Hop returns the bytes of a Linux cooked header that differ between the places where a host sees one packet:
+// whether it came in or went out, and the interface's index or else the sender's link address.
+func Hop(link pcap.LinkType, frame []byte) (kind byte, place []byte) {
+	switch {
+	case link == pcap.LinkCooked && len(frame) >= 16:
+		return frame[1], frame[2 : 6+min(frame[5], 8)]
+	case link == pcap.LinkCooked2 && len(frame) >= 20:
+		return frame[10], frame[4:8]
+	}
+	return 0, nil
+}
+
+// Outgoing is the kind of hop by which a packet leaves the host.
+const Outgoing = 4
+
 // SetLength mends a link header for a payload of another length, if it gives that. Only NFLOG's does.
 func SetLength(link pcap.LinkType, header []byte, payloadBytes int) {
 	if link == linkNFLOG {

@@ -1,4 +1,4 @@
-// Package output writes result files so that each is either whole or absent.
+// Package output writes result files so that each is either whole or absent, and keeps the files that they must not replace.
 package output
 
 import (
@@ -16,6 +16,8 @@ import (
 // Set is the output files of one run. They are written under temporary names,
 // and take their own at Commit. The zero value is empty and ready.
 type Set struct {
+	Private bool // only their owner may read them, whatever the mode of the files that they replace
+
 	mutex sync.Mutex // Abandon is called from another goroutine
 	files []file
 }
@@ -23,7 +25,7 @@ type Set struct {
 type file struct {
 	open   *os.File
 	name   string // as the user knows it
-	target string // empty if written in place
+	target string // empty if it has its name
 }
 
 // WriteError is a failure to write an output. It names the output, never its temporary file.
@@ -81,17 +83,24 @@ func (s *Set) add(f *file) error {
 		_ = inPlace.Close() // nothing was written
 	}
 	f.target = resolve(f.name)
-	if f.open, err = os.OpenFile(filepath.Join(filepath.Dir(f.target), ".sluice-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
+	mode := fs.FileMode(0o666)
+	if existing != nil {
+		mode = existing.Mode().Perm()
+	}
+	if s.Private {
+		mode &= 0o600
+	}
+	if f.open, err = os.OpenFile(filepath.Join(filepath.Dir(f.target), ".sluice-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode); err != nil {
 		return err
 	}
 	s.files = append(s.files, *f)
 	if existing != nil {
-		return f.open.Chmod(existing.Mode().Perm())
+		return f.open.Chmod(mode) // the umask is only for new files
 	}
 	return nil
 }
 
-// Commit gives every file its name.
+// Commit closes every file, and gives it its name.
 func (s *Set) Commit() error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -100,15 +109,26 @@ func (s *Set) Commit() error {
 			return f.failure(err)
 		}
 	}
-	for _, f := range s.files {
+	return s.rename()
+}
+
+// Publish gives every file its name while it is still being written, for a recording that is of use however it ends.
+func (s *Set) Publish() error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.rename()
+}
+
+func (s *Set) rename() error {
+	for i, f := range s.files {
 		if f.target == "" {
 			continue
 		}
 		if err := os.Rename(f.open.Name(), f.target); err != nil {
 			return f.failure(err)
 		}
+		s.files[i].target = ""
 	}
-	s.files = nil
 	return nil
 }
 

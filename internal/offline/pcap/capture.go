@@ -34,6 +34,7 @@ type Packet struct {
 type Interface struct {
 	Number            uint32 // in its pcapng section, from 0
 	Name, Description string
+	HasSiblings       bool // its section has described another interface by now
 }
 
 // Format is a kind of capture file.

@@ -1,7 +1,9 @@
 package pcap
 
 import (
+	"bytes"
 	"cmp"
+	"hash/maphash"
 	"io"
 	"slices"
 	"time"
@@ -13,6 +15,7 @@ type member struct {
 	format    Format
 	link      LinkType
 	recording Recording
+	beginning beginning // zero for a scratch file
 	rank      int       // breaks ties
 	spills    int       // how often its packets may have been copied
 	due       time.Time // when head takes its turn
@@ -25,6 +28,21 @@ type member struct {
 	ahead    Packet
 	aheadErr error
 	hasAhead bool
+}
+
+// beginning stands for a file's first packet.
+type beginning struct {
+	stamp   int64
+	hash    uint64
+	length  int
+	inbound bool
+}
+
+var beginningSeed = maphash.MakeSeed()
+
+// mirrors reports whether two files began alike, and are at the same packet still. One may end sooner, as while gzip is at work.
+func (m *member) mirrors(other *member) bool {
+	return m.spilled == nil && m.beginning == other.beginning && bytes.Equal(m.head.Data, other.head.Data)
 }
 
 func (m *member) open(bufferBytes int) error {
@@ -93,6 +111,17 @@ func (h mergeHeap) Len() int           { return len(h) }
 func (h mergeHeap) Less(i, j int) bool { return h[i].before(h[j]) }
 func (h mergeHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
 func (h *mergeHeap) Push(m any)        { *h = append(*h, m.(*member)) }
+
+// appendTwins adds the front and the members that mirror it, from this place down.
+func (h mergeHeap) appendTwins(twins []*member, place int) []*member {
+	if place >= len(h) || !h[place].due.Equal(h[0].due) {
+		return twins
+	}
+	if place == 0 || h[place].mirrors(h[0]) {
+		twins = append(twins, h[place])
+	}
+	return h.appendTwins(h.appendTwins(twins, 2*place+1), 2*place+2)
+}
 
 func (h *mergeHeap) Pop() any {
 	last := (*h)[len(*h)-1]

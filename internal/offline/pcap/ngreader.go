@@ -168,6 +168,11 @@ func (r *ngReader) addInterface(body []byte) error {
 		}
 	})
 	if err == nil {
+		added.described.HasSiblings = len(r.interfaces) > 0
+		if len(r.interfaces) == 1 {
+			first := *r.interfaces[0].described // earlier packets still point to it
+			first.HasSiblings, r.interfaces[0].described = true, &first
+		}
 		r.interfaces = append(r.interfaces, added)
 	}
 	return err

@@ -14,6 +14,7 @@ const (
 	magicModified     = 0xa1b2cd34 // microseconds, and eight more bytes in each record's header
 
 	fileHeaderBytes    = 24
+	fileReservedAt     = 12
 	fileLinkTypeAt     = 20
 	recordHeaderBytes  = 16
 	modifiedExtraBytes = 8

@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"slices"
 	"strings"
@@ -28,6 +29,8 @@ type Set struct {
 	mostOpen int
 	several  bool
 	count    uint64
+	twins    []*member // reused
+	repeated int64     // packets that were left out, since another file had them
 
 	format    Format
 	firstLink LinkType
@@ -81,6 +84,7 @@ func (s *Set) add(m *member) error {
 		return s.end(m, err)
 	}
 	m.format, m.link, m.recording = m.reader.format, m.head.Link, m.reader.Recording()
+	m.beginning = beginning{m.head.Time.UnixNano(), maphash.Bytes(beginningSeed, m.head.Data), m.head.WireLength, m.head.Inbound}
 	if s.waiting = append(s.waiting, m); !m.Pipe {
 		m.close()
 	}
@@ -107,7 +111,7 @@ func (s *Set) readEarliest(p *Packet) error {
 			return err
 		}
 	}
-	for len(s.waiting) > 0 && (len(s.open) == 0 || s.waiting[0].before(s.open[0])) {
+	for len(s.waiting) > 0 && (len(s.open) == 0 || s.waiting[0].before(s.open[0]) || s.waiting[0].beginning == s.open[0].beginning) {
 		if err := s.openNext(); err != nil {
 			return err
 		}
@@ -137,14 +141,18 @@ func (s *Set) openNext() error {
 	return nil
 }
 
-// advance moves the earliest of a heap's members on by a packet.
+// advance moves the earliest of a heap's members on by a packet, and with it any copy of its file, as x.pcap.gz is of x.pcap.
 func (s *Set) advance(h *mergeHeap) error {
-	m := (*h)[0]
-	if err := m.advance(); err != nil {
-		heap.Pop(h)
-		return s.end(m, err)
+	s.twins = h.appendTwins(s.twins[:0], 0)
+	s.repeated += int64(len(s.twins) - 1)
+	for _, m := range s.twins {
+		place := slices.Index(*h, m)
+		if err := m.advance(); err == nil {
+			heap.Fix(h, place)
+		} else if err := s.end(heap.Remove(h, place).(*member), err); err != nil {
+			return err
+		}
 	}
-	heap.Fix(h, 0)
 	return nil
 }
 
@@ -194,6 +202,9 @@ func (s *Set) Warnings() (warnings []string) {
 		warnings = append(warnings, s.empty[0]+" is empty")
 	} else if len(s.empty) > 1 {
 		warnings = append(warnings, fmt.Sprintf("%s and %d more are empty", s.empty[0], len(s.empty)-1))
+	}
+	if s.repeated > 0 {
+		warnings = append(warnings, fmt.Sprintf("a packet that is in several files counts once, which leaves out %d", s.repeated))
 	}
 	covered := "; these results cover the packets before it"
 	if s.several {

@@ -68,9 +68,13 @@ func TestFilesAreMergedInTimeOrderWithFewOpen(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const mostOpen = 4
 		var in folder
-		var want []int64
+		var want, firsts []int64
+		in.add("bare", recorded())
 		for i, seconds := range rapid.SliceOfN(rapid.SliceOfN(rapid.Int64Range(1, 100), 0, 8), 2, 25).Draw(t, "files") {
-			slices.Sort(seconds)
+			if slices.Sort(seconds); len(seconds) > 0 && slices.Contains(firsts, seconds[0]) {
+				continue // it would be a copy of another file, as far as they agree
+			}
+			firsts = append(firsts, seconds[:min(len(seconds), 1)]...)
 			in.add(fmt.Sprint(i), recorded(seconds...))
 			want = append(want, seconds...)
 		}
@@ -83,6 +87,22 @@ func TestFilesAreMergedInTimeOrderWithFewOpen(t *testing.T) {
 			t.Fatalf("got %v, want %v; %d files were open at once, and %d still are", got, want, in.mostOpen, in.open)
 		}
 	})
+}
+
+func TestACopyOfAFileAddsNoPacket(t *testing.T) {
+	var in folder
+	want := []int64{1, 1, 2, 4, 3, 5}
+	in.add("a", recorded(want[:3]...))
+	in.add("b", recorded(want...))
+	in.add("c", recorded(want...))
+	in.add("next", recorded(5, 6))
+	s, err := OpenSet(in.files)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := secondsOf(t, s); !slices.Equal(got, append(want, 5, 6)) || in.open != 0 {
+		t.Errorf("got %v, and %d files are still open", got, in.open)
+	}
 }
 
 func TestARotatedSetIsReadOneFileAtATime(t *testing.T) {

@@ -41,6 +41,7 @@ func FormatFor(name string, otherwise Format) Format {
 // Header says what a capture will hold. pcapng takes packets of other link types and checksums too.
 type Header struct {
 	Format     Format
+	Maker      Maker
 	Link       LinkType
 	FCSBytes   uint8
 	SnapLength int // the most bytes kept of a frame; zero for as many as can be read
@@ -83,6 +84,7 @@ func (h Header) Begin(output io.Writer) (*Writer, error) {
 		link |= fileHasFCS | uint32(h.FCSBytes/2)<<fileFCSWordsShift
 	}
 	le.PutUint32(header.Bytes()[fileLinkTypeAt:], link)
+	copy(header.Bytes()[fileReservedAt:], h.Maker.tag)
 	w.classic = pcapgo.NewWriterNanos(w.out)
 	_, err := header.WriteTo(w.out)
 	return w, err
@@ -117,7 +119,7 @@ func (w *Writer) writeSection() error {
 	const versionOneZero, unknownLength = 1, math.MaxUint64
 	w.startBlock(blockSection, byteOrderMagic, versionOneZero)
 	w.block = le.AppendUint64(w.block, unknownLength)
-	w.addOptions(option{optionApplication, []byte("sluice")})
+	w.addOptions(option{optionApplication, []byte(cmp.Or(w.header.Maker.application, "sluice"))})
 	return w.finishBlock()
 }
 

@@ -21,7 +21,8 @@ type Direction struct {
 	History *History // only if Options.Detail was set
 
 	engine       *shaper.Shaper
-	controllers  *controllers // shared with the other direction; nil without schedules and quotas
+	probe        shaper.Packet // never offered
+	controllers  *controllers  // shared with the other direction; nil without schedules and quotas
 	wake         time.Duration
 	backlogBytes int64
 	checkers     []*checker // shared with the other direction
@@ -58,15 +59,31 @@ func (d *Direction) watchUntil(now time.Duration) {
 	}
 }
 
+// exceedsBurst reports whether a packet is longer than the MTU, and than a bucket on its way.
+func (d *Direction) exceedsBurst(a *Arrival) bool {
+	if a.Header.Length <= d.Policy.MTU {
+		return false
+	}
+	d.probe.Data = a.payload()
+	a.describe(&d.probe)
+	return d.engine.ExceedsBurst(&d.probe)
+}
+
+// describe tells the engine what the capture knows of a packet, besides its bytes.
+func (a *Arrival) describe(p *shaper.Packet) {
+	p.WireLength, p.Framing, p.Context = a.WireLength-a.Offset, a.Framing, shaper.Context{}
+	if a.Context != nil {
+		p.Context = *a.Context
+	}
+}
+
 func (d *Direction) offer(a *Arrival, id packetID) {
 	d.watchUntil(a.At)
 	payload := a.payload()
 	p := d.engine.NewPacket(min(len(payload), pcap.SnapLength)) // No more is written, and the engine counts no buffer of megabytes.
 	copy(p.Data, payload)
-	p.WireLength, p.Framing, p.ID = a.WireLength-a.Offset, a.Framing, uint64(id)
-	if a.Context != nil {
-		p.Context = *a.Context
-	}
+	a.describe(p)
+	p.ID = uint64(id)
 	d.engine.Offer(a.At, p)
 	if !a.Header.Bypass {
 		cost := int64(d.Policy.Overhead.Cost(a.Header.Length))
@@ -126,8 +143,8 @@ func (d *Direction) sumClasses() {
 	}
 }
 
-func (d *Direction) warnings(view View) []string {
-	return append(d.oversizeWarnings(view), d.subscriberWarnings()...)
+func (d *Direction) warnings() []string {
+	return append(d.oversizeWarnings(), d.subscriberWarnings()...)
 }
 
 // subscriberWarnings catches a list that faces the wrong way, under which everything seems to fit.
@@ -146,16 +163,13 @@ func (d *Direction) subscriberWarnings() []string {
 	return warnings
 }
 
-func (d *Direction) oversizeWarnings(view View) []string {
+func (d *Direction) oversizeWarnings() []string {
 	if d.oversize == 0 {
 		return nil
 	}
-	advice := "raise --burst or, if they are offloaded TCP super-packets, cut them with --mtu 1500"
-	switch {
-	case d.worstBytes <= int64(d.Policy.Overhead.Cost(d.Policy.MTU)):
-		advice = "raise --burst"
-	case view.MTU > 0:
-		advice = fmt.Sprintf("--mtu %d cuts only TCP packets whose headers were captured, so raise --burst", view.MTU)
+	advice := "raise --burst"
+	if d.worstBytes > int64(d.Policy.Overhead.Cost(d.Policy.MTU)) {
+		advice += ", since only TCP packets whose headers were captured can be cut into segments"
 	}
 	return []string{fmt.Sprintf("%v: %s larger than the burst (up to %d bytes) and never in profile; %s",
 		d.Policy.Direction, packetsAre(d.oversize), d.worstBytes, advice)}

@@ -3,16 +3,13 @@ package replay
 import (
 	"cmp"
 	"fmt"
-	"hash/maphash"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"sluice/internal/offline/dissect"
 	"sluice/internal/offline/pcap"
-	"sluice/internal/packet"
 )
 
 const (
@@ -26,7 +23,6 @@ type NoInterfaceError struct{ message string }
 func (e *NoInterfaceError) Error() string { return e.message }
 
 // interfaceFilter is a stream of the packets on the wanted interfaces, or on all.
-// It notices when a capture counts a packet on each interface that it crossed.
 type interfaceFilter struct {
 	stream pcap.Stream
 	wanted []string
@@ -35,10 +31,6 @@ type interfaceFilter struct {
 	last        *seenInterface
 	lastOfFile  *pcap.Interface
 	lastIsPlain bool // its frame named no interface of its own
-
-	// repeats is set once a packet has been seen on two interfaces, or the capture is one of "all interfaces".
-	repeats bool
-	recent  map[uint64]sighting // by fingerprint
 }
 
 // interfaceKey is the file's interface, and the one that a frame's own header gives.
@@ -54,21 +46,13 @@ type seenInterface struct {
 	wanted  bool
 }
 
-type sighting struct {
-	on *seenInterface
-	at time.Time
-}
-
 func (f *interfaceFilter) Read(p *pcap.Packet) error {
 	for {
 		if err := f.stream.Read(p); err != nil {
 			return err
 		}
 		on := f.interfaceOf(p)
-		if on.packets++; f.wanted == nil && len(f.seen) > 1 && !f.repeats {
-			f.repeats = f.isRepeat(p, on)
-		}
-		if on.wanted {
+		if on.packets++; on.wanted {
 			return nil
 		}
 	}
@@ -82,7 +66,7 @@ func (f *interfaceFilter) interfaceOf(p *pcap.Packet) *seenInterface {
 	f.lastIsPlain, f.lastOfFile = !ofDevice, p.Interface
 	var key interfaceKey
 	if p.Interface != nil {
-		key.Interface = *p.Interface
+		key.Interface, key.HasSiblings = *p.Interface, false
 	}
 	if copy(key.device[:], name); ofDevice && name == nil {
 		key.Number = index
@@ -97,7 +81,6 @@ func (f *interfaceFilter) interfaceOf(p *pcap.Packet) *seenInterface {
 		if len(f.seen) < maxInterfaces || f.last.wanted && len(f.seen) < 2*maxInterfaces {
 			f.seen[key] = f.last
 		}
-		f.repeats = f.repeats || ofDevice && len(f.seen) > 1
 	}
 	return f.last
 }
@@ -105,34 +88,6 @@ func (f *interfaceFilter) interfaceOf(p *pcap.Packet) *seenInterface {
 // isCalled takes a description too, since on Windows that is the name that people know.
 func (i *seenInterface) isCalled(name string) bool {
 	return name == strconv.FormatUint(uint64(i.Number), 10) || name != "" && (name == i.Name || name == i.Description)
-}
-
-var fingerprintSeed = maphash.MakeSeed()
-
-// isRepeat knows a packet by what neither a router nor NAT changes.
-func (f *interfaceFilter) isRepeat(p *pcap.Packet, on *seenInterface) bool {
-	const mostRecent = 8192
-	payload := dissect.Find(p.Link, p.Data)
-	frame := p.Data[payload.Offset:]
-	var h packet.Header
-	if h.Parse(frame, payload.Framing, p.WireLength-payload.Offset); h.Version == 0 {
-		return false
-	}
-	from, to := 8, 24 // past a UDP header
-	if h.Proto == packet.ProtoTCP {
-		from, to = 4, 12 // the sequence and acknowledgement numbers
-	}
-	carried := h.AfterIP(frame)
-	id, _ := h.FragmentOf(frame)
-	fingerprint := maphash.Bytes(fingerprintSeed, carried[min(from, len(carried)):min(to, len(carried))]) ^ uint64(id)<<32 ^ uint64(h.Length)
-	if before, known := f.recent[fingerprint]; known && before.on != on && p.Time.Sub(before.at).Abs() < time.Second {
-		return true
-	}
-	if len(f.recent) == mostRecent {
-		clear(f.recent)
-	}
-	f.recent[fingerprint] = sighting{on, p.Time}
-	return false
 }
 
 // check is for the end of the capture.
@@ -149,13 +104,6 @@ func (f *interfaceFilter) check() error {
 		return &NoInterfaceError{message}
 	}
 	return nil
-}
-
-func (f *interfaceFilter) warnings() []string {
-	if !f.repeats || f.wanted != nil {
-		return nil
-	}
-	return []string{"a packet counts once for each interface that it was captured on; pick one with --interface: " + f.list()}
 }
 
 // list names the busiest interfaces.

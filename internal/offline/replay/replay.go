@@ -45,6 +45,7 @@ type Options struct {
 	Rows         io.Writer // for the fate of each packet, as CSV
 	Shaped       io.Writer // for the packets that left
 	ShapedFormat pcap.Format
+	ShapedMaker  pcap.Maker
 
 	// Expectations are checked in every scenario.
 	Expectations []*Expectation
@@ -54,7 +55,7 @@ type Options struct {
 
 // Result is what a replay found.
 type Result struct {
-	Packets  int64
+	Packets  int64         // of the scenario that cut the capture into most
 	Duration time.Duration // from the first arrival to the last
 	Outcomes []Outcome     // one for each scenario
 	Warnings []string
@@ -65,15 +66,18 @@ type Outcome struct {
 	Name       string
 	Directions []*Direction // one for each of its policies
 	Checks     []Check      // one for each expectation
+
+	packets int64 // offered so far
 }
 
 // Replay is a replay under way.
 type Replay struct {
-	source  *Source
-	result  Result
-	rows    *rowWriter
-	shaped  *shapedCapture
-	observe func(index int64, class int, p *shaper.Packet)
+	source   *Source
+	result   Result
+	segments segmenter
+	rows     *rowWriter
+	shaped   *shapedCapture
+	observe  func(index int64, class int, p *shaper.Packet)
 }
 
 // New prepares a replay.
@@ -103,7 +107,7 @@ func New(source *Source, scenarios []Scenario, options Options) *Replay {
 		r.rows = newRowWriter(options.Rows, scenarios[0].Policies, rowsPerPage)
 	}
 	if options.Shaped != nil {
-		r.shaped = &shapedCapture{output: options.Shaped, format: options.ShapedFormat, wrappings: map[int64]*wrapping{}}
+		r.shaped = &shapedCapture{output: options.Shaped, format: options.ShapedFormat, maker: options.ShapedMaker, wrappings: map[int64]*wrapping{}}
 	}
 	return r
 }
@@ -129,10 +133,31 @@ func (r *Replay) Run() (*Result, error) {
 	return r.finish()
 }
 
-func (r *Replay) arrive(arrival *Arrival) error {
-	id := newPacketID(r.result.Packets, arrival)
-	r.result.Packets++
+func (r *Replay) arrive(arrival *Arrival) (err error) {
 	r.result.Duration = arrival.At
+	for i := 0; i < len(r.result.Outcomes) && err == nil; i++ {
+		outcome := &r.result.Outcomes[i]
+		if c := outcome.Directions[0].controllers; c != nil {
+			c.setOrigin(arrival.Origin)
+		}
+		if err := r.runUntil(arrival.At, outcome.Directions); err != nil {
+			return err
+		}
+		// A super-packet that could never be in profile is judged by its segments, as the daemon judges it.
+		if d := outcome.Directions[arrival.Direction]; !d.exceedsBurst(arrival) || !r.segments.start(arrival, d.Policy.MTU) {
+			err = r.offer(outcome, arrival)
+		}
+		for r.segments.more() && err == nil {
+			err = r.offer(outcome, r.segments.next())
+		}
+	}
+	return err
+}
+
+func (r *Replay) offer(outcome *Outcome, arrival *Arrival) error {
+	id := newPacketID(outcome.packets, arrival)
+	outcome.packets++
+	r.result.Packets = max(r.result.Packets, outcome.packets)
 	if r.shaped != nil {
 		r.shaped.arrive(id.index(), arrival)
 	}
@@ -141,20 +166,9 @@ func (r *Replay) arrive(arrival *Arrival) error {
 			return err
 		}
 	}
-	for _, outcome := range r.result.Outcomes {
-		if c := outcome.Directions[0].controllers; c != nil {
-			c.setOrigin(arrival.Origin)
-		}
-		if err := r.runUntil(arrival.At, outcome.Directions); err != nil {
-			return err
-		}
-		direction := outcome.Directions[arrival.Direction]
-		direction.offer(arrival, id)
-		if err := r.collect(arrival.At, direction); err != nil {
-			return err
-		}
-	}
-	return nil
+	direction := outcome.Directions[arrival.Direction]
+	direction.offer(arrival, id)
+	return r.collect(arrival.At, direction)
 }
 
 // runUntil wakes each direction exactly when it asked, the earlier first, so that departures come out in order.
@@ -237,7 +251,7 @@ func (r *Replay) finish() (*Result, error) {
 				return nil, fmt.Errorf("the %v queue would take centuries to drain; raise the rate or lower the limit", direction.Policy.Direction)
 			}
 			direction.sumClasses()
-			for _, warning := range direction.warnings(r.source.view) {
+			for _, warning := range direction.warnings() {
 				if len(r.result.Outcomes) > 1 {
 					warning = outcome.Name + ": " + warning
 				}

@@ -59,12 +59,13 @@ func TestRealCapturesGiveTheirKnownTotals(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		const roomy = `rate = "1mbit", burst = "128k"` // so that no super-packet is cut
 		var shaped bytes.Buffer
-		total := run(t, file, View{}, `rate = "1mbit"`, Options{Detail: true, Shaped: &shaped, ShapedFormat: pcap.PcapNG}).Total
+		total := run(t, file, View{}, roomy, Options{Detail: true, Shaped: &shaped, ShapedFormat: pcap.PcapNG}).Total
 		if got, want := fmt.Sprint(total.Packets.In, total.Packets.Bypassed, total.Bytes.In), strings.Join(fields[6:9], " "); got != want {
 			t.Errorf("%s: packets, bypassed and bytes are %s, want %s", fields[0], got, want)
 		}
-		if again := run(t, shaped.Bytes(), View{}, `rate = "1mbit"`, Options{}).Total; again.Bytes.In != total.Bytes.Sent {
+		if again := run(t, shaped.Bytes(), View{}, roomy, Options{}).Total; again.Bytes.In != total.Bytes.Sent {
 			t.Errorf("%s: the shaped capture has %d bytes, want %d", fields[0], again.Bytes.In, total.Bytes.Sent)
 		}
 	}
@@ -79,6 +80,35 @@ func TestACutSuperPacketEqualsItsSegments(t *testing.T) {
 	}
 	if !bytes.Equal(shape(View{MTU: 1500}, whole.Packet(0, 60+2*1440+100)), shape(View{}, apart.Packet(0, 1500), apart.Packet(0, 1500), apart.Packet(0, 160))) {
 		t.Error("the shaped captures differ")
+	}
+}
+
+func TestOnlyASuperPacketThatNoBurstHoldsIsCut(t *testing.T) {
+	flow := sample.TCP("192.0.2.1:1", "192.0.2.2:2")
+	file := sample.File(pcap.Pcap, flow.Packet(0, 40+4*1460), flow.Packet(time.Minute, 40+4*1460))
+	const class = `rate = "1mbit", burst = "64k", class = [{name = "small", rate = "500kbit", burst = 3000, match = [{dport = %d}]}]`
+	for keys, want := range map[string][2]int64{ // packets in, and sent
+		`rate = "1mbit", exceed = "drop", burst = 5880`:              {2, 2},
+		`rate = "1mbit", exceed = "drop", burst = 5879`:              {8, 6},
+		`rate = "1mbit", burst = 3000`:                               {8, 8},
+		fmt.Sprintf(class, 2):                                        {8, 8},
+		fmt.Sprintf(class, 3):                                        {2, 2},
+		`rate = "100mbit", quota = "5kB/day", over_quota = "80kbit"`: {5, 5},
+	} {
+		if d := run(t, file, View{}, keys, Options{}); [2]int64{d.Total.Packets.In, d.Total.Packets.Sent} != want || d.warnings() != nil {
+			t.Errorf("%s: %+v, %q; want %v", keys, d.Total.Packets, d.warnings(), want)
+		}
+	}
+}
+
+func TestNoSeparatorMakesANameAFormula(t *testing.T) {
+	for name, want := range map[string]string{
+		"a-b": "a-b", "=1": "'=1", " +1": "' +1", "a;b": `"a;b"`, "a,=1": `"a,=1"`,
+		"a;=3+3": `"a;'=3+3"`, `a; "@b;-c`: `"a;' ""@b;'-c"`, "a\t=1": "\"a\t'=1\"",
+	} {
+		if got := csvText(name); got != want {
+			t.Errorf("%q is written as %s, want %s", name, got, want)
+		}
 	}
 }
 

@@ -1,16 +1,22 @@
 package replay
 
 import (
+	"bytes"
 	"encoding/binary"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"sluice/internal/offline/output"
 	"sluice/policy"
 	"sluice/shaper"
 )
 
 const rowHeader = "index,arrival_ns,departure_ns,cost,class,colour,verdict,reason,direction,frame\n"
+
+// RowsFile is what Options.Rows receives.
+var RowsFile = output.Kind{Name: "a table written by --packets", Begins: func(head []byte) bool { return bytes.HasPrefix(head, []byte(rowHeader)) }}
 
 // row is a packet's fate, kept until those of all earlier packets are known.
 // It is bytes, so that it goes to and from a scratch file as it is.
@@ -81,12 +87,14 @@ func newRowFormat(policies []*policy.Policy) (f rowFormat) {
 	return f
 }
 
+// formulaStart finds where a spreadsheet could begin a formula. One that separates cells by
+// semicolons or tabs does not see our quotes, so for it a cell also begins after each of those.
+var formulaStart = regexp.MustCompile(`(^|[;\t\r\n])([\pZ"]*[-=+@－＝＋＠])`)
+
 // csvText quotes text so that it stays one cell, and so that no spreadsheet runs it as a formula.
 func csvText(text string) string {
-	if strings.IndexAny(text, "=+-@\t\r") == 0 {
-		text = "'" + text
-	}
-	if strings.ContainsAny(text, ",\"\r\n") {
+	text = formulaStart.ReplaceAllString(text, "$1'$2")
+	if strings.ContainsAny(text, ",;\t\"\r\n") {
 		text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
 	}
 	return text

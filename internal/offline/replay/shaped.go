@@ -13,6 +13,7 @@ import (
 type shapedCapture struct {
 	output io.Writer
 	format pcap.Format
+	maker  pcap.Maker
 	origin time.Time
 	writer *pcap.Writer // made at the first packet, whose link type it takes
 
@@ -62,7 +63,7 @@ func (s *shapedCapture) wrap(record *pcap.Packet, w *wrapping) {
 
 func (s *shapedCapture) begin(link pcap.LinkType, fcsBytes uint8) (err error) {
 	if s.writer == nil {
-		s.writer, err = pcap.Header{Format: s.format, Link: link, FCSBytes: fcsBytes}.Begin(s.output)
+		s.writer, err = pcap.Header{Format: s.format, Maker: s.maker, Link: link, FCSBytes: fcsBytes}.Begin(s.output)
 	}
 	return err
 }

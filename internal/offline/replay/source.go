@@ -22,6 +22,8 @@ type View struct {
 	Recorded bool
 	// MTU, if set, cuts longer TCP packets into their segments.
 	MTU int
+	// Oversize, if set, limits the cutting to packets of the IP lengths that it accepts.
+	Oversize func(length int) bool
 	// Interfaces, if set, leaves out the packets of all others. Each is a name or a number.
 	Interfaces []string
 	// Decap is how many tunnels' headers to strip from a packet, at most.
@@ -30,6 +32,10 @@ type View struct {
 
 // IsSplit reports whether packets have two directions.
 func (v View) IsSplit() bool { return v.Local != nil || v.Recorded }
+
+func (v *View) isLocal(address netip.Addr) bool {
+	return slices.ContainsFunc(v.Local, func(local netip.Prefix) bool { return local.Contains(address) })
+}
 
 // Arrival is one packet as the shaper will meet it. Segments of one captured frame share its Number.
 type Arrival struct {
@@ -51,7 +57,7 @@ func (a *Arrival) parse() {
 
 // Source turns a capture into arrivals.
 //
-//	files → wanted interfaces → timeline → tunnels stripped → 802.11 subframes → TCP segments
+//	files → wanted interfaces → timeline → tunnels stripped → 802.11 subframes → copies left out → TCP segments
 type Source struct {
 	view       View
 	beforeRead func() // is told of each read, which may block on a pipe
@@ -63,9 +69,9 @@ type Source struct {
 	subframes  dissect.Subframes
 	layersLeft int // of tunnels, to strip from each subframe
 
-	frame, segment        Arrival
-	segmentsCut, segments int // of the frame
-	segmentBuffer         []byte
+	copies   copyFinder
+	frame    Arrival
+	segments segmenter
 
 	bypassed bypassed
 	stripped int64 // packets that came out of a tunnel
@@ -101,7 +107,8 @@ func OpenSource(files []pcap.File, view View) (s *Source, err error) {
 	if s.files, err = pcap.OpenSet(watched); err != nil {
 		return nil, err
 	}
-	s.interfaces = interfaceFilter{stream: s.files, wanted: view.Interfaces, seen: map[interfaceKey]*seenInterface{}, recent: map[uint64]sighting{}}
+	s.interfaces = interfaceFilter{stream: s.files, wanted: view.Interfaces, seen: map[interfaceKey]*seenInterface{}}
+	s.copies = copyFinder{view: view}
 	s.timeline = pcap.NewTimeline(&s.interfaces)
 	return s, nil
 }
@@ -109,26 +116,24 @@ func OpenSource(files []pcap.File, view View) (s *Source, err error) {
 // Next returns the next arrival, valid until the next call, or nil at the end.
 // Damage ends a file without an error, so that what came before still counts: ask Damage.
 func (s *Source) Next() (*Arrival, error) {
-	if s.segmentsCut < s.segments {
-		return s.cutSegment(), nil
+	if s.segments.more() {
+		return s.segments.next(), nil
 	}
 	frame := &s.frame
-	if err := s.readFrame(frame); errors.Is(err, io.EOF) {
-		return nil, s.interfaces.check()
-	} else if err != nil {
-		return nil, err
+	for isCopy := true; isCopy; isCopy = s.copies.leavesOut(frame) {
+		if err := s.readFrame(frame); errors.Is(err, io.EOF) {
+			return nil, s.interfaces.check()
+		} else if err != nil {
+			return nil, err
+		}
 	}
 	s.bypassed.count(frame)
 	s.hasMACs = s.hasMACs || frame.Framing == packet.Ethernet
 	if s.view.IsSplit() {
 		frame.Direction = s.directionOf(frame)
 	}
-	if s.view.MTU > 0 && frame.Header.Length > s.view.MTU {
-		frame.Header.Divide(frame.payload(), s.view.MTU)
-		if count, _, _ := frame.Header.Segments(); count > 1 {
-			s.segmentsCut, s.segments = 0, count
-			return s.cutSegment(), nil
-		}
+	if length := frame.Header.Length; s.view.MTU > 0 && (s.view.Oversize == nil || s.view.Oversize(length)) && s.segments.start(frame, s.view.MTU) {
+		return s.segments.next(), nil
 	}
 	return frame, nil
 }
@@ -139,6 +144,7 @@ func (s *Source) readFrame(frame *Arrival) (err error) {
 			return err
 		}
 		frame.Origin = s.timeline.Origin()
+		s.copies.locate(&frame.Packet)
 		frame.parse()
 		// An aggregate may come out of a tunnel, and may hold tunnels.
 		for s.layersLeft = s.view.Decap; !s.subframes.Start(&frame.Packet, frame.Payload); s.layersLeft-- {
@@ -173,36 +179,16 @@ func (s *Source) strip(frame *Arrival) bool {
 }
 
 func (s *Source) directionOf(frame *Arrival) policy.Direction {
-	isLocal := func(address netip.Addr) bool {
-		return slices.ContainsFunc(s.view.Local, func(local netip.Prefix) bool { return local.Contains(address) })
-	}
 	switch {
 	case s.view.Local == nil && frame.Inbound:
 		return policy.Ingress
-	case s.view.Local == nil || isLocal(frame.Header.Src(frame.payload())):
+	case s.view.Local == nil || s.view.isLocal(frame.Header.Src(frame.payload())):
 		return policy.Egress
 	}
-	if dst := frame.Header.Dst(frame.payload()); dst.IsGlobalUnicast() && !isLocal(dst) {
+	if dst := frame.Header.Dst(frame.payload()); dst.IsGlobalUnicast() && !s.view.isLocal(dst) {
 		s.notLocal++
 	}
 	return policy.Ingress
-}
-
-// cutSegment gives a segment no frame checksum: that counts as cut off by the snaplen.
-func (s *Source) cutSegment() *Arrival {
-	frame, segment := &s.frame, &s.segment
-	if room := frame.Offset + frame.Header.PieceBytes(1); room > len(s.segmentBuffer) {
-		s.segmentBuffer = make([]byte, room)
-	}
-	*segment = *frame
-	var payload []byte
-	payload, segment.Header = frame.Header.Cut(s.segmentBuffer[frame.Offset:], frame.payload(), s.segmentsCut, 1)
-	segment.Data = s.segmentBuffer[:copy(s.segmentBuffer, frame.Data[:frame.Offset])+len(payload)]
-	payloadBytes := segment.Header.LinkBytes() + segment.Header.Length
-	segment.WireLength = frame.Offset + payloadBytes + frame.TrailerBytes(&frame.Packet)
-	dissect.SetLength(frame.Link, segment.Data[:frame.Offset], payloadBytes)
-	s.segmentsCut++
-	return segment
 }
 
 // Format returns the capture's format.
@@ -213,7 +199,14 @@ func (s *Source) Damage() error { return s.files.Damage() }
 
 // Warnings describes what was strange about the packets so far.
 func (s *Source) Warnings() []string {
-	warnings := slices.Concat(s.timeline.Warnings(), s.interfaces.warnings(), s.bypassed.warnings())
+	warnings := slices.Concat(s.timeline.Warnings(), s.bypassed.warnings())
+	if s.copies.found > 0 {
+		warning := fmt.Sprintf("a packet that crossed several interfaces counts once, which leaves out %s", counted(s.copies.found, "frame"))
+		if len(s.interfaces.seen) > 1 {
+			warning += "; to see one interface, pick it with --interface: " + s.interfaces.list()
+		}
+		warnings = append(warnings, warning)
+	}
 	if s.view.Decap > 0 && s.stripped == 0 && s.bypassed.anyIP {
 		warnings = append(warnings, "--decap found no tunnel that it knows, so packets are judged as they are")
 	}

@@ -4,9 +4,11 @@ import (
 	"embed"
 	"html/template"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
+	"sluice/internal/offline/output"
 	"sluice/internal/offline/replay"
 )
 
@@ -26,6 +28,9 @@ const (
 	maxTableRows    = 50
 	pagePolicyLines = 160
 )
+
+// PageFile is what HTML writes.
+var PageFile = output.Kind{Name: "a report written by --html", Begins: regexp.MustCompile(`^<!DOCTYPE html>(?s:.*) · Sluice replay</title>`).Match}
 
 type page struct {
 	Name, Extent, Caveat string

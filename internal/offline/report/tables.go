@@ -54,7 +54,8 @@ func (d namedDirection) policyText(maxLines int) string {
 		lines = append(lines[:maxLines], fmt.Sprintf("… and %d more lines; see sluice check", len(lines)-maxLines))
 	}
 	for i, line := range lines {
-		if runes := []rune(line); len(runes) > longestLine {
+		lines[i] = Printable(line)
+		if runes := []rune(lines[i]); len(runes) > longestLine {
 			lines[i] = string(runes[:longestLine]) + "…"
 		}
 	}
