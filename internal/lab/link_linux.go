@@ -55,15 +55,15 @@ func bringUp(ends ...End) error {
 		}
 	}
 	for _, end := range ends {
-		if !Eventually(patience, func() bool { return end.Host.settled(end.Dev) }) {
+		if !Eventually(patience, func() bool { return end.Host.Settled(end.Dev) }) {
 			return fmt.Errorf("%s of %s did not come up", end.Dev, end.Host.Name)
 		}
 	}
 	return nil
 }
 
-// settled reports whether the kernel has finished bringing a link up, which it does in the background.
-func (h *Host) settled(dev string) bool {
+// Settled reports whether the kernel has finished bringing a link up, which it does in the background.
+func (h *Host) Settled(dev string) bool {
 	link, err := h.Netlink.LinkByName(dev)
 	if err != nil || link.Attrs().RawFlags&unix.IFF_RUNNING == 0 {
 		return false

@@ -3,7 +3,6 @@ package lab
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -39,11 +38,7 @@ func (h *Host) Tap(dev string, overhead int, during func() error) ([]Sample, err
 		}
 		samples = append(samples, Sample{kernelTime(stamp[unix.CmsgLen(0):]).Sub(began), wireBytes(headers, length, overhead)})
 	}
-	stats, err := unix.GetsockoptTpacketStats(fd, unix.SOL_PACKET, unix.PACKET_STATISTICS)
-	if err == nil && stats.Drops > 0 {
-		err = fmt.Errorf("%w: it missed %d packets on %s", ErrTapOverrun, stats.Drops, dev)
-	}
-	return samples, errors.Join(<-done, err)
+	return samples, errors.Join(<-done, overrun(fd))
 }
 
 // wireBytes charges a super-packet for the headers of all its segments, which it takes to be full.

@@ -1,0 +1,171 @@
+package random
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"sluice/internal/lab/labtest"
+)
+
+// events are what happens while traffic flows. Each draws its details, and returns no action if it does not fit.
+// A quota ends by itself.
+var events = []struct {
+	name string
+	draw func(*scenario) (details string, act func(*run))
+}{
+	{"set", func(s *scenario) (string, func(*run)) {
+		return s.set(hasPlainRate, func(c *class) []string { c.setRate(pick(s, rates...)); return []string{"--rate", bits(c.rate)} })
+	}},
+	{"set", func(s *scenario) (string, func(*run)) {
+		return s.set(func(c *class) bool { return c.delay > 0 && (c.rate > 0 || !c.root) }, func(c *class) []string {
+			c.delay = 0
+			return []string{"--delay", "default"}
+		})
+	}},
+	{"reload with another rate for", func(s *scenario) (string, func(*run)) {
+		return s.reload(hasPlainRate, func(c *class) { c.setRate(pick(s, rates...)) })
+	}},
+	{"reload with a class that nothing matches in", func(s *scenario) (string, func(*run)) {
+		return s.reload(func(c *class) bool { return !c.each && !c.exempt && !c.subscriber }, func(c *class) {
+			idle := newClass(fmt.Sprint("idle", len(s.steps)), c.direction, rule{"dport = 9", func(*flow) bool { return false }})
+			c.children = slices.Insert(c.children, 0, idle)
+		})
+	}},
+	{"reload with a new quota_name or each_ipv6 for", func(s *scenario) (string, func(*run)) {
+		return s.reload(func(c *class) bool { return c.quota > 0 && c.quotaName == "" }, func(c *class) {
+			if c.each {
+				c.keys["each_ipv6"] = 64
+			} else {
+				c.keys["quota_name"] = c.String()
+			}
+		})
+	}},
+	{"volley of", func(s *scenario) (string, func(*run)) { return s.volley(func(*run, *flow) {}) }},
+	{"pause after a volley of", func(s *scenario) (string, func(*run)) {
+		pause := pick[time.Duration](s, 30, 150) * time.Millisecond
+		return s.volley(func(r *run, _ *flow) {
+			r.during(paused, allLinks, func() {
+				labtest.Check(r.t, r.daemon.Signal(syscall.SIGSTOP))
+				time.Sleep(pause)
+				labtest.Check(r.t, r.daemon.Signal(syscall.SIGCONT))
+			})
+		})
+	}},
+	{"block the log, and reload", func(s *scenario) (string, func(*run)) {
+		_, reload := s.reload(func(*class) bool { return true }, func(*class) {})
+		return "", func(r *run) { r.log.block(); reload(r) }
+	}},
+	{"restart", func(s *scenario) (string, func(*run)) {
+		file := s.file
+		s.latest = file
+		return "", func(r *run) { r.during(restarted, allLinks, func() { r.stop(); r.start(); r.adopt(file) }) }
+	}},
+	{"delete and make again", func(s *scenario) (string, func(*run)) {
+		link := s.IntN(s.links)
+		return linkName(link), func(r *run) { r.replug(link, func() { r.ip(r.router, "link delete %s", linkName(link)) }) }
+	}},
+	{"give a stranger the interface's index after a volley of", func(s *scenario) (string, func(*run)) {
+		return s.volley(func(r *run, f *flow) {
+			dev, stranger := linkName(f.link), r.newHost("a stranger")
+			index := labtest.Must(r.router.Netlink.LinkByName(dev))(r.t).Attrs().Index
+			r.ip(r.router, "link add spare type veth peer eth0 netns %s", stranger.Path())
+			r.ip(stranger, "link set eth0 up")
+			r.watch(stranger)
+			attic := labtest.Must(r.lab.NewHost("attic"))(r.t)
+			r.ip(r.router, "link set spare netns %s", attic.Path())
+			r.replug(f.link, func() {
+				r.ip(r.router, "link set %s netns %s", dev, stranger.Path())
+				labtest.Must(attic.Run("ip", "link", "set", "spare", "netns", r.router.Path(), "index", fmt.Sprint(index), "up"))(r.t)
+				time.Sleep(500 * time.Millisecond)
+				r.ip(stranger, "link delete %s\nlink delete eth0", dev)
+			})
+		})
+	}},
+	{"look on with", func(s *scenario) (string, func(*run)) {
+		// As top does, status --hosts has the daemon gather owners and measure flows.
+		link, command := s.IntN(s.links), pick(s, "status --hosts", "capture --duration 600ms -w")
+		name := fmt.Sprint(len(s.steps), ".pcapng")
+		return command, func(r *run) {
+			args := strings.Fields(command)
+			if args[0] == "capture" {
+				args = append(args, filepath.Join(r.dir, name))
+			}
+			labtest.Must(r.command(append(args, "--dev", linkName(link))...))(r.t)
+		}
+	}},
+}
+
+// hasPlainRate reports whether no other rate of the class is tied to its rate.
+func hasPlainRate(c *class) bool { return c.rate > 0 && c.excessRate == 0 && c.scheduled == 0 }
+
+// edit returns a copy of a policy, and one class of it that fits, or nil.
+func (s *scenario) edit(p policy, fits func(*class) bool) (policy, *class) {
+	p = p.clone()
+	if fitting := where(p.classes(), fits); len(fitting) > 0 {
+		return p, pick(s, fitting...)
+	}
+	return p, nil
+}
+
+func (s *scenario) set(fits func(*class) bool, change func(*class) (flags []string)) (string, func(*run)) {
+	next, c := s.edit(s.latest, fits)
+	if c == nil {
+		return "", nil
+	}
+	flags := append(change(c), "--direction", c.direction.String())
+	if !c.root {
+		flags = append(flags, "--class", c.name)
+	}
+	s.latest = next
+	return strings.Join(flags, " "), func(r *run) { r.change(next, "set", flags...) }
+}
+
+func (s *scenario) reload(fits func(*class) bool, change func(*class)) (string, func(*run)) {
+	next, c := s.edit(s.file, fits)
+	if c == nil {
+		return "", nil
+	}
+	change(c)
+	s.file, s.latest = next, next
+	return fmt.Sprint(c, ": ", c.keys), func(r *run) { r.save(next); r.change(next, "reload") }
+}
+
+// volley builds a backlog, by many packets of one flow at once, for what then happens.
+func (s *scenario) volley(then func(*run, *flow)) (string, func(*run)) {
+	f := pick(s, s.flows...)
+	if f.proto == "tcp" {
+		return "", nil
+	}
+	return fmt.Sprint("flow ", f.id), func(r *run) {
+		r.onSender(func() {
+			for range 400 / max(f.segments, 1) {
+				f.emit(r.now())
+			}
+		})
+		then(r, f)
+	}
+}
+
+func (r *run) change(next policy, command string, flags ...string) {
+	r.during(changed, allLinks, func() {
+		labtest.Must(r.command(append([]string{command, "--dev", r.daemon.Dev}, flags...)...))(r.t)
+		r.adopt(next)
+	})
+}
+
+func (r *run) replug(link int, remove func()) {
+	r.during(unplugged, link, func() {
+		remove()
+		if r.tunnel {
+			r.ip(r.far[link], "link delete eth0")
+		}
+		// Until the daemon has seen the link go, its word that it shapes is about the old one.
+		r.await("status to admit that an interface is gone", func() bool { return !r.status()[linkName(link)].Shaping })
+		r.plug(link)
+		r.awaitShaping()
+	})
+}
