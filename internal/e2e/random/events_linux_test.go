@@ -44,10 +44,15 @@ var events = []struct {
 			}
 		})
 	}},
-	{"volley of", func(s *scenario) (string, func(*run)) { return s.volley(func(*run, *flow) {}) }},
+	{"volley of", func(s *scenario) (string, func(*run)) {
+		return s.volley(func(*flow) bool { return true }, (*run).volley)
+	}},
 	{"pause after a volley of", func(s *scenario) (string, func(*run)) {
 		pause := pick[time.Duration](s, 30, 150) * time.Millisecond
-		return s.volley(func(r *run, _ *flow) {
+		// Making up for lateness shows only where it is worth more than a burst.
+		fast := func(f *flow) bool { return s.latest.slowest(f) == fastRate }
+		return s.volley(fast, func(r *run, f *flow) {
+			r.volley(f)
 			r.during(paused, allLinks, func() {
 				labtest.Check(r.t, r.daemon.Signal(syscall.SIGSTOP))
 				time.Sleep(pause)
@@ -69,17 +74,15 @@ var events = []struct {
 		return linkName(link), func(r *run) { r.replug(link, func() { r.ip(r.router, "link delete %s", linkName(link)) }) }
 	}},
 	{"give a stranger the interface's index after a volley of", func(s *scenario) (string, func(*run)) {
-		return s.volley(func(r *run, f *flow) {
+		return s.volley(func(f *flow) bool { return f.direction == egress }, func(r *run, f *flow) {
 			dev, stranger := linkName(f.link), r.newHost("a stranger")
 			index := labtest.Must(r.router.Netlink.LinkByName(dev))(r.t).Attrs().Index
-			r.ip(r.router, "link add spare type veth peer eth0 netns %s", stranger.Path())
-			r.ip(stranger, "link set eth0 up")
+			r.ip(stranger, "link add eth0 up type veth peer spare index %d", index+100)
 			r.watch(stranger)
-			attic := labtest.Must(r.lab.NewHost("attic"))(r.t)
-			r.ip(r.router, "link set spare netns %s", attic.Path())
+			r.volley(f)
 			r.replug(f.link, func() {
 				r.ip(r.router, "link set %s netns %s", dev, stranger.Path())
-				labtest.Must(attic.Run("ip", "link", "set", "spare", "netns", r.router.Path(), "index", fmt.Sprint(index), "up"))(r.t)
+				r.ip(stranger, "link set spare netns %s index %d up", r.router.Path(), index)
 				time.Sleep(500 * time.Millisecond)
 				r.ip(stranger, "link delete %s\nlink delete eth0", dev)
 			})
@@ -134,20 +137,26 @@ func (s *scenario) reload(fits func(*class) bool, change func(*class)) (string, 
 	return fmt.Sprint(c, ": ", c.keys), func(r *run) { r.save(next); r.change(next, "reload") }
 }
 
-// volley builds a backlog, by many packets of one flow at once, for what then happens.
-func (s *scenario) volley(then func(*run, *flow)) (string, func(*run)) {
-	f := pick(s, s.flows...)
-	if f.proto == "tcp" {
+// volley draws a flow for an event that needs a backlog: if it can, one of large packets that suits the event.
+func (s *scenario) volley(suits func(*flow) bool, act func(*run, *flow)) (string, func(*run)) {
+	flows := where(s.flows, func(f *flow) bool { return f.proto != "tcp" })
+	if best := where(flows, func(f *flow) bool { return f.payloads[0] >= 1000 && suits(f) }); len(best) > 0 {
+		flows = best
+	}
+	if len(flows) == 0 {
 		return "", nil
 	}
-	return fmt.Sprint("flow ", f.id), func(r *run) {
-		r.onSender(func() {
-			for range 400 / max(f.segments, 1) {
-				f.emit(r.now())
-			}
-		})
-		then(r, f)
-	}
+	f := pick(s, flows...)
+	return fmt.Sprint("flow ", f.id), func(r *run) { act(r, f) }
+}
+
+// volley sends many packets of a flow at once.
+func (r *run) volley(f *flow) {
+	r.onSender(func() {
+		for range 400 / max(f.segments, 1) {
+			f.emit(r.now())
+		}
+	})
 }
 
 func (r *run) change(next policy, command string, flags ...string) {

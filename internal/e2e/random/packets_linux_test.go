@@ -76,7 +76,7 @@ func (s *scenario) drawFlow() {
 		v6: s.chance(40), dscp: pick(s, 0, 0, 10, 46), sport: uint16(6000 + id), dport: uint16(5000 + id),
 		gap: pick[time.Duration](s, 5, 10, 40, 150, 400) * time.Millisecond,
 	}
-	if f.fits != nil && !f.fits(s, f) {
+	if s.without.MatchString(f.name) || f.fits != nil && !f.fits(s, f) {
 		s.drawFlow()
 		return
 	}

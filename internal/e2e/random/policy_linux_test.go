@@ -62,6 +62,7 @@ var classFeatures = []struct {
 		c.keys["guarantee"], c.keys["priority"] = bits(64_000), s.IntN(8)
 	}},
 	{100, func(_ *scenario, c *class) bool { return len(c.children) > 0 }, func(_ *scenario, c *class) { c.keys["oversell"] = true }},
+	{20, anyClass, func(_ *scenario, c *class) { c.keys["limit"] = "1s" }},
 	{20, anyClass, func(_ *scenario, c *class) { c.keys["queue"] = "fifo" }},
 	{15, anyClass, func(s *scenario, c *class) { c.setDelay(pick[time.Duration](s, 20, 200, 1200) * time.Millisecond) }},
 	{15, func(_ *scenario, c *class) bool { return c.rate > 0 }, func(_ *scenario, c *class) { c.scheduled = c.rate / 2 }},
@@ -281,6 +282,16 @@ func (p policy) limiters(f *flow) []*class {
 		return nil
 	}
 	return p.path(f)
+}
+
+// slowest is the least rate or pace on a flow's way, or 0.
+func (p policy) slowest(f *flow) (least int) {
+	for _, c := range p.limiters(f) {
+		for _, rate := range []int{c.ceiling(), c.pace} {
+			least = min(cmp.Or(least, rate), cmp.Or(rate, least))
+		}
+	}
+	return least
 }
 
 // delay is what the links on a flow's way add.

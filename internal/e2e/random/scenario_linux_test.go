@@ -3,6 +3,7 @@ package random
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -27,6 +28,7 @@ func (d direction) choose(forEgress, forIngress string) string {
 // A scenario is all that a seed decides.
 type scenario struct {
 	*rand.Rand
+	without *regexp.Regexp
 
 	links                                      int  // shaped interfaces of the router
 	many, tunnel, nat, reflectors, subscribers bool // many: the daemon is one for many interfaces
@@ -46,8 +48,9 @@ type step struct {
 	act   func(*run)
 }
 
-func drawScenario(seed uint64) *scenario {
-	s := &scenario{Rand: rand.New(rand.NewPCG(seed, 0)), links: 1}
+// drawScenario leaves out the kinds of packet and the events whose names match without.
+func drawScenario(seed uint64, without *regexp.Regexp) *scenario {
+	s := &scenario{Rand: rand.New(rand.NewPCG(seed, 0)), without: without, links: 1}
 	s.directions = pick(s, []direction{egress}, []direction{ingress}, []direction{egress, ingress})
 	for _, feature := range hostFeatures {
 		if s.chance(feature.percent) {
@@ -61,7 +64,9 @@ func drawScenario(seed uint64) *scenario {
 	s.file, s.latest = s.first, s.first
 	for count := s.IntN(5); len(s.steps) < count; {
 		event := pick(s, events...)
-		if details, act := event.draw(s); act != nil {
+		if s.without.MatchString(event.name) {
+			count--
+		} else if details, act := event.draw(s); act != nil {
 			s.steps = append(s.steps, step{time.Duration(200+s.IntN(1000)) * time.Millisecond, event.name + " " + details, act})
 		}
 	}
