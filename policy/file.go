@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -17,6 +18,7 @@ const (
 	maxFileBytes = 16 << 20
 	maxClasses   = 65_536
 	maxDepth     = 8
+	maxDevs      = 8192 // as many as a daemon can shape
 )
 
 // Load reads a TOML configuration file.
@@ -88,6 +90,9 @@ var optionChoices = map[string][]string{
 func (c *Config) addOption(field *value) error {
 	if err := addSetting(c.options, field, optionKeys, "egress", "ingress", "subscribers"); err != nil {
 		return err
+	}
+	if field.key == "dev" && strings.Count(c.Option("dev"), ",") >= maxDevs {
+		return field.errorf(`more than %d interfaces; name many with a pattern, as in "veth*"`, maxDevs)
 	}
 	if choices := optionChoices[field.key]; choices != nil {
 		if _, err := parseChoice(c.Option(field.key), choices...); err != nil {
@@ -181,4 +186,22 @@ func addSetting(settings map[string]setting, field *value, keys []string, tables
 	}
 	settings[field.key] = s
 	return nil
+}
+
+// readFile reads a file that a configuration names.
+func readFile(path string, maxBytes int, what string) ([]byte, error) {
+	// Opening a pipe would wait for a writer. If the file is missing, Open says so.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%q is not a regular file", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open %q: %w", path, errors.Unwrap(err))
+	}
+	defer file.Close() //nolint:errcheck // only read
+	text, err := io.ReadAll(io.LimitReader(file, int64(maxBytes)+1))
+	if len(text) > maxBytes {
+		return nil, fmt.Errorf("%q is over %d MiB, the most that %s may be", path, maxBytes>>20, what)
+	}
+	return text, err
 }

@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// maxIndexedMasks bounds the indexes that a packet is looked up in. Rules with further masks are tried in turn.
+const maxIndexedMasks = 64
+
 var (
 	markKind         = numberKind{most: math.MaxUint32, hint: `a mark such as 16, "0x10" or "0x10/0xf0"`}
 	mixedMasksSyntax = patternSyntax(parseMark)
@@ -35,16 +38,20 @@ func prepareMarks(r *resolver, f *field, s setting) (*field, setting) {
 		return f, s
 	}
 	var mask int64
+	mixed := field{key: f.key + "/mixed", syntax: mixedMasksSyntax, trait: f.trait}
 	values := setting{key: s.key, at: s.at}
 	for item := range strings.SplitSeq(s.text(), ",") {
 		p, err := parseMark(strings.TrimPrefix(strings.TrimSpace(item), "!"))
 		if err != nil || mask != 0 && p.mask != mask {
-			return r.internField(field{key: f.key + "/mixed", syntax: mixedMasksSyntax, trait: f.trait}), s
+			return r.internField(mixed), s
 		}
 		value, _, _ := strings.Cut(item, "/")
 		mask, values.items = p.mask, append(values.items, value)
 	}
 	masked := field{key: fmt.Sprintf("%s/%#x", f.key, mask), syntax: f.syntax, trait: f.trait}
+	if r.maskedFields[masked.key] == nil && len(r.maskedFields) >= maxIndexedMasks {
+		return r.internField(mixed), s
+	}
 	masked.trait.ignored = ^uint32(mask)
 	return r.internField(masked), values
 }

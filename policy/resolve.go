@@ -92,7 +92,9 @@ type resolver struct {
 	namedQuotas map[string]*section
 
 	writtenClasses int
-	comparedItems  int // by the search for classes that can never match
+	scheduleSpans  int
+	traceLines     int
+	comparedItems  int64 // by the search for classes that can never match
 }
 
 // inheritance is what a class takes from those above it.

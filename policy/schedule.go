@@ -9,8 +9,11 @@ import (
 	"time"
 )
 
-// maxScheduleSpans bounds one schedule. A span on each of seven days counts seven times.
-const maxScheduleSpans = 2000
+// A span on each of seven days counts seven times.
+const (
+	maxScheduleSpans  = 2000
+	maxDirectionSpans = 1_000_000
+)
 
 var scheduleKeys = []string{"when", "rate", "pace"}
 
@@ -95,6 +98,9 @@ func (r *resolver) readSchedule(s *section, class *Class) {
 		if spans += len(entries[i].spans); spans > maxScheduleSpans {
 			r.fail(table.at.errorf("schedule: more than %d spans in a week; join some", maxScheduleSpans))
 		}
+		if r.scheduleSpans += len(entries[i].spans); r.scheduleSpans > maxDirectionSpans {
+			r.fail(table.at.errorf("schedule: more than %d spans in all of a direction's schedules; give one to a parent class", maxDirectionSpans))
+		}
 		if r.err != nil {
 			return
 		}
@@ -138,8 +144,8 @@ func rateLike(written Rate) func(string) (Rate, error) {
 	}
 }
 
-// stepsOf asks, wherever a span begins or ends, which entry is the first to apply.
-func stepsOf(entries []scheduleEntry) (steps []scheduleStep) {
+// stepsOf cuts the week wherever a span begins or ends, and gives each piece to the first entry that covers it.
+func stepsOf(entries []scheduleEntry) []scheduleStep {
 	edges := []time.Duration{0}
 	for _, entry := range entries {
 		for _, span := range entry.spans {
@@ -147,15 +153,20 @@ func stepsOf(entries []scheduleEntry) (steps []scheduleStep) {
 		}
 	}
 	slices.Sort(edges)
-	for _, edge := range slices.Compact(edges) {
-		step := scheduleStep{from: edge}
-		for i := range entries {
-			if slices.ContainsFunc(entries[i].spans, func(s weekSpan) bool { return s.contains(edge) }) {
-				step.rate, entries[i].applies = entries[i].rate, true
-				break
+	edges = slices.Compact(edges)
+	steps := make([]scheduleStep, len(edges))
+	for i, entry := range entries {
+		for _, span := range entry.spans {
+			first, _ := slices.BinarySearch(edges, span.from)
+			for n := 0; n < len(edges) && span.contains(edges[(first+n)%len(edges)]); n++ {
+				if step := &steps[(first+n)%len(edges)]; step.rate.IsZero() {
+					step.rate, entries[i].applies = entry.rate, true
+				}
 			}
 		}
-		steps = append(steps, step)
+	}
+	for i, edge := range edges {
+		steps[i].from = edge
 	}
 	return slices.CompactFunc(steps, func(a, b scheduleStep) bool { return a.rate == b.rate })
 }

@@ -3,11 +3,9 @@ package policy
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"iter"
 	"maps"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,9 +15,10 @@ import (
 
 // Limits of a list of subscribers.
 const (
-	maxListBytes   = 64 << 20
-	maxSubscribers = 100_000
-	maxPrefixes    = 1_000_000
+	maxListBytes    = 64 << 20
+	maxSubscribers  = 100_000
+	maxPrefixes     = 1_000_000
+	maxKnownColumns = 64
 )
 
 var subscribersKeys = []string{"file", "facing", "burst"}
@@ -107,7 +106,7 @@ func (c *Config) readSubscribers(table *value) error {
 	if !filepath.IsAbs(list.file) {
 		list.file = filepath.Join(filepath.Dir(table.at.file), list.file)
 	}
-	text, err := readList(list.file)
+	text, err := readFile(list.file, maxListBytes, "a list of subscribers")
 	if err != nil {
 		return s.settings["file"].errorf("%w", err)
 	}
@@ -119,31 +118,6 @@ func (c *Config) readSubscribers(table *value) error {
 	}
 	c.subscribers = list
 	return list.findParents(c.directions)
-}
-
-func readList(path string) ([]byte, error) {
-	// Opening a pipe would wait for a writer. If the file is missing, Open says so.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%q is not an ordinary file", path)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot open %q: %w", path, withoutPath(err))
-	}
-	defer file.Close() //nolint:errcheck // only read
-	text, err := io.ReadAll(io.LimitReader(file, maxListBytes+1))
-	if len(text) > maxListBytes {
-		return nil, fmt.Errorf("%q is over %d MiB, the most that a list of subscribers may be", path, maxListBytes>>20)
-	}
-	return text, err
-}
-
-// withoutPath lets a message quote the path, which may hold any character.
-func withoutPath(err error) error {
-	if failed, ok := err.(*os.PathError); ok { //nolint:errorlint // Open returns it unwrapped
-		return failed.Err
-	}
-	return err
 }
 
 // findParents gives each subscriber its place. In a direction that lacks its parent, that is the direction itself.

@@ -49,7 +49,7 @@ func lettersOf(cell string) string { return punctuation.ReplaceAllString(strings
 
 func parseHeading(cell string) heading {
 	const longest = 64
-	if len(cell) > longest {
+	if cell == "" || len(cell) > longest {
 		return heading{column: otherColumn}
 	}
 	if known, ok := textColumns[lettersOf(cell)]; ok {
@@ -75,9 +75,8 @@ func parseHeading(cell string) heading {
 
 // isHeader is content with two columns, so that a message can name those that are missing.
 func isHeader(cells []string) bool {
-	const mostColumns = 16_384 // of a spreadsheet
 	known := 0
-	for _, cell := range cells[:min(len(cells), mostColumns)] {
+	for _, cell := range cells {
 		if parseHeading(cell).column != otherColumn {
 			known++
 		}
@@ -95,7 +94,12 @@ func (r *listReader) readHeader() error {
 		if h.column < otherColumn && h.column != addressesColumn && has(h.column) {
 			return r.cellErrorf(i, "an earlier column already gives the %s; remove or rename one", columnNames[h.column])
 		}
-		r.headings = append(r.headings, h)
+		if r.headings = append(r.headings, h); h.column != otherColumn {
+			r.known = append(r.known, i)
+		}
+		if len(r.known) > maxKnownColumns {
+			return r.cellErrorf(i, "more than %d columns are to be read; put a subscriber's addresses in one cell", maxKnownColumns)
+		}
 	}
 	for c, name := range columnNames {
 		if has(column(c)) {

@@ -6,12 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 	"unique"
+
+	"golang.org/x/text/unicode/norm"
 
 	"sluice/internal/sheet"
 )
@@ -25,9 +28,11 @@ const shortestRowBytes = len("a,::1,1,1\n")
 type listReader struct {
 	*subscriberList
 	*sheet.Sheet
-	headings []heading
-	rates    map[[2]string]int64 // by cell and unit, since a few plans serve everybody
-	prefixes int
+	headings  []heading
+	known     []int               // the cells under headings that are read
+	rates     map[[2]string]int64 // by cell and unit, since a few plans serve everybody
+	prefixes  int
+	spellings map[string]string // the first of each name that has accents, by its decomposed form
 
 	warnedOfMask bool
 }
@@ -37,10 +42,12 @@ func (l *subscriberList) read(text []byte) error {
 	switch {
 	case err != nil && bytes.IndexByte(text, 0) >= 0:
 		return fmt.Errorf("%s is not text; save the sheet as CSV in UTF-8", l.file)
-	case err != nil:
+	case errors.Is(err, sheet.ErrNoHeader):
 		return fmt.Errorf("%s: %w that Sluice knows; above the subscribers, head the columns name, addresses, download and upload", l.file, err)
+	case err != nil:
+		return fmt.Errorf("%s: %w", l.file, err)
 	}
-	r := &listReader{subscriberList: l, Sheet: table, rates: map[[2]string]int64{}}
+	r := &listReader{subscriberList: l, Sheet: table, rates: map[[2]string]int64{}, spellings: map[string]string{}}
 	rows := min(bytes.Count(text, []byte("\n")), len(text)/shortestRowBytes, maxSubscribers)
 	l.all, l.byName = make([]subscriber, 0, rows), make(map[string]int32, rows)
 	for err = r.readHeader(); err == nil; {
@@ -103,14 +110,10 @@ func (r *listReader) readRow(cells []string) error {
 			if !r.libreQoS || r.headings[len(r.headings)-1].column != otherColumn {
 				err = fmt.Errorf("%.80q has no heading; if a cell before it holds a separator, put that cell in quotes", cell)
 			}
-		case r.headings[i].column == nameColumn:
-			next.name, err = parseSubscriberName(cell)
-		case r.headings[i].column == parentColumn && !strings.EqualFold(cell, defaultName):
-			next.parent = unique.Make(cell).Value()
 		case r.headings[i].column == addressesColumn:
 			addresses = append(addresses, i)
-		case r.headings[i].column < nameColumn:
-			next.plan[r.headings[i].column], err = r.parseRate(cell, r.headings[i])
+		default:
+			err = r.readCell(&next, i, cell)
 		}
 		if err != nil {
 			return r.cellErrorf(i, "%w", err)
@@ -119,6 +122,9 @@ func (r *listReader) readRow(cells []string) error {
 	if len(addresses) == 0 && !r.libreQoS {
 		return r.columnErrorf(addressesColumn, "is empty; give an address or a prefix, or remove the row")
 	}
+	if err := r.checkShift(cells, &next); err != nil {
+		return err
+	}
 	index, err := r.findOrAdd(next)
 	for _, i := range addresses {
 		if err == nil {
@@ -126,6 +132,20 @@ func (r *listReader) readRow(cells []string) error {
 				return r.cellErrorf(i, "%w", err)
 			}
 		}
+	}
+	return err
+}
+
+// readCell reads a name, a parent or a rate.
+func (r *listReader) readCell(s *subscriber, i int, cell string) (err error) {
+	switch h := r.headings[i]; {
+	case cell == "":
+	case h.column == nameColumn:
+		s.name, err = parseSubscriberName(cell)
+	case h.column == parentColumn && !strings.EqualFold(cell, defaultName):
+		s.parent = unique.Make(cell).Value()
+	case h.column < nameColumn:
+		s.plan[h.column], err = r.parseRate(cell, h)
 	}
 	return err
 }
@@ -172,7 +192,9 @@ func (r *listReader) parseRate(cell string, h heading) (int64, error) {
 	if err == nil && rate.Packets {
 		err = fmt.Errorf("%q counts packets; a plan is in bits or bytes, as in 10mbit", text)
 	}
-	r.rates[key] = rate.Count
+	if err == nil && len(r.rates) < maxSubscribers {
+		r.rates[key] = rate.Count
+	}
 	return rate.Count, err
 }
 
@@ -188,6 +210,11 @@ func (r *listReader) findOrAdd(next subscriber) (int32, error) {
 				return 0, fmt.Errorf("%w; lower it", err)
 			}
 		}
+	}
+	if !norm.NFC.IsNormalString(next.name) || !norm.NFD.IsNormalString(next.name) { // an accent can be saved in two ways that look the same
+		key := norm.NFD.String(next.name)
+		next.name = cmp.Or(r.spellings[key], next.name)
+		r.spellings[key] = next.name
 	}
 	if index, ok := r.byName[next.name]; ok {
 		return index, r.checkRepeat(&r.all[index], &next)
@@ -234,9 +261,13 @@ func (r *listReader) tolerates(fault error, outcome string) bool {
 	return r.libreQoS
 }
 
+func addressItems(cell string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(strings.ReplaceAll(strings.ReplaceAll(cell, " - ", "-"), " / ", "/"), func(c rune) bool { return strings.ContainsRune(" ,;|", c) })
+}
+
 func (r *listReader) addAddresses(index int32, cellIndex int, cell string) error {
 	s := &r.all[index]
-	for item := range strings.FieldsFuncSeq(strings.ReplaceAll(strings.ReplaceAll(cell, " - ", "-"), " / ", "/"), func(c rune) bool { return strings.ContainsRune(" ,;|", c) }) {
+	for item := range addressItems(cell) {
 		ranges, err := parseAddressRange(item)
 		if err != nil {
 			return err

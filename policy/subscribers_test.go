@@ -107,6 +107,13 @@ func TestAListAsSpreadsheetsSaveIt(t *testing.T) {
 	}
 }
 
+func TestBothSpellingsOfAnAccentNameOneSubscriber(t *testing.T) {
+	got := plans(mustResolveList(t, listHeader+"Cafe\u0301,192.0.2.1,2mbit,1mbit\nCaf\u00e9,192.0.2.3\n", ""))
+	if want := "/Cafe\u0301 [192.0.2.1/32 192.0.2.3/32] 2000000/1000000, at least 0/0"; !slices.Equal(got, []string{want}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestFaultsInAList(t *testing.T) {
 	const first = listHeader + "a,192.0.2.8/29,1mbit,1mbit\n"
 	for list, want := range map[string]string{

@@ -37,7 +37,7 @@ const maxTableKeys = 64
 const maxStrayKeys = 1000
 
 // tableKeys name our tables; the file itself has no name.
-var tableKeys = slices.Concat([]string{"", "class", "match"}, directionNames)
+var tableKeys = slices.Concat([]string{"", "class", "match", "schedule"}, directionNames)
 
 func (v *value) errorf(format string, args ...any) error {
 	return setting{key: v.key, at: v.at}.errorf(format, args...)
@@ -65,10 +65,11 @@ func parseTOML(file string, text []byte) (*value, error) {
 			builder.lineEnds = append(builder.lineEnds, offset)
 		}
 	}
-	if offset, found := findLongKey(text); found {
-		return nil, builder.positionAt(offset).errorf("not valid TOML: more than %d dots in one key or unquoted value", maxKeyDots)
+	if offset, err := checkSize(text); err != nil {
+		return nil, builder.positionAt(offset).errorf("%w", err)
 	}
 	root := &value{kind: tableValue}
+	rest := slices.Clone(text)
 	var parser unstable.Parser
 	parser.Reset(text)
 	for table := root; builder.err == nil && parser.NextExpression(); {
@@ -85,16 +86,29 @@ func parseTOML(file string, text []byte) (*value, error) {
 			list.children = append(list.children, table)
 		case unstable.KeyValue:
 			builder.assign(table, expression)
+			blankIfLongAndValid(rest[expression.Raw.Offset:][:expression.Raw.Length])
 		}
 	}
 	if builder.err != nil {
 		return nil, builder.err
 	}
 	// The decoder knows the rules that the parser does not, such as that no table is defined twice.
-	if err := toml.Unmarshal(text, new(map[string]any)); err != nil {
+	if err := toml.Unmarshal(rest, new(map[string]any)); err != nil {
 		return nil, syntaxError(file, text, err)
 	}
 	return root, nil
+}
+
+// blankIfLongAndValid checks a long list by itself, since the decoder would go over all its keys again for each later table.
+func blankIfLongAndValid(keyValue []byte) {
+	const long = 1024
+	if len(keyValue) > long && toml.Unmarshal(keyValue, new(map[string]any)) == nil {
+		for i, character := range keyValue {
+			if character != '\n' {
+				keyValue[i] = ' '
+			}
+		}
+	}
 }
 
 // mayBeSecret matches what may come before a password that was put in the file by mistake.

@@ -3,7 +3,6 @@ package policy
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -17,7 +16,8 @@ const (
 	// TraceBytes is how much may leave at each time of a [Trace].
 	TraceBytes = 1500
 
-	maxTraceFileBytes = 128 << 20 // over two minutes at 1 Gbit/s, or four hours at 10 Mbit/s
+	maxTraceFileBytes = 128 << 20                      // over two minutes at 1 Gbit/s, or four hours at 10 Mbit/s
+	maxTraceLines     = maxTraceFileBytes / len("1\n") // of all a direction's traces
 	maxTraceTime      = 24 * time.Hour
 )
 
@@ -50,10 +50,14 @@ func (r *resolver) readTrace(s *section, class *Class) {
 			return trace.(*Trace), nil
 		}
 		trace, err := loadTrace(path)
-		if err == nil {
-			r.traces.Store(path, trace)
+		if err != nil {
+			return nil, err
 		}
-		return trace, err
+		if r.traceLines += len(trace.Milliseconds); r.traceLines > maxTraceLines {
+			return nil, fmt.Errorf("the traces have more than %d lines together", maxTraceLines)
+		}
+		r.traces.Store(path, trace)
+		return trace, nil
 	}
 	if read(r, s, "trace", &class.Trace, load) {
 		class.Pace = class.Trace.meanRate()
@@ -61,16 +65,7 @@ func (r *resolver) readTrace(s *section, class *Class) {
 }
 
 func loadTrace(path string) (*Trace, error) {
-	// A pipe could keep a change of policy waiting for ever.
-	switch info, err := os.Stat(path); {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	case info.Size() > maxTraceFileBytes:
-		return nil, fmt.Errorf("%s is over %d MiB, the most that a trace may be", path, maxTraceFileBytes>>20)
-	}
-	text, err := os.ReadFile(path)
+	text, err := readFile(path, maxTraceFileBytes, "a trace")
 	if err == nil {
 		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	}

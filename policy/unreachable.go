@@ -46,15 +46,17 @@ func (r *resolver) whyUnreachable(index int, own *rule, m *matcher) string {
 	if r.comparedItems > maxComparedItems {
 		return ""
 	}
-	anyOf := func(rules []*rule, holds func(*rule) bool) bool {
+	anyOf := func(rules []*rule, holds func(*rule) bool, ifTooSlow bool) bool {
 		return slices.ContainsFunc(rules, func(other *rule) bool {
-			r.comparedItems += (own.items + 1) * (other.items + 1)
+			if r.comparedItems += int64(own.items+1) * int64(other.items+1); r.comparedItems > maxComparedItems {
+				return ifTooSlow
+			}
 			return holds(other)
 		})
 	}
 	for above := r.Classes[index].Parent; above > 0; above = r.Classes[above].Parent {
 		rules := r.Classes[above].effectiveRules()
-		if r.Classes[above].listing.count == 0 && len(rules) > 0 && len(rules) <= maxCompared && !anyOf(rules, own.overlaps) {
+		if r.Classes[above].listing.count == 0 && len(rules) > 0 && len(rules) <= maxCompared && !anyOf(rules, own.overlaps, true) {
 			return fmt.Sprintf("its conditions contradict those of %q above it", r.Classes[above].Name)
 		}
 	}
@@ -68,7 +70,7 @@ func (r *resolver) whyUnreachable(index int, own *rule, m *matcher) string {
 				previous = c.class
 				earlier := &r.Classes[c.class]
 				rules := earlier.effectiveRules()
-				if anyOf(rules[:min(len(rules), maxCompared)], own.isCoveredBy) {
+				if anyOf(rules[:min(len(rules), maxCompared)], own.isCoveredBy, false) {
 					return fmt.Sprintf("%q on line %d takes its packets first; put the narrower class before the wider", earlier.Name, earlier.source.at.line)
 				}
 			}

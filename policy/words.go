@@ -27,6 +27,10 @@ var quantityPattern = regexp.MustCompile(`^([-+]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d
 
 // splitQuantity separates "1.5 Mbit/s" into an exact number and a unit without spaces.
 func splitQuantity(text string) (number *big.Rat, unit string, ok bool) {
+	const longest = 256 // since every class below reads an inherited value again
+	if len(text) > longest {
+		return nil, "", false
+	}
 	parts := quantityPattern.FindStringSubmatch(strings.TrimSpace(text))
 	if parts == nil {
 		return nil, "", false

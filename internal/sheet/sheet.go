@@ -13,8 +13,14 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// mostTitleRows bounds the search for the header.
-const mostTitleRows = 200
+const (
+	mostTitleRows = 200 // bounds the search for the header
+
+	// A spreadsheet holds no more rows or columns.
+	maxRows     = 1 << 20
+	maxColumns  = 1 << 14
+	maxRowBytes = 4 << 20
+)
 
 // ErrNoHeader means that no row near the top was taken for one.
 var ErrNoHeader = errors.New("no header")
@@ -38,14 +44,45 @@ func Open(saved []byte, isHeader func(cells []string) bool) (*Sheet, error) {
 	for row := 1; row <= mostTitleRows && text != ""; row++ {
 		line, rest, _ := strings.Cut(text, "\n")
 		for _, separator := range ",;\t|" {
+			if err := checkSize(line, separator, row); err != nil {
+				return nil, err
+			}
 			if cells, err := newReader(line, separator).Read(); err == nil && isHeader(tidy(cells)) {
-				return &Sheet{Header: cells, Row: row, reader: newReader(rest, separator), offset: row}, nil
+				return &Sheet{Header: cells, Row: row, reader: newReader(rest, separator), offset: row}, checkSize(rest, separator, row+1)
 			}
 		}
 		text = rest
 	}
 	return nil, ErrNoHeader
 }
+
+// checkSize measures the rows of a text that begins with this one. The CSV reader takes 40 bytes for each cell of a row before it returns any.
+func checkSize(text string, separator rune, row int) error {
+	separators, size, quoted := 0, 0, false
+	for line := range strings.Lines(text) {
+		if size += len(line); quoted || line[0] != '#' {
+			for _, c := range line {
+				if quoted = quoted != (c == '"'); c == separator && !quoted {
+					separators++
+				}
+			}
+		}
+		switch {
+		case row > maxRows:
+			return fmt.Errorf("there are more than %d rows", maxRows)
+		case separators >= maxColumns:
+			return fmt.Errorf("row %d has more than %d cells", row, maxColumns)
+		case size > maxRowBytes:
+			return fmt.Errorf("row %d is over %d MiB long, or has a quote that is never closed", row, maxRowBytes>>20)
+		case !quoted:
+			separators, size, row = 0, 0, row+1
+		}
+	}
+	return nil
+}
+
+// Separator returns what stands between cells.
+func (s *Sheet) Separator() string { return string(s.reader.Comma) }
 
 func newReader(text string, separator rune) *csv.Reader {
 	reader := csv.NewReader(strings.NewReader(text))
