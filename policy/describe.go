@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"sluice/internal/format"
 )
 
 // With more subscribers than this, String only counts them.
@@ -64,13 +66,13 @@ func (p *Policy) Describe(index int) string {
 	default:
 		fmt.Fprintf(&text, "%sclass %s\n", indent, class.Name)
 	}
-	class.describe(func(label, format string, args ...any) {
-		fmt.Fprintf(&text, "%s  %-8s%s\n", indent, label, fmt.Sprintf(format, args...))
+	class.describe(func(label, layout string, args ...any) {
+		fmt.Fprintf(&text, "%s  %-8s%s\n", indent, label, format.Plain(fmt.Sprintf(layout, args...)))
 	})
 	return text.String()
 }
 
-type lineWriter func(label, format string, args ...any)
+type lineWriter func(label, layout string, args ...any)
 
 func (c *Class) describe(line lineWriter) {
 	if c.depth > 0 {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"sluice/internal/format"
 )
 
 const (
@@ -44,9 +46,6 @@ func (o *checkedOutput) Write(text []byte) (int, error) {
 	return n, err
 }
 
-// Fd lets a command ask whether it writes to a terminal.
-func (o *checkedOutput) Fd() uintptr { return o.file.Fd() }
-
 func main() {
 	if runAsPlugin() {
 		return
@@ -60,29 +59,30 @@ func main() {
 		return err
 	}
 	stdout := &checkedOutput{file: os.Stdout}
-	root.SetOut(stdout)
+	root.SetOut(format.PlainWriter{To: stdout})
+	root.SetErr(format.PlainWriter{To: os.Stderr})
 	cmd, err := root.ExecuteC()
 	var exit exitError
 	switch {
 	case stdout.err != nil:
-		fmt.Fprintln(os.Stderr, "sluice:", cmp.Or(err, stdout.err))
+		printError(cmp.Or(err, stdout.err))
 		os.Exit(exitFailure)
 	case err == nil:
 	case errors.As(err, &exit):
 		if exit.err != nil {
-			fmt.Fprintln(os.Stderr, "sluice:", exit.err)
+			printError(exit.err)
 		}
 		os.Exit(exit.status)
 	case !started:
-		fmt.Fprintf(os.Stderr, "sluice: %s; see \"%s --help\"\n", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
+		printError(fmt.Errorf(`%s; see "%s --help"`, strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath()))
 		os.Exit(exitUsage)
 	case errors.Is(err, errUnmet): // each has been printed
 		os.Exit(exitUnmet)
 	case errors.As(err, new(usageError)):
-		fmt.Fprintln(os.Stderr, "sluice:", err)
+		printError(err)
 		os.Exit(exitUsage)
 	default:
-		fmt.Fprintln(os.Stderr, "sluice:", err)
+		printError(err)
 		os.Exit(exitFailure)
 	}
 }
@@ -105,8 +105,13 @@ limit would do before it is switched on.`,
 	return root
 }
 
+// printError keeps joined errors on one line, so that a newline in a name cannot forge another.
+func printError(err error) {
+	fmt.Fprintln(os.Stderr, "sluice:", format.Plain(strings.ReplaceAll(err.Error(), "\n", "; ")))
+}
+
 func printWarnings(cmd *cobra.Command, warnings []string) {
 	for _, warning := range warnings {
-		fmt.Fprintln(cmd.ErrOrStderr(), "sluice: warning:", warning)
+		fmt.Fprintln(cmd.ErrOrStderr(), "sluice: warning:", format.Plain(warning))
 	}
 }

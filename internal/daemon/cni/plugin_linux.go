@@ -16,6 +16,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"sluice/internal/daemon/control"
+	"sluice/internal/format"
 )
 
 const (
@@ -68,7 +69,7 @@ func hasCode(err error, code uint) bool {
 }
 
 // warn reaches the runtime's log, if that keeps what plugins say.
-func warn(err error) { fmt.Fprintln(os.Stderr, "sluice: warning:", err) }
+func warn(err error) { fmt.Fprintln(os.Stderr, "sluice: warning:", format.Plain(err.Error())) }
 
 // read returns what ADD or CHECK asks for. The link is nil for a pod that has none here, and no limit either.
 func (p plugin) read() (c *config, r record, link netlink.Link, err error) {

@@ -8,7 +8,7 @@ import (
 )
 
 // SetBy is the column that says what chose each rate.
-var SetBy = Column{"SET BY", func(c *control.Class) string { return cmp.Or(c.RateSetBy, "policy") }}
+var SetBy = Column{"SET BY", func(c *control.Class) string { return Plain(cmp.Or(c.RateSetBy, "policy")) }}
 
 // IsMoved reports whether a controller has set the row's rate.
 func (r Row) IsMoved() bool { return SetBy.Cell(r.Class) != "policy" }

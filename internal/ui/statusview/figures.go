@@ -2,8 +2,6 @@ package statusview
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"sluice/internal/daemon/control"
@@ -38,10 +36,5 @@ func uptime(seconds float64) string {
 	return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
 }
 
-var unescapePrintable = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
-
 // Plain escapes whatever a terminal would obey rather than show.
-func Plain(text string) string {
-	quoted := strconv.Quote(text)
-	return unescapePrintable.Replace(quoted[1 : len(quoted)-1])
-}
+func Plain(text string) string { return format.Plain(text) }

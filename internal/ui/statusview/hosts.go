@@ -25,11 +25,11 @@ func (d Direction) Talkers() (hosts, flows []Talker) {
 		if host.Sender {
 			role = "from"
 		}
-		hosts = append(hosts, Talker{fmt.Sprintf("%-4s %s", role, host.Address), Plain(host.Class), host.BitsPerSecond})
+		hosts = append(hosts, Talker{fmt.Sprintf("%-4s %s", role, Plain(host.Address)), Plain(host.Class), host.BitsPerSecond})
 	}
 	for _, flow := range d.Flows {
 		protocol := cmp.Or(protocolNames[flow.Proto], strconv.Itoa(int(flow.Proto)))
-		flows = append(flows, Talker{fmt.Sprintf("%-4s %s%s → %s", protocol, ownerOf(flow), flow.Src, flow.Dst), Plain(flow.Class), flow.BitsPerSecond})
+		flows = append(flows, Talker{fmt.Sprintf("%-4s %s%s → %s", protocol, ownerOf(flow), Plain(flow.Src), Plain(flow.Dst)), Plain(flow.Class), flow.BitsPerSecond})
 	}
 	return hosts, flows
 }
