@@ -34,28 +34,42 @@ func (c *Config) SetClass(d Direction, class, key, value string) error {
 		return nil
 	}
 
+	path, err := c.ClassPath(d, class)
+	if err != nil {
+		return err
+	}
+	root := c.directions[d]
+	if path == "/"+defaultName && !slices.ContainsFunc(root.classes, func(s *section) bool { return s.name() == defaultName }) {
+		written := *root
+		written.classes = append(slices.Clip(root.classes), &section{at: root.at, settings: map[string]setting{"name": {"name", []string{defaultName}, root.at}}})
+		root = &written
+	}
+	c.directions[d] = root.with(strings.Split(path, "/")[1:], changed)
+	return nil
+}
+
+// ClassPath returns the [Class.Path] of the class or subscriber that [Config.SetClass] would change.
+func (c *Config) ClassPath(d Direction, class string) (string, error) {
+	if index, ok := c.subscribers.find(d, class); ok {
+		return c.subscribers.all[index].paths[d], nil
+	}
 	root, names := c.directions[d], namesBelow(c.directions[d])
 	path, err := names.find(class)
 	switch {
-	case class == defaultName && root != nil && path != "/"+defaultName && (len(root.classes) > 0 || c.subscribers != nil):
-		written := *root
-		written.classes = append(slices.Clip(root.classes), &section{at: root.at, settings: map[string]setting{"name": {"name", []string{defaultName}, root.at}}})
-		root, path = &written, "/"+defaultName
-	case err != nil:
-		return err
-	case path == "" && namesBelow(c.directions[1-d])[class] != nil:
-		return fmt.Errorf("%v has no class %.80q; only %v has", d, class, 1-d)
-	case path == "" && c.subscribers != nil:
+	case class == defaultName && root != nil && (len(root.classes) > 0 || c.subscribers != nil):
+		return "/" + defaultName, nil
+	case err != nil || path != "":
+		return path, err
+	case namesBelow(c.directions[1-d])[class] != nil:
+		return "", fmt.Errorf("%v has no class %.80q; only %v has", d, class, 1-d)
+	case c.subscribers != nil:
 		hint := "check the spelling"
 		if near := nearestName(class, slices.AppendSeq(slices.Collect(maps.Keys(names)), maps.Keys(c.subscribers.byName))); near != "" {
 			hint = didYouMean(near)
 		}
-		return fmt.Errorf("%.80q is neither a subscriber in %s nor a class of %v; %s", class, c.subscribers.file, d, hint)
-	case path == "":
-		return fmt.Errorf("%v has no class %.80q; %s", d, class, suggestClass(class, names))
+		return "", fmt.Errorf("%.80q is neither a subscriber in %s nor a class of %v; %s", class, c.subscribers.file, d, hint)
 	}
-	c.directions[d] = root.with(strings.Split(path, "/")[1:], changed)
-	return nil
+	return "", fmt.Errorf("%v has no class %.80q; %s", d, class, suggestClass(class, names))
 }
 
 // find takes a subscriber's name or path. The list may be nil.

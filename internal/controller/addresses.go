@@ -42,11 +42,11 @@ func (s *Set) recountAddresses(most int) {
 				if bytes > threshold || bytes == threshold && ties == 0 {
 					continue
 				}
+				if i == 0 && a != nil && a.usedBy(address) >= a.quota.Bytes {
+					tell(a.members, address, false)
+				}
 				if delete(usage, address); bytes == threshold {
 					ties--
-				}
-				if i == 0 && a != nil && a.byAddress && bytes >= a.quota.Bytes {
-					a.tell(address, false)
 				}
 			}
 		}

@@ -25,6 +25,14 @@ type clock struct {
 
 // Advance tells the controllers the wall clock's time, and a running time that never steps. It must be called before the first Follow.
 func (s *Set) Advance(wall time.Time, running time.Duration) {
+	s.lock()
+	defer s.unlock()
+	if s.advance(wall, running); s.pool != nil && running >= s.pool.running { // else another Set has overtaken this one
+		s.pool.advance(wall, running)
+	}
+}
+
+func (s *Set) advance(wall time.Time, running time.Duration) {
 	before, expected := s.clock, s.believed.Add(running-s.running)
 	s.wall, s.believed, s.running = wall.Round(0), wall.Round(0), running
 	if wall.Before(earliestReal) && expected.Sub(wall) > leastJump {
@@ -40,6 +48,15 @@ func (s *Set) Advance(wall time.Time, running time.Duration) {
 
 // Next returns the running time at which a schedule may next change a rate or a quota renew, if the wall clock does not jump.
 func (s *Set) Next() time.Duration {
+	s.lock()
+	defer s.unlock()
+	if s.pool != nil && len(s.keys) > len(s.accounts) {
+		return min(s.next(), s.pool.next())
+	}
+	return s.next()
+}
+
+func (s *Set) next() time.Duration {
 	next := shaper.Never
 	if !s.nextSchedule.IsZero() {
 		next = s.running + s.nextSchedule.Sub(s.wall)
@@ -54,7 +71,7 @@ func (s *Set) Next() time.Duration {
 }
 
 // DoubtsClock reports whether quotas are ignoring the wall clock.
-func (s *Set) DoubtsClock() bool { return len(s.accounts) > 0 && !s.believed.Equal(s.wall) }
+func (s *Set) DoubtsClock() bool { return len(s.keys) > 0 && !s.believed.Equal(s.wall) }
 
 func (s *Set) followSchedules() {
 	s.nextSchedule = time.Time{}

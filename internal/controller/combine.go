@@ -74,6 +74,8 @@ func (c Changes) Apply(now time.Duration, engine *shaper.Shaper) {
 
 // Changes returns what has changed in a direction since the last call. The caller must apply it.
 func (s *Set) Changes(name policy.Direction) (changes Changes) {
+	s.lock()
+	defer s.unlock()
 	d := &s.directions[name]
 	stale := d.staleLeaves
 	if d.stale {

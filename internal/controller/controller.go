@@ -8,6 +8,7 @@ package controller
 
 import (
 	"slices"
+	"sync"
 
 	"sluice/policy"
 	"sluice/shaper"
@@ -15,10 +16,17 @@ import (
 
 // Set is the controllers of one interface. It is not safe for concurrent use.
 type Set struct {
+	Name string // tells its records from those of the other Sets of a pool
+
+	pool *Set        // nil unless it has joined one
+	mu   *sync.Mutex // the pool's, which guards all of its Sets
+	wake func()
+
 	clock
 	directions [2]direction
 
-	accounts  map[string]*account // by their keys in state
+	keys      map[string][]string // of the quotas that it draws on, each with its classes
+	accounts  map[string]*account // by their keys in state; without those of the pool
 	state     State
 	unsaved   bool
 	addresses int // at least as many as state has
@@ -53,6 +61,8 @@ type class struct {
 // Follow takes up the plan of each direction that is shaped. Applying a plan
 // puts rates back as written, so the next Changes repeat all that still hold.
 func (s *Set) Follow(plans ...*shaper.Plan) {
+	s.lock()
+	defer s.unlock()
 	for _, plan := range plans {
 		d := &s.directions[plan.Policy().Direction]
 		before := d.classes
@@ -88,6 +98,8 @@ func (d *direction) class(id shaper.ClassID) *class {
 // changes of policy too, until the zero Rate withdraws it or the class is removed.
 // What Policy wants stands for the written rate, until the next plan.
 func (s *Set) Want(name policy.Direction, id shaper.ClassID, by Source, rate policy.Rate) {
+	s.lock()
+	defer s.unlock()
 	d := &s.directions[name]
 	if c := d.class(id); c != nil {
 		d.want(c, by, rate)
@@ -107,6 +119,8 @@ func (d *direction) want(c *class, by Source, rate policy.Rate) {
 
 // SetBy returns what chose the rate of a class, as of the last Changes.
 func (s *Set) SetBy(name policy.Direction, id shaper.ClassID) Source {
+	s.lock()
+	defer s.unlock()
 	switch c := s.directions[name].byID[id]; {
 	case c == nil:
 		return Policy
@@ -119,6 +133,8 @@ func (s *Set) SetBy(name policy.Direction, id shaper.ClassID) Source {
 
 // Moved returns the rate that takes the place of a class's written one, as of the last Changes, or zero if none does.
 func (s *Set) Moved(name policy.Direction, id shaper.ClassID) policy.Rate {
+	s.lock()
+	defer s.unlock()
 	if c := s.directions[name].byID[id]; c != nil && !c.cutOff {
 		return c.moved
 	}

@@ -2,10 +2,8 @@ package controller
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,80 +14,134 @@ import (
 // account is a quota in force, with the classes that draw on it.
 type account struct {
 	*Record
-	quota      *policy.Quota // of the first of them; they differ only in Over
-	byAddress  bool
+	key        string
+	holder     *Set          // whose state has the record
+	quota      *policy.Quota // the smallest of the members'; only those of different interfaces can differ in more than Over
 	members    []member
 	start, end time.Time // of the present period
+	lengths    []int     // of the record's Prefixes
 }
 
 type member struct {
+	set *Set
 	*direction
 	*class
 }
 
+func (c *class) byAddress() bool { return c.asked.Each != policy.Neither }
+
+const namedPrefix = "name:"
+
+func isNamed(key string) bool { return strings.HasPrefix(key, namedPrefix) }
+
 // openAccounts joins each class that has a quota to its record.
 func (s *Set) openAccounts() {
 	s.stampRecords()
-	s.accounts, s.nextRenewal = map[string]*account{}, time.Time{}
+	touched := s.leavePool()
+	s.keys, s.accounts, s.nextRenewal = map[string][]string{}, nil, time.Time{}
 	for i := range s.directions {
-		d := &s.directions[i]
-		for _, c := range d.classes {
-			q := c.asked.Quota
-			if q == nil {
-				continue
+		for _, c := range s.directions[i].classes {
+			if c.asked.Quota != nil {
+				s.draw(policy.Direction(i), c)
 			}
-			key := policy.Direction(i).String() + c.asked.Path
-			if q.Name != "" {
-				key = "name:" + q.Name
-			}
-			if s.accounts[key] == nil {
-				s.accounts[key] = &account{Record: s.record(key, q), quota: q, byAddress: c.asked.Each != policy.Neither}
-			}
-			c.account = s.accounts[key]
-			c.account.members = append(c.account.members, member{d, c})
 		}
 	}
-	for _, a := range s.accounts {
-		s.judge(a)
-		s.nextRenewal = earlier(s.nextRenewal, a.end)
+	bequests := s.findBequests()
+	for key := range s.keys {
+		touched = append(touched, s.holder(key).accounts[key])
 	}
-	s.forgetUnusedRecords()
-}
-
-// record returns a quota's record as of now.
-func (s *Set) record(key string, q *policy.Quota) *Record {
-	if s.state == nil {
-		s.state = State{}
-	}
-	r := s.state[key]
-	if r == nil {
-		r = new(Record)
-		s.state[key] = r
-	} else if !samePeriod(q, r.At, s.believed) {
-		r.move(q, r.At, s.believed, true)
-		s.unsaved = true
-	}
-	return r
-}
-
-// judge finds the period, and who is over the quota, afresh.
-func (s *Set) judge(a *account) {
-	a.start, a.end = a.quota.Period(s.believed)
-	a.tell(netip.Addr{}, a.usedUp())
-	for address, bytes := range a.Addresses {
-		if a.byAddress && bytes >= a.quota.Bytes {
-			a.tell(address, true)
+	for _, a := range touched {
+		if len(a.members) == 0 {
+			continue
+		}
+		changed := a.settle(bequests[a.key] != nil)
+		for _, b := range bequests[a.key] {
+			a.inherit(b)
+			s.retire(b)
+			changed = true
+		}
+		if delete(bequests, a.key); changed {
+			a.judge(a.members)
+		} else { // hundreds of other interfaces need not hear of it
+			a.judge(slices.DeleteFunc(slices.Clone(a.members), func(m member) bool { return m.set != s }))
 		}
 	}
+	s.noteClasses()
+	if s.forgetUnusedRecords(); s.pool != nil {
+		s.pool.forgetUnusedRecords()
+	}
 }
 
-func (a *account) usedUp() bool { return !a.byAddress && a.Bytes >= a.quota.Bytes }
+// draw makes a class a member of its quota's account.
+func (s *Set) draw(name policy.Direction, c *class) {
+	path := name.String() + c.asked.Path
+	key := path
+	if c.asked.Quota.Name != "" {
+		key = namedPrefix + c.asked.Quota.Name
+	}
+	s.keys[key] = append(s.keys[key], path)
+	holder := s.holder(key)
+	if c.account = holder.accounts[key]; c.account == nil {
+		c.account = &account{key: key, holder: holder}
+		put(&holder.accounts, key, c.account)
+	}
+	c.account.members = append(c.account.members, member{s, &s.directions[name], c})
+}
 
-// tell has the next Changes of each member say what [shaper.Shaper.SetOverQuota] takes.
-func (a *account) tell(address netip.Addr, over bool) {
+// settle has the account follow what its members ask for, and reports whether that may change who is over the quota.
+// An heir is about to be given the usage that has replaced its own earlier record.
+func (a *account) settle(isHeir bool) (changed bool) {
+	var terms Terms
+	a.quota = a.members[0].asked.Quota
 	for _, m := range a.members {
+		if m.asked.Quota.Bytes < a.quota.Bytes {
+			a.quota = m.asked.Quota
+		}
+		if m.byAddress() {
+			terms = Terms{Each: true, IPv4: max(terms.IPv4, int(cmp.Or(m.asked.EachIPv4, 32))), IPv6: max(terms.IPv6, int(cmp.Or(m.asked.EachIPv6, 128)))}
+		}
+	}
+	s := a.holder
+	if a.Record == nil {
+		if a.Record = s.state[a.key]; a.Record == nil || a.Replaced && isHeir {
+			a.Record = &Record{At: s.believed.UTC()}
+			put(&s.state, a.key, a.Record)
+		}
+		s.catchUp(a.Record, a.quota)
+		a.Replaced = false
+	}
+	terms.Size = a.quota.Bytes
+	changed = a.regroup(terms)
+	s.unsaved = s.unsaved || changed
+	return changed
+}
+
+// judge finds the period afresh, and tells members who is over the quota.
+func (a *account) judge(members []member) {
+	a.start, a.end = a.quota.Period(a.holder.believed)
+	a.holder.nextRenewal = earlier(a.holder.nextRenewal, a.end)
+	a.lengths = a.prefixLengths()
+	tell(members, netip.Addr{}, a.Bytes >= a.quota.Bytes)
+	for _, m := range members {
+		if m.byAddress() {
+			m.over = append(m.over, overChange{m.id, netip.Addr{}, false})
+			m.set.notify()
+		}
+	}
+	for address := range a.Addresses {
+		if a.usedBy(address) >= a.quota.Bytes {
+			tell(members, address, true)
+		}
+	}
+}
+
+// tell has the next Changes of members say whether an address is over the quota, or with the zero address the whole class.
+func tell(members []member, address netip.Addr, over bool) {
+	for _, m := range members {
 		switch q := m.asked.Quota; {
-		case a.byAddress:
+		case m.byAddress() != address.IsValid():
+			continue
+		case m.byAddress():
 			m.over = append(m.over, overChange{m.id, address, over})
 		case !q.Over.IsZero() && over:
 			m.want(m.class, Quota, q.Over)
@@ -98,6 +150,13 @@ func (a *account) tell(address netip.Addr, over bool) {
 		case m.cutOff != over:
 			m.cutOff, m.over = over, append(m.over, overChange{m.id, address, over})
 		}
+		m.set.notify()
+	}
+}
+
+func (s *Set) notify() {
+	if s.wake != nil {
+		s.wake()
 	}
 }
 
@@ -106,63 +165,51 @@ func (s *Set) HasQuotas(name policy.Direction) bool { return s.directions[name].
 
 // Count takes what [shaper.Shaper.CollectUsage] reports. It returns whether that has used up a quota.
 func (s *Set) Count(name policy.Direction, id shaper.ClassID, address netip.Addr, bytes int64) (usedUp bool) {
+	s.lock()
+	defer s.unlock()
 	c := s.directions[name].byID[id]
-	if c == nil || c.account == nil || c.account.byAddress != address.IsValid() {
+	if c == nil || c.account == nil || c.byAddress() != address.IsValid() {
 		return false // sent under the policy before
 	}
 	a := c.account
-	before := a.Bytes
-	if a.byAddress {
-		if before = a.Addresses[address]; before == 0 {
-			s.boundAddresses()
-			s.addresses++
+	if address.IsValid() {
+		_, known := a.Addresses[address]
+		if !known {
+			a.holder.boundAddresses()
+			a.holder.addresses++
+		}
+		before := a.usedBy(address)
+		addTo(&a.Addresses, address, bytes)
+		if usedUp = (!known || before < a.quota.Bytes) && before+bytes >= a.quota.Bytes; usedUp {
+			tell(a.members, address, true)
 		}
 	}
-	a.add(address, bytes)
-	s.unsaved = true
-	if usedUp = before < a.quota.Bytes && before+bytes >= a.quota.Bytes; usedUp {
-		a.tell(address, true)
+	if a.Bytes < a.quota.Bytes && a.Bytes+bytes >= a.quota.Bytes {
+		tell(a.members, netip.Addr{}, true)
+		usedUp = usedUp || !address.IsValid()
 	}
+	a.Bytes += bytes
+	a.holder.unsaved = true
 	return usedUp
 }
 
-// Reset renews the quota of the class with that name in each of the directions,
-// or with no name their own. It returns the directions that have one.
-func (s *Set) Reset(directions []policy.Direction, name string) (found []policy.Direction, err error) {
-	var others []string
-	for _, d := range directions {
-		var chosen *class
-		for _, c := range s.directions[d].classes {
-			switch {
-			case c.account == nil:
-			case name == c.asked.Name || name == "" && c.index == 0:
-				chosen = c // the direction itself is also called "default", and comes first
-			case c.index > 0:
-				others = append(others, strconv.Quote(c.asked.Name))
-			}
-		}
-		if chosen != nil {
-			chosen.account.Usage, chosen.account.Jump, s.unsaved = Usage{}, nil, true
-			s.judge(chosen.account)
-			found = append(found, d)
+// Reset renews the quota of the class with that path, and reports whether it has one.
+func (s *Set) Reset(name policy.Direction, path string) bool {
+	s.lock()
+	defer s.unlock()
+	for _, c := range s.directions[name].classes {
+		if a := c.account; a != nil && c.asked.Path == path {
+			a.Usage, a.Jump, a.holder.unsaved = Usage{}, nil, true
+			a.judge(a.members)
+			return true
 		}
 	}
-	if found != nil {
-		return found, nil
-	}
-	slices.Sort(others)
-	hint := "no class has one"
-	if others = slices.Compact(others); len(others) > 0 {
-		hint = "--class takes one such as " + strings.Join(others[:min(len(others), 5)], ", ")
-	}
-	if name == "" {
-		return nil, fmt.Errorf("the direction has no quota of its own; %s", hint)
-	}
-	return nil, fmt.Errorf("no class %.80q has a quota; %s", name, hint)
+	return false
 }
 
 // Balance is the state of a class's quota.
 type Balance struct {
+	Bytes     int64 // its size
 	UsedBytes int64 // by all addresses together
 	UsedUp    bool
 	Renews    time.Time // by the wall clock
@@ -180,16 +227,20 @@ type AddressUsage struct {
 
 // Balance describes a class's quota, with at most so many of the addresses that have used most. It returns nil if there is none.
 func (s *Set) Balance(name policy.Direction, id shaper.ClassID, most int) *Balance {
+	s.lock()
+	defer s.unlock()
 	c := s.directions[name].byID[id]
 	if c == nil || c.account == nil {
 		return nil
 	}
 	a := c.account
-	b := &Balance{UsedBytes: a.Bytes, UsedUp: a.usedUp(), Renews: a.end.Add(s.wall.Sub(s.believed)).Round(time.Second)}
-	if !a.byAddress {
+	b := &Balance{Bytes: a.quota.Bytes, UsedBytes: a.Bytes, Renews: a.end.Add(a.holder.wall.Sub(a.holder.believed)).Round(time.Second)}
+	if !c.byAddress() {
+		b.UsedUp = a.Bytes >= a.quota.Bytes
 		return b
 	}
-	for address, bytes := range a.Addresses {
+	for address := range a.Addresses {
+		bytes := a.usedBy(address)
 		if b.Addresses++; bytes >= a.quota.Bytes {
 			b.AddressesUsedUp++
 		}

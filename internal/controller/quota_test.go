@@ -146,11 +146,11 @@ func TestBothDirectionsDrawOnANamedQuota(t *testing.T) {
 	if r.rate(policy.Egress) != mbit(1) || r.rate(policy.Ingress) != mbit(2) {
 		t.Errorf("the rates are %v and %v", r.rate(policy.Egress), r.rate(policy.Ingress))
 	}
-	if _, err := r.Reset([]policy.Direction{policy.Ingress}, "other"); err == nil || r.used() != 1000 {
+	if r.Reset(policy.Ingress, "/other") || r.used() != 1000 {
 		t.Error("a class that is not there was reset")
 	}
-	if _, err := r.Reset([]policy.Direction{policy.Ingress}, ""); err != nil || !r.rate(policy.Egress).IsUnlimited() || r.Unsaved()["name:plan"].Bytes != 0 {
-		t.Errorf("the reset leaves %v: %v", r.rate(policy.Egress), err)
+	if !r.Reset(policy.Ingress, "") || !r.rate(policy.Egress).IsUnlimited() || r.Unsaved()["name:plan"].Bytes != 0 {
+		t.Errorf("the reset leaves %v", r.rate(policy.Egress))
 	}
 }
 
@@ -188,7 +188,7 @@ func TestRestoringForgetsAddressesOnlyPastTheLimit(t *testing.T) {
 		record, address := new(Record), netip.MustParseAddr("2001:db8::")
 		for range saved {
 			address = address.Next()
-			record.add(address, 1)
+			addTo(&record.Addresses, address, 1)
 		}
 		if s.Restore(State{"egress": record}); len(record.Addresses) != want || s.addresses != want {
 			t.Errorf("of %d, %d are kept and %d counted", saved, len(record.Addresses), s.addresses)

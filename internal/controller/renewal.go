@@ -20,10 +20,18 @@ func (s *Set) renew(from time.Time, jumped bool) {
 	for _, a := range s.accounts {
 		if s.believed.Before(a.start) || !s.believed.Before(a.end) {
 			a.move(a.quota, from, s.believed, jumped)
-			s.judge(a)
+			a.judge(a.members)
 			s.unsaved = true
 		}
 		s.nextRenewal = earlier(s.nextRenewal, a.end)
+	}
+}
+
+// catchUp brings a record that was not in use to the present period.
+func (s *Set) catchUp(r *Record, q *policy.Quota) {
+	if !samePeriod(q, r.At, s.believed) {
+		r.move(q, r.At, s.believed, true)
+		s.unsaved = true
 	}
 }
 

@@ -1,8 +1,10 @@
 package controller
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -18,12 +20,25 @@ type Record struct {
 	At time.Time `json:"at"`
 	Usage
 	Jump *Jump `json:"jump,omitempty"`
+
+	// Neither is changed in place. Earlier releases wrote neither.
+	Terms   *Terms   `json:"terms,omitempty"`
+	Classes []string `json:"classes,omitempty"` // that last drew on it, written as their keys would be
+
+	KeptIn   string `json:"kept_in,omitempty"`  // the pool that has the usage
+	Replaced bool   `json:"replaced,omitempty"` // its usage went on under another name
 }
 
 // Usage is what has been sent.
 type Usage struct {
 	Bytes     int64                `json:"bytes"`
 	Addresses map[netip.Addr]int64 `json:"addresses,omitempty"` // their shares, if each has its own quota
+
+	// What was sent before addresses were told apart counts for each: within a prefix, or in the whole class.
+	Prefixes map[netip.Prefix]int64 `json:"prefixes,omitempty"`
+	Common   int64                  `json:"common,omitempty"`
+
+	Includes []string `json:"includes,omitempty"` // the records whose usage it took over: each a Set's name, a space and a key
 }
 
 // Jump remembers a period that the clock has jumped out of, in case it comes back.
@@ -33,38 +48,93 @@ type Jump struct {
 	Usage           // that the jump took away
 }
 
-func (u *Usage) add(address netip.Addr, bytes int64) {
-	u.Bytes += bytes
-	if address.IsValid() {
-		if u.Addresses == nil {
-			u.Addresses = map[netip.Addr]int64{}
-		}
-		u.Addresses[address] += bytes
+func put[M ~map[K]V, K comparable, V any](m *M, key K, value V) {
+	if *m == nil {
+		*m = M{}
 	}
+	(*m)[key] = value
 }
+
+func addTo[K comparable](m *map[K]int64, key K, bytes int64) { put(m, key, (*m)[key]+bytes) }
 
 func (u *Usage) merge(other Usage) {
-	total := u.Bytes + other.Bytes
+	u.Bytes += other.Bytes
+	u.Common += other.Common
 	for address, bytes := range other.Addresses {
-		u.add(address, bytes)
+		addTo(&u.Addresses, address, bytes)
 	}
-	u.Bytes = total
+	for prefix, bytes := range other.Prefixes {
+		addTo(&u.Prefixes, prefix, bytes)
+	}
 }
 
-// Restore takes over what an earlier daemon saved. It must come before the first Follow that brings a quota.
-func (s *Set) Restore(state State) {
-	s.state = state
-	unset := s.believed.Before(earliestReal)
-	for _, r := range state {
-		if unset && r.At.After(s.believed) {
-			s.believed = r.At
+func (u Usage) clone() Usage {
+	u.Addresses, u.Prefixes, u.Includes = maps.Clone(u.Addresses), maps.Clone(u.Prefixes), slices.Clone(u.Includes)
+	return u
+}
+
+func (r *Record) clone() *Record {
+	copied := *r
+	if copied.Usage = r.Usage.clone(); r.Jump != nil {
+		copied.Jump = &Jump{r.Jump.From, r.Jump.To, r.Jump.clone()}
+	}
+	return &copied
+}
+
+// IsFromEarlierRelease reports whether no record has what this release adds to them.
+func (s State) IsFromEarlierRelease() bool {
+	for _, r := range s {
+		if r.Terms != nil || r.KeptIn != "" {
+			return false
 		}
 	}
+	return true
+}
+
+// TakeFrom gives a record that is kept in a pool a copy of its usage, from the state of that pool, for use outside it.
+func (s State) TakeFrom(key string, pool State) {
+	r, kept := s[key], cmp.Or(pool[key], &Record{At: s[key].At}).clone()
+	kept.Classes, kept.Replaced, kept.Includes = r.Classes, false, append(kept.Includes, recordID(r.KeptIn, key))
+	s[key] = kept
+}
+
+func recordID(holder, key string) string { return holder + " " + key }
+
+// Restore takes over what an earlier daemon saved. If that could only be read after quotas began to count, the two add up.
+func (s *Set) Restore(state State) {
+	s.lock()
+	defer s.unlock()
+	var latest time.Time
+	for _, r := range state {
+		if r.At.After(latest) {
+			latest = r.At
+		}
+	}
+	if s.believed.Before(earliestReal) && latest.After(s.believed) {
+		s.believed = latest
+	}
+	for key, r := range state {
+		if r.Terms == nil && r.Classes == nil && r.At.Equal(latest) { // an earlier release had it in force
+			if r.Classes = []string{key}; isNamed(key) {
+				r.Classes[0] = unknownClass
+			}
+		}
+		switch a := s.holder(key).accounts[key]; {
+		case a == nil:
+			put(&s.state, key, r)
+		case r.KeptIn == "":
+			a.inherit(bequest{Record: *r, id: recordID(s.Name+" earlier", key)})
+			a.judge(a.members)
+		}
+	}
+	s.unsaved = s.unsaved || len(state) > 0 // its file may need mending
 	s.recountAddresses(maxAddresses)
 }
 
 // Unsaved returns a copy of the state if it has changed since the last call, and otherwise nil.
 func (s *Set) Unsaved() State {
+	s.lock()
+	defer s.unlock()
 	if !s.unsaved {
 		return nil
 	}
@@ -72,25 +142,22 @@ func (s *Set) Unsaved() State {
 	s.stampRecords()
 	state := make(State, len(s.state))
 	for key, r := range s.state {
-		saved := *r
-		if saved.Addresses = maps.Clone(r.Addresses); r.Jump != nil {
-			saved.Jump = new(*r.Jump)
-			saved.Jump.Addresses = maps.Clone(r.Jump.Addresses)
-		}
-		state[key] = &saved
+		state[key] = r.clone()
 	}
 	return state
 }
 
 // stampRecords brings At up to date, which is left alone between renewals so that Advance is cheap.
 func (s *Set) stampRecords() {
-	for _, a := range s.accounts {
-		a.At = s.believed.UTC()
+	for key, r := range s.state {
+		if s.accounts[key] != nil || s.keys[key] != nil {
+			r.At = s.believed.UTC()
+		}
 	}
 }
 
 func (s *Set) forgetUnusedRecords() {
 	maps.DeleteFunc(s.state, func(key string, r *Record) bool {
-		return s.accounts[key] == nil && s.believed.Sub(r.At) > UnusedRetention
+		return s.accounts[key] == nil && s.keys[key] == nil && s.believed.Sub(r.At) > UnusedRetention
 	})
 }

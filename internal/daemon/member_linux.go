@@ -131,9 +131,9 @@ func (m *member) start(claimed func() error) (first control.Change, err error) {
 	}
 	if o.Exec == nil {
 		if m.store == nil {
-			m.store = &statefile.File{Dir: o.StateDir(), Names: statefile.Names(m.Dev, m.netns), ReadOnly: o.DryRun}
+			m.store = m.daemon.stateFile(m.Dev, m.tenant())
 		}
-		options.Store = m.store
+		options.Store, options.SharedQuotas = m.store, m.daemon.quotas
 	}
 	in, first, err := instance.Start(link, options)
 	if err != nil {

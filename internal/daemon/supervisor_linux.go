@@ -66,6 +66,10 @@ type Supervisor struct {
 	budgets *budgets.Server
 	turns   chan struct{}
 
+	namespace statefile.Namespace
+	quotas    *instance.SharedQuotas // nil if each interface has its own
+	poolName  string                 // of their file
+
 	stopMetrics func()
 
 	// Both are nil in a daemon for one interface.
@@ -105,6 +109,7 @@ func (s *Supervisor) runAndStop() (err error) {
 		return control.Refusal{Err: err}
 	}
 	defer s.budgets.Close()
+	defer s.shareQuotas()()
 	start, stop := s.startOne, s.stopOne
 	if s.options.Name != "" {
 		start, stop = s.startMany, s.stopMany
@@ -128,6 +133,7 @@ func newSupervisor(ctx context.Context, options Options) (s *Supervisor, err err
 	}
 	s.options.Settings = settings.Settings{} // a policy that has been replaced can be megabytes
 	s.here, err = control.Here(cmp.Or(options.Name, options.Dev))
+	s.namespace = statefile.ThisNamespace(s.here.Netns)
 	return s, err
 }
 
@@ -151,7 +157,7 @@ func (s *Supervisor) run(start func() (control.Daemon, string, error)) error {
 
 	go s.keepSockets(s.ctx)
 	go s.reloadOnSignal(front)
-	if s.whole != nil && !s.options.DryRun {
+	if s.options.Exec == nil && !s.options.DryRun {
 		go s.sweepStateFiles()
 	}
 	s.supervise()

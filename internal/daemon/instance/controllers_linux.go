@@ -16,21 +16,21 @@ const (
 	clockInterval = time.Second
 )
 
-// epoch keeps all instances in step, so that they share their wake-ups.
+// epoch keeps all instances in step, so that they share their wake-ups and their running time.
 var epoch = time.Now()
 
 func (in *Instance) prepareControllers(options Options) {
-	if in.started, in.wallClock = time.Now(), options.WallClock; in.wallClock == nil {
+	if in.wallClock = options.WallClock; in.wallClock == nil {
 		in.wallClock = time.Now
 	}
-	in.saver.store, in.saver.soon = options.Store, make(chan struct{}, 1)
 	in.replanned, in.stopped = make(chan struct{}, 1), make(chan struct{})
 	in.stop = sync.OnceFunc(func() { close(in.stopped) })
+	in.prepareQuotas(options)
 }
 
 // startControllers gives the engines their first rates, before the loops run.
 func (in *Instance) startControllers() {
-	in.mu.Lock() // keepSaving may be running
+	in.mu.Lock() // the saver may be running
 	defer in.mu.Unlock()
 	var plans []*shaper.Plan
 	for _, d := range in.directions {
@@ -78,13 +78,13 @@ func (in *Instance) stepControllers() time.Duration {
 	in.advanceControllers()
 	in.applyRates()
 	if next := in.controllers.Next(); next != shaper.Never {
-		return min(next-time.Since(in.started), longest)
+		return min(next-time.Since(epoch), longest)
 	}
 	return shaper.Never
 }
 
 func (in *Instance) advanceControllers() {
-	in.controllers.Advance(in.wallClock(), time.Since(in.started))
+	in.controllers.Advance(in.wallClock(), time.Since(epoch))
 }
 
 // followPlans has the controllers take up the plans that the loops are about to run.
@@ -92,6 +92,7 @@ func (in *Instance) advanceControllers() {
 func (in *Instance) followPlans(plans []*shaper.Plan) {
 	in.advanceControllers()
 	in.controllers.Follow(plans...)
+	in.mayHaveShared.Store(true)
 	in.budgets.Follow(plans...)
 	nudge.Send(in.replanned)
 }

@@ -31,6 +31,7 @@ type Options struct {
 	Log           *slog.Logger
 	Workers       *Workers         // those of the process, if its links may share a device
 	Store         Store            // nil if quotas are to start from zero each time
+	SharedQuotas  *SharedQuotas    // nil if its named quotas are its own
 	Budgets       *budgets.Server  // nil without a budget_server
 	WallClock     func() time.Time // nil for the host's
 }
@@ -48,12 +49,13 @@ type Instance struct {
 	directions     []*direction // in the order of settings.Directions
 	workers        *Workers
 
-	started   time.Time
 	wallClock func() time.Time
-	saver     saver
 	replanned chan struct{} // wakes the controllers
 	stopped   chan struct{}
 	stop      func() // closes stopped
+
+	savers        []*saver    // its own, and then that of any shared quotas
+	mayHaveShared atomic.Bool // since those were last saved
 
 	// mu guards what follows, the directions, and the right to call a loop. No loop ever takes it.
 	mu         sync.Mutex
@@ -165,7 +167,7 @@ func (in *Instance) startLoops() (err error) {
 // Stop sends on what is queued and closes the link. It empties the queues
 // before it ends steering, so that no new packet overtakes a waiting one.
 func (in *Instance) Stop() error {
-	defer in.awaitLastSave()
+	defer in.savers[0].stop()
 	if err := in.stopLoops(); err != nil {
 		// Closing descriptors under a loop is unsafe. The kernel undoes the steering when the process ends.
 		return fmt.Errorf("cannot stop cleanly: %w", err)
@@ -187,6 +189,7 @@ func (in *Instance) stopLoops() (err error) {
 			in.countUsage(d)
 		}
 	}
+	in.controllers.Leave()
 	in.link.Pause()
 	for _, l := range in.loops {
 		failure := l.calls.call(l.stop)

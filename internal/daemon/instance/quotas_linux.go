@@ -1,11 +1,14 @@
 package instance
 
 import (
+	"cmp"
 	"fmt"
+	"log/slog"
+	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"sluice/internal/controller"
@@ -15,30 +18,58 @@ import (
 	"sluice/shaper"
 )
 
-const (
-	// saveInterval leaves a slow disk as long again before a power cut would lose 10 s.
-	saveInterval = 5 * time.Second
-	// lastSaveTimeout keeps a disk that hangs from holding up a stop.
-	lastSaveTimeout = 3 * time.Second
+const mostListedAddresses = 100
 
-	mostListedAddresses = 100
-)
-
-// Store keeps what quotas have used. Its methods are those of a statefile.File.
-type Store interface {
-	Load() (controller.State, error)
-	Save(controller.State) error
+// SharedQuotas are the named quotas that the instances of one daemon draw on together.
+type SharedQuotas struct {
+	pool  *controller.Pool
+	saver *saver
 }
 
-// saver writes to the Store on a goroutine of its own, which exists once a policy has had a quota.
-type saver struct {
-	store Store // nil to keep nothing
-	start sync.Once
-	soon  chan struct{}
+// NewSharedQuotas returns those that are kept in a store of that name.
+func NewSharedQuotas(name string, store Store, log *slog.Logger) *SharedQuotas {
+	pool := controller.NewPool(name)
+	return &SharedQuotas{pool, newSaver(store, pool, log)}
+}
 
-	// Guarded by the instance's mu.
-	done             chan struct{}
-	loadErr, saveErr error
+// Close saves them, after the last instance has stopped.
+func (q *SharedQuotas) Close() { q.saver.stop() }
+
+// ownLedger is the instance's controllers, for a caller that does not hold in.mu.
+type ownLedger struct{ in *Instance }
+
+func (l ownLedger) Restore(state controller.State) {
+	l.in.mu.Lock()
+	defer l.in.mu.Unlock()
+	l.in.advanceControllers()
+	l.in.controllers.Restore(state)
+	nudge.Send(l.in.replanned)
+}
+
+func (l ownLedger) Unsaved() controller.State {
+	l.in.mu.Lock()
+	defer l.in.mu.Unlock()
+	return l.in.controllers.Unsaved()
+}
+
+func (in *Instance) prepareQuotas(options Options) {
+	own := newSaver(options.Store, ownLedger{in}, in.log)
+	in.savers, in.controllers.Name = []*saver{own}, options.Dev
+	shared := options.SharedQuotas
+	if shared == nil {
+		return
+	}
+	in.savers = append(in.savers, shared.saver)
+	in.controllers.Join(shared.pool, func() { nudge.Send(in.replanned) })
+	// A new policy may have moved usage to the pool, and a crash must not find it in neither file.
+	own.first = func() (err error) {
+		if in.mayHaveShared.Swap(false) {
+			if err = shared.saver.save(); err != nil {
+				in.mayHaveShared.Store(true)
+			}
+		}
+		return err
+	}
 }
 
 // usage is one report of an engine, on its way from the loop to the controllers.
@@ -53,71 +84,17 @@ func (in *Instance) loadUsage(policies []*policy.Policy) (warnings []string) {
 	hasQuota := func(p *policy.Policy) bool {
 		return slices.ContainsFunc(p.Classes, func(c policy.Class) bool { return c.Quota != nil })
 	}
-	if in.saver.store == nil || !slices.ContainsFunc(policies, hasQuota) {
-		return nil
+	if slices.ContainsFunc(policies, hasQuota) {
+		for _, s := range in.savers {
+			warnings = append(warnings, s.start()...)
+		}
 	}
-	in.saver.start.Do(func() {
-		state, err := in.saver.store.Load()
-		in.mu.Lock()
-		defer in.mu.Unlock()
-		in.advanceControllers()
-		in.controllers.Restore(state)
-		in.saver.loadErr, in.saver.done = err, make(chan struct{})
-		warnings = in.quotaWarnings()
-		go in.keepSaving()
-	})
 	return warnings
 }
 
-func (in *Instance) keepSaving() {
-	defer close(in.saver.done)
-	var unsaved controller.State
-	ticks := time.Tick(saveInterval)
-	for last := false; !last; {
-		select {
-		case <-ticks:
-		case <-in.saver.soon:
-		case <-in.stopped:
-			last = true
-		}
-		in.mu.Lock()
-		if newer := in.controllers.Unsaved(); newer != nil {
-			unsaved = newer
-		}
-		in.mu.Unlock()
-		if unsaved != nil && in.save(unsaved) {
-			unsaved = nil
-		}
-	}
-}
-
-func (in *Instance) save(state controller.State) bool {
-	err := in.saver.store.Save(state)
-	in.mu.Lock()
-	before := in.saver.saveErr
-	in.saver.saveErr = err
-	in.mu.Unlock()
-	switch {
-	case err != nil && before == nil:
-		in.log.Warn("cannot save what quotas have used; they hold, but a restart would forget", "reason", err)
-	case err == nil && before != nil:
-		in.log.Info("what quotas have used is being saved again")
-	}
-	return err == nil
-}
-
-// awaitLastSave follows the closing of in.stopped.
-func (in *Instance) awaitLastSave() {
-	in.mu.Lock()
-	done := in.saver.done
-	in.mu.Unlock()
-	if done == nil {
-		return
-	}
-	select {
-	case <-done:
-	case <-time.After(lastSaveTimeout):
-		in.log.Warn("gave up waiting for the disk, so the last seconds of what quotas have used may be lost")
+func (in *Instance) saveSoon() {
+	for _, s := range in.savers {
+		nudge.Send(s.soon)
 	}
 }
 
@@ -139,7 +116,7 @@ func (in *Instance) countUsage(d *direction) {
 			d.usedUp.addresses++
 			continue
 		}
-		nudge.Send(in.saver.soon)
+		in.saveSoon()
 		log, plan := in.log.With("direction", d.name.String()), d.engine.Plan()
 		if index := plan.Index(u.id); index > 0 {
 			log = log.With("class", plan.Policy().Classes[index].Name)
@@ -159,36 +136,75 @@ type usedUpLog struct {
 	loggedAt  time.Time
 }
 
-// ResetQuota renews the quota of the class with that name, or with no name the direction's own, in those of the directions that have one.
-func (in *Instance) ResetQuota(directions []policy.Direction, class string) (control.Change, error) {
+// ResetQuota renews the quota of a class, or with no name the direction's own, in those of the directions that have one.
+func (in *Instance) ResetQuota(directions []policy.Direction, class string) (change control.Change, err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.stepControllers() // what was sent until now belongs to the old quota
-	found, err := in.controllers.Reset(directions, class)
+	paths, err := in.findQuotas(directions, class)
 	if err != nil {
-		return control.Change{}, control.Refusal{Err: err}
+		return change, control.Refusal{Err: err}
 	}
-	in.applyRates()
-	nudge.Send(in.saver.soon)
-	var change control.Change
-	for _, name := range found {
+	in.stepControllers() // what was sent until now belongs to the old quota
+	for _, name := range slices.Sorted(maps.Keys(paths)) {
+		in.controllers.Reset(name, paths[name])
 		where := name.String()
 		if class != "" {
 			where += " class " + class
 		}
 		change.Difference = append(change.Difference, where+": the quota is renewed")
 	}
+	in.applyRates()
+	in.saveSoon()
 	in.log.Info("quota reset", "changes", strings.Join(change.Difference, " | "))
 	return change, nil
 }
 
+// findQuotas returns the class's path in each of the directions where it has a quota. There is at least one.
+func (in *Instance) findQuotas(directions []policy.Direction, class string) (map[policy.Direction]string, error) {
+	paths, exists := map[policy.Direction]string{}, false
+	var unknown error
+	var others []string
+	for _, p := range in.policies {
+		if !slices.Contains(directions, p.Direction) {
+			continue
+		}
+		path, err := "", error(nil)
+		if class != "" {
+			path, err = in.settings.Config.ClassPath(p.Direction, class)
+		}
+		exists, unknown = exists || err == nil, cmp.Or(unknown, err)
+		for i := range p.Classes {
+			switch c := &p.Classes[i]; {
+			case c.Quota == nil:
+			case err == nil && c.Path == path:
+				paths[p.Direction] = path
+			case i == 0:
+				others = append(others, "the direction itself (without --class)")
+			default:
+				others = append(others, strconv.Quote(c.Path[1:]))
+			}
+		}
+	}
+	if len(paths) > 0 {
+		return paths, nil
+	}
+	hint := "nothing has a quota"
+	if others = slices.Compact(slices.Sorted(slices.Values(others))); len(others) > 0 {
+		hint = "there is a quota to renew for " + strings.Join(others[:min(len(others), 5)], ", ")
+	}
+	switch {
+	case class == "":
+		return nil, fmt.Errorf("the direction has no quota of its own; %s", hint)
+	case exists || unknown == nil:
+		return nil, fmt.Errorf("class %.80q has no quota of its own; %s", class, hint)
+	}
+	return nil, fmt.Errorf("%w; %s", unknown, hint)
+}
+
 // quotaWarnings says why what quotas have used may be wrong.
 func (in *Instance) quotaWarnings() (warnings []string) {
-	if err := in.saver.loadErr; err != nil {
-		warnings = strings.Split(err.Error(), "\n")
-	}
-	if err := in.saver.saveErr; err != nil {
-		warnings = append(warnings, fmt.Sprint("cannot save what quotas have used: ", err))
+	for _, s := range in.savers {
+		warnings = append(warnings, s.warnings()...)
 	}
 	if in.controllers.DoubtsClock() {
 		warnings = append(warnings, "the host's clock is not set, so quotas go by the time that Sluice has run")
@@ -204,7 +220,7 @@ func (in *Instance) describeQuota(name policy.Direction, id shaper.ClassID, aske
 	if b == nil {
 		return nil // a loop that was stuck still runs an earlier policy
 	}
-	q := &control.Quota{Name: asked.Quota.Name, Bytes: asked.Quota.Bytes, UsedBytes: b.UsedBytes, UsedUp: b.UsedUp, Drops: asked.Quota.Over.IsZero(), Renews: b.Renews}
+	q := &control.Quota{Name: asked.Quota.Name, Bytes: b.Bytes, UsedBytes: b.UsedBytes, UsedUp: b.UsedUp, Drops: asked.Quota.Over.IsZero(), Renews: b.Renews}
 	if asked.Each != policy.Neither {
 		q.Each = &control.EachQuota{Addresses: b.Addresses, UsedUp: b.AddressesUsedUp, Heaviest: make([]control.AddressUsage, len(b.Heaviest))}
 		for i, a := range b.Heaviest {

@@ -17,38 +17,62 @@ import (
 // maxFileBytes is far above what the most addresses and classes take.
 const maxFileBytes = 128 << 20
 
-// File is one daemon's state file. It touches nothing before Load, and is not safe for concurrent use.
+const previousEnding = ".previous"
+
+// ErrUnread marks an error of Load after which the file is still in its place, unread. Save fails until a Load gets past that.
+var ErrUnread = errors.New("it is left as it is, and is tried again")
+
+// File is one state file. It touches nothing before Load, and is not safe for concurrent use.
 type File struct {
 	Dir      string
-	Names    [2]string // from Names
-	ReadOnly bool      // for a dry run
+	Names    Names
+	Pool     string // the usual name of the file that has the daemon's shared quotas, if there is one
+	ReadOnly bool   // for a dry run
 
 	path   string
-	lock   *os.File // keeps other daemons to other names
-	unread error    // why what is at path, if anything, must not be replaced
+	lock   *os.File          // keeps other daemons to other names
+	unread error             // why what is at path must not be replaced
+	faulty map[string]string // the files that Save must first move aside, and where to
 }
 
 // Load returns what was saved. With an error, which says what is lost and what
 // was kept, counting can go on from the state that comes with it.
 func (f *File) Load() (controller.State, error) {
 	var taken error
-	f.path = filepath.Join(f.Dir, f.Names[1])
+	f.path = filepath.Join(f.Dir, f.Names.Spare)
 	// A daemon that has once given way keeps its own file, whichever of the two starts first.
 	if _, err := os.Stat(f.path + ".json"); err != nil {
-		f.path = filepath.Join(f.Dir, f.Names[0])
+		f.path = filepath.Join(f.Dir, f.Names.Usual)
 	}
 	if !f.ReadOnly && errors.Is(f.claim(), unix.EWOULDBLOCK) {
-		taken = fmt.Errorf("another daemon holds %s.json, so this one keeps its quotas in %s.json, which a new network namespace will not find; give each its own state_dir", f.path, f.Names[1])
-		f.path = filepath.Join(f.Dir, f.Names[1])
+		taken = fmt.Errorf("another daemon holds %s.json, so this one keeps its quotas in %s.json, which a new network namespace will not find; give each its own state_dir", f.path, f.Names.Spare)
+		f.path = filepath.Join(f.Dir, f.Names.Spare)
 	}
-	state, err := f.read()
+	from := f.path
+	if _, err := os.Lstat(f.path + ".json"); errors.Is(err, fs.ErrNotExist) {
+		from = f.adopt()
+	}
+	state, err := f.recover(from)
 	if errors.Is(err, errLaterVersion) {
 		later := fmt.Errorf("%w; it is left as it is, and quotas are counted afresh in %s.v%d.json", err, f.path, version)
 		f.path = fmt.Sprintf("%s.v%d", f.path, version)
-		state, err = f.read()
+		state, err = f.recover(f.path)
 		err = errors.Join(later, err)
 	}
-	return state, errors.Join(taken, err)
+	return state, errors.Join(taken, err, f.fetchShared(state))
+}
+
+// fetchShared fills in the quotas that an interface shared under another daemon, or under another name of this one.
+func (f *File) fetchShared(state controller.State) (failures error) {
+	for key, r := range state {
+		if r.KeptIn != "" && r.KeptIn != f.Pool {
+			pool, err := (&File{ReadOnly: true}).recover(filepath.Join(f.Dir, filepath.Base(r.KeptIn)))
+			if state.TakeFrom(key, pool); err != nil {
+				failures = errors.Join(failures, errors.New(err.Error())) // ErrUnread would speak of this file
+			}
+		}
+	}
+	return failures
 }
 
 // claim makes the folder and takes the lock, unless it has. The lock ends with the process.
@@ -64,56 +88,72 @@ func (f *File) claim() error {
 	return err
 }
 
-func (f *File) read() (controller.State, error) {
-	path := f.path + ".json"
-	var text []byte
-	info, err := os.Stat(path)
+// recover reads the file at a path without its ending, or failing that its previous copy.
+func (f *File) recover(path string) (controller.State, error) {
+	f.unread, f.faulty = nil, map[string]string{}
+	state, fault := read(path + ".json")
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		f.unread = nil
-		return nil, nil
-	case err == nil && (!info.Mode().IsRegular() || info.Size() > maxFileBytes):
-		err = fmt.Errorf("%s is not an ordinary file of up to %d MiB", path, maxFileBytes>>20)
-	case err == nil:
-		text, err = os.ReadFile(path)
-	}
-	if f.unread = err; err != nil {
-		return nil, fmt.Errorf("quotas start from zero: %w", err)
-	}
-	state, err := decode(text)
-	switch f.unread = err; {
-	case err == nil:
+	case fault == nil || errors.Is(fault, fs.ErrNotExist):
 		return state, nil
-	case errors.Is(err, errLaterVersion):
-		return nil, fmt.Errorf("cannot read %s: %w", path, err)
+	case errors.Is(fault, errLaterVersion):
+		f.unread = fault
+		return nil, fault
 	}
-	if !f.ReadOnly {
-		aside := fmt.Sprintf("%s.damaged-%d", path, time.Now().UnixNano())
-		if f.unread = os.Rename(path, aside); f.unread == nil {
-			return nil, fmt.Errorf("%s is damaged (%w), so quotas start from zero; it is kept as %s", path, err, filepath.Base(aside))
+	outcome := "quotas go on from its previous copy"
+	state, err := read(path + previousEnding)
+	if err != nil {
+		outcome = "quotas start from zero"
+		// Access may come back, and then there is no other copy.
+		if errors.As(fault, new(*fs.PathError)) {
+			f.unread = fault
+			return nil, fmt.Errorf("%w, so %s for now; %w", fault, outcome, ErrUnread)
 		}
+		f.faulty[path+previousEnding] = fmt.Sprintf("%s%s.damaged-%d", path, previousEnding, time.Now().UnixNano())
 	}
-	return nil, fmt.Errorf("%s is damaged (%w), so quotas start from zero", path, err)
+	if f.ReadOnly {
+		return state, fmt.Errorf("%w, so %s", fault, outcome)
+	}
+	aside := fmt.Sprintf("%s.json.damaged-%d", path, time.Now().UnixNano())
+	f.faulty[path+".json"] = aside
+	return state, fmt.Errorf("%w, so %s; it is kept as %s", fault, outcome, filepath.Base(aside))
 }
 
-// Save replaces the file in one step, and returns once that is on the disk. After an error the old file is whole.
+// read returns an [fs.PathError] if the file's content could not be seen.
+func read(path string) (controller.State, error) {
+	info, err := os.Stat(path)
+	if err == nil && (!info.Mode().IsRegular() || info.Size() > maxFileBytes) {
+		return nil, fmt.Errorf("%s is not an ordinary file of up to %d MiB", path, maxFileBytes>>20)
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	state, err := decode(text)
+	switch {
+	case errors.Is(err, errLaterVersion):
+		return nil, fmt.Errorf("cannot read %s: %w", path, err)
+	case err != nil:
+		return nil, fmt.Errorf("%s is damaged (%w)", path, err)
+	}
+	return state, nil
+}
+
+// Save replaces the file in one step, and returns once that is on the disk. The old file
+// becomes the previous copy. After an error the old file is whole.
 func (f *File) Save(state controller.State) error {
 	if f.ReadOnly {
 		return nil
 	}
 	if f.unread != nil {
-		return fmt.Errorf("a file that could not be read is never replaced; mend or remove it, and restart: %w", f.unread)
+		return fmt.Errorf("a file that could not be read is never replaced: %w", f.unread)
 	}
 	text, err := encode(state)
 	if err = cmp.Or(err, f.claim()); err != nil {
 		return err
 	}
 	next := f.path + ".new"
-	if err := writeAndSync(next, text); err != nil {
+	if err := f.replace(next, text); err != nil {
 		_ = os.Remove(next) // to give back its room; it may not exist
-		return err
-	}
-	if err := os.Rename(next, f.path+".json"); err != nil {
 		return err
 	}
 	dir, err := os.Open(f.Dir)
@@ -121,6 +161,26 @@ func (f *File) Save(state controller.State) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
+}
+
+func (f *File) replace(next string, text []byte) error {
+	if err := writeAndSync(next, text); err != nil {
+		return err
+	}
+	for path, aside := range f.faulty {
+		if err := os.Rename(path, aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		delete(f.faulty, path)
+	}
+	// A link spares the disk a second write. There is none to make at first, or on some file systems.
+	previous := f.path + previousEnding
+	_ = os.Remove(previous) // it may not exist
+	linked := os.Link(f.path+".json", previous) == nil
+	if err := os.Rename(next, f.path+".json"); err != nil || linked {
+		return err
+	}
+	return writeAndSync(previous, text)
 }
 
 func writeAndSync(path string, text []byte) error {

@@ -3,6 +3,7 @@ package statefile
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -14,12 +15,13 @@ import (
 
 	"sluice/internal/controller"
 	"sluice/internal/lab/labtest"
+	"sluice/internal/thread"
 	"sluice/policy"
 	"sluice/shaper"
 )
 
 func open(t *testing.T, dir string) *File {
-	f := &File{Dir: dir, Names: [2]string{"eth0", "eth0@7"}}
+	f := &File{Dir: dir, Names: Names{Usual: "eth0", Spare: "eth0@7"}}
 	t.Cleanup(func() { _ = f.Close() }) // the test may have closed it
 	return f
 }
@@ -86,6 +88,97 @@ func TestAFileThatCannotBeUsedIsKept(t *testing.T) {
 	}
 }
 
+// The first release wrote testdata/first-release.json.
+func TestAFileOfTheFirstReleaseOpensWholeEvenAfterAnEdit(t *testing.T) {
+	for _, edit := range [][]string{{}, {`"plan"`, `"other"`, `each = "src"`, `each = "src", each_ipv6 = 64, quota_name = "guests"`}} {
+		f, _ := holding(t, labtest.Must(os.ReadFile("testdata/first-release.json"))(t))
+		config := labtest.Must(policy.Parse("test", []byte(strings.NewReplacer(edit...).Replace(`timezone = "UTC"
+[egress]
+quota = "1MB/month"
+over_quota = "drop"
+class = [
+  { name = "kid", match = { dport = 1 }, quota = "10kB/month", quota_name = "plan", over_quota = "drop" },
+  { name = "guests", match = { dport = 2 }, each = "src", quota = "10kB/month", over_quota = "drop" },
+]`))))(t)
+		plan := shaper.New(labtest.Must(config.Resolve(policy.Egress, 1500))(t), shaper.Options{}).Plan()
+		state := labtest.Must(f.Load())(t)
+		var s controller.Set
+		s.Advance(state["egress"].At, 0)
+		s.Restore(state)
+		s.Follow(plan)
+		whole, kid, guests := s.Balance(policy.Egress, shaper.Root, 0), s.Balance(policy.Egress, plan.ID(1), 0), s.Balance(policy.Egress, plan.ID(2), 2)
+		if whole.UsedBytes != 12_000 || kid.UsedBytes != 3000 || len(guests.Heaviest) != 2 || guests.Heaviest[0].Bytes != 5000 || guests.Heaviest[1].Bytes != 4000 {
+			t.Errorf("%q: got %+v, %+v and %+v", edit, whole, kid, guests)
+		}
+	}
+}
+
+func TestThePreviousCopyStandsInForAFaultyFile(t *testing.T) {
+	for name, spoil := range map[string]func(path string) error{
+		"cut short":  func(path string) error { return os.Truncate(path, 20) },
+		"a folder":   func(path string) error { return errors.Join(os.Remove(path), os.Mkdir(path, 0o700)) },
+		"unreadable": func(path string) error { return errors.Join(os.Remove(path), os.Symlink(path, path)) },
+	} {
+		for saves, want := range map[int64]int64{1: 1, 3: 2} {
+			f := open(t, t.TempDir())
+			labtest.Must(f.Load())(t)
+			for i := range saves {
+				labtest.Check(t, f.Save(used(i+1)))
+			}
+			labtest.Check(t, spoil(f.path+".json"))
+			for range 2 { // a crash before the next save changes nothing
+				if state, err := f.Load(); state["egress"] == nil || state["egress"].Bytes != want || !strings.Contains(fmt.Sprint(err), "previous copy") {
+					t.Fatalf("%s, after %d saves: %+v, %v", name, saves, state["egress"], err)
+				}
+			}
+			labtest.Check(t, f.Save(used(9)))
+			if kept := labtest.Must(filepath.Glob(f.path + ".json.damaged-*"))(t); len(kept) != 1 || labtest.Must(f.Load())(t)["egress"].Bytes != 9 {
+				t.Errorf("%s: the new count is lost, or %v are kept", name, kept)
+			}
+		}
+	}
+}
+
+func TestTheOnlyCopyIsLeftUntilItCanBeRead(t *testing.T) {
+	f, path := holding(t, labtest.Must(encode(used(7)))(t))
+	labtest.Check(t, errors.Join(os.Rename(path, path+".away"), os.Symlink(path, path)))
+	if _, err := f.Load(); !errors.Is(err, ErrUnread) || f.Save(used(1)) == nil {
+		t.Fatalf("it is replaced after %v", err)
+	}
+	if labtest.Check(t, os.Rename(path+".away", path)); labtest.Must(f.Load())(t)["egress"].Bytes != 7 || f.Save(used(8)) != nil {
+		t.Error("it is not read, or not saved")
+	}
+}
+
+func TestAFileUnderAFormerNameGoesToTheFirstThatComes(t *testing.T) {
+	old, _ := holding(t, labtest.Must(encode(used(7)))(t))
+	for i, pod := range []string{"first", "second", "first"} {
+		f := open(t, old.Dir)
+		f.Names = Namespace{unique: "@7-x", inode: "@7"}.Names("eth0", pod)
+		if state := labtest.Must(f.Load())(t); (state["egress"] != nil) != (pod == "first") {
+			t.Errorf("pod %d has %v", i, state)
+		}
+		labtest.Check(t, f.Close())
+	}
+}
+
+func TestSuccessiveNamespacesNeverShareAName(t *testing.T) {
+	labtest.NeedRoot(t)
+	seen := map[string]bool{}
+	for range 20 {
+		labtest.Check(t, thread.Do(func() error {
+			err := unix.Unshare(unix.CLONE_NEWNET)
+			const reusedInode = 7
+			name := ThisNamespace(reusedInode).Names("eth0", "").Usual
+			if seen[name] || name != ThisNamespace(reusedInode).Names("eth0", "").Usual {
+				t.Errorf("%s is another's, or does not last", name)
+			}
+			seen[name] = true
+			return err
+		}))
+	}
+}
+
 func TestADryRunWritesNothing(t *testing.T) {
 	f, path := holding(t, []byte("damaged"))
 	f.ReadOnly = true
@@ -101,7 +194,7 @@ func TestTwoDaemonsOfOneNameKeepApart(t *testing.T) {
 	labtest.Must(first.Load())(t)
 	other := func() *File {
 		f := open(t, first.Dir)
-		f.Names[1] = "eth0@8"
+		f.Names.Spare = "eth0@8"
 		return f
 	}
 	second := other()
@@ -125,7 +218,7 @@ func TestAFullDiskLeavesTheOldFileWhole(t *testing.T) {
 	if !errors.Is(os.WriteFile(filler, make([]byte, 1<<20), 0o600), unix.ENOSPC) || !errors.Is(f.Save(used(2)), unix.ENOSPC) {
 		t.Fatal("the disk is not full")
 	}
-	if state := labtest.Must(f.read())(t); state["egress"].Bytes != 1 {
+	if state := labtest.Must(read(f.path + ".json"))(t); state["egress"].Bytes != 1 {
 		t.Errorf("the file holds %+v", state["egress"])
 	}
 	labtest.Check(t, errors.Join(os.Remove(filler), f.Save(used(3))))

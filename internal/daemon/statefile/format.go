@@ -42,7 +42,7 @@ func decode(text []byte) (controller.State, error) {
 		return nil, errors.New("it has no version or no quotas")
 	}
 	for key, r := range d.Quotas {
-		if r == nil || r.At.IsZero() || !isSound(r.Usage) || r.Jump != nil && !isSound(r.Jump.Usage) {
+		if r == nil || r.At.IsZero() || !areSound(r.Terms) || !isSound(r.Usage) || r.Jump != nil && !isSound(r.Jump.Usage) {
 			return nil, fmt.Errorf("the record of %.80q is not valid", key)
 		}
 	}
@@ -51,9 +51,20 @@ func decode(text []byte) (controller.State, error) {
 
 func isSound(u controller.Usage) bool {
 	for address, bytes := range u.Addresses {
-		if !address.IsValid() || bytes < 0 || bytes > maxUsedBytes {
+		if !address.IsValid() || !isAmount(bytes) {
 			return false
 		}
 	}
-	return u.Bytes >= 0 && u.Bytes <= maxUsedBytes
+	for prefix, bytes := range u.Prefixes {
+		if !prefix.IsValid() || !isAmount(bytes) {
+			return false
+		}
+	}
+	return isAmount(u.Bytes) && isAmount(u.Common)
+}
+
+func isAmount(bytes int64) bool { return bytes >= 0 && bytes <= maxUsedBytes }
+
+func areSound(t *controller.Terms) bool {
+	return t == nil || t.IPv4 >= 0 && t.IPv4 <= 32 && t.IPv6 >= 0 && t.IPv6 <= 128
 }

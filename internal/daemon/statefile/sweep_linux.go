@@ -41,16 +41,16 @@ func removeIfUnused(path string, since time.Time) bool {
 		return false
 	}
 	defer func() { _ = lock.Close() }() // nothing was written
-	return hasLapsed(path+".json", since) && os.Remove(path+".json") == nil && os.Remove(path+".lock") == nil
+	if !hasLapsed(path+".json", since) {
+		return false
+	}
+	_ = os.Remove(path + previousEnding) // an earlier release kept none
+	return os.Remove(path+".json") == nil && os.Remove(path+".lock") == nil
 }
 
 // hasLapsed reports whether a file is sound, and has no record later than since.
 func hasLapsed(path string, since time.Time) bool {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return false
-	}
-	state, err := decode(text)
+	state, err := read(path)
 	for _, r := range state {
 		if r.At.After(since) {
 			return false

@@ -20,11 +20,11 @@ func TestASweepRemovesOnlyWhatCanNeverCountAgain(t *testing.T) {
 		left              int
 	}{
 		{name: "lapsed", recorded: old, written: old},
-		{name: "in use", recorded: old, written: old, held: true, left: 2},
-		{name: "written lately", recorded: old, written: recent, left: 2},
-		{name: "written by a clock that was not set", recorded: recent, written: old, left: 2},
-		{name: "a later release's", text: `{"version": 2}`, recorded: old, written: old, left: 2},
-		{name: "another program's", text: `{}`, recorded: old, written: old, left: 2},
+		{name: "in use", recorded: old, written: old, held: true, left: 3},
+		{name: "written lately", recorded: old, written: recent, left: 3},
+		{name: "written by a clock that was not set", recorded: recent, written: old, left: 3},
+		{name: "a later release's", text: `{"version": 2}`, recorded: old, written: old, left: 3},
+		{name: "another program's", text: `{}`, recorded: old, written: old, left: 3},
 	} {
 		dir := t.TempDir()
 		f, path := open(t, dir), filepath.Join(dir, "eth0.json")

@@ -66,6 +66,7 @@ over_quota = "drop"
 	labtest.Check(t, os.WriteFile(file, []byte("{"), 0o600))
 	r.restart()
 	mentions(t, r.control("status"), "right: shaping", "is damaged")
+	equal(t, "used after damage", used(), 7*length)
 }
 
 func TestAnAddressOverItsQuotaSlowsRealTCP(t *testing.T) {
