@@ -30,15 +30,17 @@ func mustResolve(t testing.TB, text string) *Policy {
 
 func TestDefaultsFollowTheRate(t *testing.T) {
 	for keys, want := range map[string][2]int64{
-		`rate = "100mbit"`:                              {62_500, 1_250_000},
-		`rate = "64kbit"`:                               {3000, 15_000},
-		`rate = "64kbit", overhead = "ethernet"`:        {3076, 15_380},
-		`rate = "100mbit", exceed = "drop"`:             {1_250_000, 15_000},
-		`rate = "100mbit", pace = "10mbit"`:             {62_500, 125_000},
-		`rate = "1mbit", exceed = "mark", pace="8mbit"`: {12_500, 100_000},
-		`rate = "10000pps"`:                             {50, 1000},
-		`rate = "10pps"`:                                {2, 10},
-		`rate = "8mbit", burst = "20ms", limit = "1s"`:  {20_000, 1_000_000},
+		`rate = "100mbit"`:                                        {62_500, 1_250_000},
+		`rate = "64kbit"`:                                         {3000, 15_000},
+		`rate = "64kbit", overhead = "ethernet"`:                  {3076, 15_380},
+		`rate = "100mbit", exceed = "drop"`:                       {3_125_000, 15_000},
+		`rate = "8mbit", exceed = "drop", meter = "leaky-bucket"`: {100_000, 15_000},
+		`rate = "8mbit", meter = "srtcm"`:                         {100_000, 15_000},
+		`rate = "100mbit", pace = "10mbit"`:                       {62_500, 125_000},
+		`rate = "1mbit", exceed = "mark", pace="8mbit"`:           {12_500, 100_000},
+		`rate = "10000pps"`:                                       {50, 1000},
+		`rate = "10pps"`:                                          {2, 10},
+		`rate = "8mbit", burst = "20ms", limit = "1s"`:            {20_000, 1_000_000},
 	} {
 		root := mustResolve(t, "egress = {"+keys+"}").Classes[0]
 		if got := [2]int64{root.Meter.Burst, root.Limit.Count}; got != want {
@@ -184,7 +186,7 @@ func TestLiveChecks(t *testing.T) {
 		`rate = "100mbit", burst = "32k", exceed = "mark"`:   "",
 		`rate = "100mbit", burst = "100ms", exceed = "drop"`: "",
 		`rate = "64kbit"`:                                    "",
-		`rate = "100mbit", exceed = "drop"`:                  "exceed: with the default burst, dropping holds one TCP flow on a LAN to about half of 100 Mbit/s; there, use a burst of 250ms",
+		`rate = "100mbit", exceed = "drop"`:                  "",
 		`rate = "100mbit", exceed = "mark"`:                  "",
 		`rate = "64kbit", exceed = "drop"`:                   "",
 	} {

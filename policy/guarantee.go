@@ -1,11 +1,21 @@
 package policy
 
+import "math"
+
 const noQueueAbove = "has no effect, because no queue forms above this class; give its parent a pace, or a rate with exceed set to queue"
+
+// mostPromised is the part of a fallen rate that guarantees may take, unless they were written to take more.
+const mostPromised = 0.8
+
+// passesExcess reports whether the class's meter lets through packets that are out of profile.
+func (c *Class) passesExcess() bool {
+	return !c.Waits && (!c.Actions[Yellow].Drop || !c.Actions[Red].Drop)
+}
 
 // capacity is the most that a class's own settings let it send, or zero. A meter
 // that lets excess through, or has a copy for each address, sets no such bound.
 func (r *resolver) capacity(class *Class) Rate {
-	if class.Each == Neither && (class.Waits || class.Actions[Yellow].Drop && class.Actions[Red].Drop) {
+	if class.Each == Neither && !class.passesExcess() {
 		return r.slower(class.Pace, class.Meter.Rate).limiting()
 	}
 	return class.Pace.limiting()
@@ -47,11 +57,27 @@ func (r *resolver) checkGuarantees(down inheritance, oversell bool) {
 				BitsPerSecond(int64(promised)), capacityKind, capacity))
 		}
 	}
-	switch {
+	switch parent.promised = promised; {
 	case promised == 0:
 	case down.drain.IsZero():
 		r.warn(r.givenGuarantee(last).errorf(noQueueAbove))
 	case !oversell && parent.Parent >= 0 && !r.Classes[parent.Parent].Drain.IsZero() && promised > r.bitsPerSecond(parent.Guarantee)+slack:
 		r.warn(r.givenGuarantee(last).errorf("holds only within what class %q gets; give that class a guarantee of %v too", parent.Name, BitsPerSecond(int64(promised))))
 	}
+}
+
+// fitGuarantees cuts a class's guarantee as its parent asks, and works out the cut for its own
+// children. Guarantees that took all of a fallen rate would leave the other classes nothing.
+func (p *Policy) fitGuarantees(r *Rates, c *Class, cut float64) {
+	if cut > 0 && !c.Guarantee.IsZero() {
+		r.Guarantee.Count = min(r.Guarantee.Count, max(int64(math.Round(float64(c.Guarantee.Count)*(1-cut))), 1))
+	}
+	cutUnder := func(now, written Rate) float64 {
+		if c.promised == 0 || written.IsZero() {
+			return 0
+		}
+		bits := p.bitsPerSecond(now)
+		return 1 - max(bits/p.bitsPerSecond(written), mostPromised*bits/c.promised)
+	}
+	r.guaranteeCut = max(cutUnder(r.Drain, c.Drain), cutUnder(r.Guarantee, c.Guarantee))
 }

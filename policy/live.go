@@ -1,18 +1,12 @@
 package policy
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 const (
 	// Under this, super-packets must be cut so small that one core may not keep up.
 	leastWaitingBurstTime = 500 * time.Microsecond
 	// Under this, a policer takes so much of each TCP window that the sender times out.
 	leastPolicingBurstTime = policingBurstTime / 10
-	// With no delay on the path, TCP loses a whole window and waits out a timeout of
-	// 200 ms. The bucket must hold the tokens of all that time.
-	lanPolicingBurstTime = 250 * time.Millisecond
 )
 
 // CheckLive refuses what works in a replay but not on a real link, and returns
@@ -35,14 +29,7 @@ func (p *Policy) CheckLive() (warnings []string, err error) {
 		warnings = append(warnings, class.burstWarnings()...)
 		warnings = append(warnings, p.queueWarnings(class)...)
 	}
-	warnings = append(warnings, p.cgroupWarnings()...)
-	// Once is enough, since nothing that the user wrote is wrong.
-	if i := slices.IndexFunc(p.Classes, dropsWithDefaultBurst); i >= 0 {
-		given, _ := p.Classes[i].given("exceed")
-		warnings = append(warnings, given.errorf("with the default burst, dropping holds one TCP flow on a LAN to about half of %v; there, use a burst of %v, or exceed queue",
-			p.Classes[i].Meter.Rate, lanPolicingBurstTime).Error())
-	}
-	return warnings, nil
+	return append(warnings, p.cgroupWarnings()...), nil
 }
 
 func (p *Policy) checkBurstsHoldAPacket(class *Class) error {
@@ -68,16 +55,10 @@ func (c *Class) burstWarnings() []string {
 		return []string{given.errorf("%v may be too small to reach %v; it needs a burst of %d or more",
 			burst, meter.Rate, meter.Rate.Over(leastWaitingBurstTime)).Error()}
 	case !c.Waits && c.Actions[Red].Drop && meter.Burst+meter.ExcessBurst < meter.Rate.Over(leastPolicingBurstTime):
-		return []string{given.errorf("%v is so small that TCP will stay well under %v when packets are dropped; use a burst near %d (100ms), or %v on a LAN, or exceed queue",
-			burst, meter.Rate, meter.Rate.Over(policingBurstTime), lanPolicingBurstTime).Error()}
+		return []string{given.errorf("%v is so small that TCP will stay well under %v when packets are dropped; use a burst near %d (%v), or exceed queue",
+			burst, meter.Rate, meter.Rate.Over(droppingBurstTime), droppingBurstTime).Error()}
 	}
 	return nil
-}
-
-func dropsWithDefaultBurst(c Class) bool {
-	_, given := c.given("burst")
-	return !given && !c.Meter.Rate.IsUnlimited() && !c.Meter.Kind.ThreeColour() && c.Actions[Red].Drop && c.Meter.Burst < c.Meter.Rate.Over(lanPolicingBurstTime) &&
-		(c.listing.count > 0 || slices.ContainsFunc(c.effectiveRules(), func(r *rule) bool { return r.conditions.on(protoField).numbers.contains(protoTCP) }))
 }
 
 func (p *Policy) queueWarnings(class *Class) (warnings []string) {

@@ -93,6 +93,8 @@ type Class struct {
 	Queue    QueueOptions
 	Drain    Rate // the slowest rate or pace that packets of this class wait for; zero if none
 
+	promised float64 // the guarantees of its children together, in bits a second
+
 	rules   []*rule // any one of them; none means every packet, unless the listing is exclusive
 	listing listing
 	depth   int

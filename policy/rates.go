@@ -11,9 +11,14 @@ type Rates struct {
 	Pace, Guarantee Rate
 	Drain           Rate // the slowest rate or pace that its packets wait for; zero if none
 	Limit           Size
+	// Capped says that a controller holds the class to the rate of its meter. What the
+	// first bucket cannot pay for is then dropped, though the class would mark or send it.
+	Capped bool
 
 	ceiling Rate // the slowest rate or pace, here or above
 	moved   bool // the rate of this class, or of one above it, is not as written
+	// guaranteeCut is the part of their written guarantees that its children must give up.
+	guaranteeCut float64
 }
 
 // derivation says which of a class's values were written in terms of a rate, and so follow it.
@@ -34,15 +39,18 @@ type sizing struct {
 // Rates returns what a class of Classes runs at, given what its parent runs at
 // (nil for the first class). Unless moved is zero, it replaces the class's rate,
 // or its pace if it has no rate. Percentages, and sizes that are defaults or were
-// written as times, follow. Rates allocates nothing.
+// written as times, follow, and guarantees that no longer fit shrink. Rates allocates nothing.
 func (p *Policy) Rates(class int, parent *Rates, moved Rate) Rates {
 	c := &p.Classes[class]
 	r := Rates{Meter: c.Meter, Pace: c.Pace, Guarantee: c.Guarantee, Drain: c.Drain, Limit: c.Limit}
 	if parent == nil {
 		parent = &Rates{}
 	}
+	// A budget and the adaptive rate stand for something outside, so they hold even at the written rate.
+	imposed, d := c.Budget != nil || class == 0 && p.Adaptive != nil, c.derivation()
 	if r.moved = parent.moved || !moved.IsZero(); r.moved {
-		r.followShares(c.derivation(), parent.ceiling)
+		r.followShares(d, parent.ceiling)
+		written := r.Meter.Rate
 		if !moved.IsZero() {
 			r.move(moved)
 		}
@@ -50,7 +58,19 @@ func (p *Policy) Rates(class int, parent *Rates, moved Rate) Rates {
 		if c.Waits {
 			r.Drain = p.slower(r.Drain, r.Meter.Rate)
 		}
-		p.followSizes(&r, c.derivation())
+		p.followSizes(&r, d)
+		p.fitGuarantees(&r, c, parent.guaranteeCut)
+
+		lowered := r.Meter.Rate.Count < written.Count
+		overQuota := c.Quota != nil && !moved.IsZero() && !c.Quota.Over.IsZero() && moved.PerSecond() <= c.Quota.Over.PerSecond()
+		if m := &r.Meter; overQuota && lowered && d.burst.time == 0 {
+			// A burst of megabytes would otherwise pass on top of the quota.
+			m.Burst = max(mulDiv(m.Burst, m.Rate.Count, written.Count), min(m.Burst, p.packets(defaultBurstPackets, m.Rate)))
+		}
+		imposed = imposed || overQuota || lowered && c.Schedule != nil
+	}
+	if r.Capped = imposed && !r.Meter.Rate.IsZero() && c.passesExcess(); r.Capped && d.burst.leastPackets == defaultBurstPackets {
+		r.Meter.Burst = max(r.Meter.Burst, r.Meter.Rate.Over(droppingBurstTime))
 	}
 	r.ceiling = p.slower(parent.ceiling, p.slower(r.Meter.Rate, r.Pace))
 	return r

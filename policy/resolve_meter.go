@@ -12,6 +12,9 @@ const (
 	waitingBurstTime    = 5 * time.Millisecond
 	policingBurstTime   = 100 * time.Millisecond
 	defaultBurstPackets = 2
+	// With no delay on the path, TCP loses a whole window to a bucket that drops, and waits
+	// out a timeout of 200 ms. The bucket must hold the tokens of all that time.
+	droppingBurstTime = 250 * time.Millisecond
 )
 
 type treatment uint8
@@ -99,8 +102,11 @@ func (r *resolver) readActions(s *section, class *Class) {
 }
 
 func (c *Class) defaultBurstTime() time.Duration {
-	if c.Waits {
+	switch {
+	case c.Waits:
 		return waitingBurstTime
+	case c.Meter.Kind == TokenBucket && c.Actions[Red].Drop:
+		return droppingBurstTime
 	}
 	return policingBurstTime
 }

@@ -174,6 +174,7 @@ func (s *Shaper) addressLeaf(c *class, p *Packet) *node {
 		s.giveQueue(a.node)
 	}
 	a.node.address, a.node.level, a.node.key, a.node.turn.step = a, &a.level, a.entry.Key(), 0
+	a.node.drain, a.node.overfull = c.node.drain, false
 	s.addresses.idle.Remove(&a.age)
 	s.addresses.busy.PushBack(&a.age)
 	return a.node

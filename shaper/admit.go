@@ -82,7 +82,7 @@ func (s *Shaper) evict(leaf *node) {
 
 // admitFairly always admits the packet, and then takes any excess from the marked and from the largest backlog.
 func (s *Shaper) admitFairly(leaf *node, p *Packet) {
-	// A queue that a reload has left over its limit drains; it is not cut down.
+	// A queue whose limit was lowered without its rate drains; it is not cut down.
 	before, limit := leaf.waiting(), leaf.class.limit
 	capacity := queue.Load{Bytes: max(limit.Bytes, before.Bytes), Packets: max(limit.Packets, before.Packets)}
 	s.push(leaf, p)
@@ -90,15 +90,20 @@ func (s *Shaper) admitFairly(leaf *node, p *Packet) {
 		s.filterAck(leaf, p)
 	}
 	s.advance(s.now)
+	s.trim(leaf, capacity)
+}
+
+// trim drops segments, marked ones first, until the queue fits the capacity or holds only one.
+func (s *Shaper) trim(leaf *node, capacity queue.Load) {
 	for {
 		waiting, expendable := leaf.backlog()
 		if fits(waiting, capacity) || waiting.Packets == 1 {
-			break
+			return
 		}
 		if expendable.Packets > 0 {
 			s.evict(leaf)
 		} else {
-			victim := packetOf(leaf.fair.Overflow(s.now))
+			victim := packetOf(leaf.overflow(s.now))
 			s.discard(leaf, victim, s.cutFront(victim, 1), QueueFull)
 		}
 	}

@@ -45,6 +45,7 @@ func (m *meter) adopt(l *level, from *meter, at time.Duration, spare *admissions
 	case l.log.newest != nil:
 		// The log stays. Only a cost over the old burst can lie in the future.
 		l.log.newest.at = min(l.log.newest.at, l.at)
+		m.slideWindow(l, spare)
 	}
 }
 

@@ -207,3 +207,26 @@ func TestFlushSendsOnWhatWaits(t *testing.T) {
 		}
 	}
 }
+
+func TestAStallLetsAtMostOneFurtherBurstGo(t *testing.T) {
+	for keys, want := range map[string]int{
+		`rate = "40mbit", burst = 5000`:                                           10,
+		`rate = "40mbit", burst = 5000, each = "src"`:                             10,
+		`rate = "40mbit", burst = 5000, meter = "fixed-window"`:                   10,
+		`rate = "40mbit", burst = 5000, meter = "sliding-window"`:                 10,
+		`rate = "1gbit", class = [{ name = "a", rate = "40mbit", burst = 5000 }]`: 10,
+		`rate = "40mbit", burst = 50000`:                                          50 + 10,
+		// One class's small burst costs another nothing.
+		`rate = "40mbit", burst = 50000, class = [{ name = "a", match = { dport = 9 }, rate = "40mbit", burst = 1500 }]`: 50 + 10,
+	} {
+		r := newRig(t, `%s, queue = "fifo", limit = "1m"`, keys)
+		for range 200 {
+			r.offer(0, spec{length: 1000})
+		}
+		r.runUntil(0)
+		r.fates, r.time = nil, 30*ms
+		if r.runUntil(r.time); len(r.fates) != want {
+			t.Errorf("%s: %d packets left at once, want %d", keys, len(r.fates), want)
+		}
+	}
+}

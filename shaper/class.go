@@ -25,8 +25,11 @@ type class struct {
 	id       ClassID
 	queues   bool // something can make its packets wait
 	rewrites bool
+	retired  bool
+	capped   bool // as in policy.Rates
 	fairness policy.Side
 	each     policy.Side
+	catchUp  int32      // the nanoseconds of a caller's lateness that its meter makes up for
 	policers []*class   // itself and those above it that meter on arrival, from the leaf up
 	link     *link      // the first that its packets cross: its own, or that of a class above it
 	piece    queue.Load // the most that leaves at once
@@ -54,7 +57,6 @@ type class struct {
 	moved   policy.Rate   // by SetRate
 	rates   *policy.Rates // for those below it to follow; nil if there are none
 	history history
-	retired bool
 }
 
 // shape is what a class cannot change in place, since queues and lists depend on it.

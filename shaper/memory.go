@@ -96,12 +96,8 @@ func (s *Shaper) shed(toBytes int64) {
 	for s.held.bytes > toBytes {
 		leaf := s.held.greedyLeaf()
 		item, why := leaf.newestExpendable(), Evicted
-		switch {
-		case item != nil:
-		case leaf.fair != nil:
-			item, why = leaf.fair.Overflow(s.now), QueueFull
-		default:
-			item, why = leaf.fifo.Head(), QueueFull
+		if item == nil {
+			item, why = leaf.overflow(s.now), QueueFull
 		}
 		s.discard(leaf, packetOf(item), packetOf(item), why)
 		if leaf.held.bytes == 0 {

@@ -1,6 +1,8 @@
 package shaper
 
 import (
+	"time"
+
 	"sluice/internal/container"
 	"sluice/queue"
 )
@@ -28,6 +30,9 @@ type node struct {
 	fifo queue.FIFO
 	held holding
 
+	drain    float32 // the bytes a second that its queue is sized for
+	overfull bool    // its queue may hold packets that were admitted for a faster drain
+
 	stride    int64 // virtual time for each byte
 	turn      turn
 	guarantee *guarantee
@@ -41,6 +46,10 @@ func (n *node) init(c *class, priority int) {
 	n.class, n.key, n.priority, n.stride = c, c.key, uint8(priority), strideOfOne
 	n.sleep.Owner, n.turn.slot.Owner = n, n
 	n.held.init(n)
+}
+
+func (n *node) setDrain(bytesPerSecond float32) {
+	n.drain, n.overfull = bytesPerSecond, n.overfull || bytesPerSecond < n.drain
 }
 
 func (n *node) backlog() (waiting, expendable queue.Load) {
@@ -75,6 +84,14 @@ func (n *node) newestExpendable() *queue.Item {
 		return n.fair.NewestExpendable()
 	}
 	return n.fifo.NewestExpendable()
+}
+
+// overflow returns the oldest item of the largest backlog.
+func (n *node) overflow(now time.Duration) *queue.Item {
+	if n.fair != nil {
+		return n.fair.Overflow(now)
+	}
+	return n.fifo.Head()
 }
 
 // isUncontended reports whether no waiting packet has a claim on anything between this leaf and the root.

@@ -60,8 +60,17 @@ func (s *Shaper) rule(policers []*class, levels []*level, segment queue.Load, ds
 		if asked.Meter.ColourAware {
 			arrived = max(result.colour, colourOnArrival(dscp, &asked.Actions))
 		}
-		colours[i] = m.judge(levels[i], costOf(segment, m.perPacket), arrived)
-		colour, action := colours[i], asked.Actions[colours[i]]
+		var colour policy.Colour
+		switch cost := costOf(segment, m.perPacket); {
+		case !policer.capped:
+			colour = m.judge(levels[i], cost, arrived)
+			colours[i] = colour
+		case m.committed.holds(levels[i].spent, cost):
+			colour, colours[i] = arrived, policy.Green // it pays the first bucket, whatever colour it keeps
+		default:
+			return ruling{policy.Red, policy.Action{Drop: true}}
+		}
+		action := asked.Actions[colour]
 		if colour == policy.Red && action.Mark && !m.kind.ThreeColour() {
 			colour = policy.Yellow // the colour of what is marked and sent
 		}

@@ -69,6 +69,25 @@ func (s *Shaper) SetOverQuota(id ClassID, address netip.Addr, over bool) {
 	default:
 		q.over[address] = struct{}{}
 	}
+	if c.slowed != nil && c.queuesByAddress() {
+		s.regroup = true
+		s.reschedule()
+	}
+}
+
+// regroupAddresses moves the waiting packets of addresses that have passed their quota, or had it
+// renewed, to the queue that later ones will join. So they leave at the new rate, and in order.
+func (s *Shaper) regroupAddresses() {
+	s.regroup = false
+	for _, w := range s.takeWaiting(func(leaf *node) bool {
+		if leaf.address == nil || leaf.class.asked.Quota == nil {
+			return false
+		}
+		p := packetOf(leaf.head())
+		return s.classFor(s.classes[p.Class], p) != leaf.class
+	}) {
+		s.requeue(w)
+	}
 }
 
 // addQuota is for a new class that has its meter and its link.

@@ -37,8 +37,8 @@ func (h *history) since() time.Duration {
 // change of policy. The zero Rate puts back what was written. Percentages of that
 // rate follow it, and so do bursts and limits that are defaults or times.
 //
-// No packet is lost or moved, and tokens are kept up to the new burst. SetRate
-// allocates nothing, and its cost grows with neither the policy nor the backlog.
+// Tokens are kept up to the new burst. A queue whose rate falls drops what is over its new limit before
+// it next sends. SetRate allocates nothing, and its cost grows with neither the policy nor the backlog.
 func (s *Shaper) SetRate(now time.Duration, id ClassID, rate policy.Rate) error {
 	c := s.plan.Load().class(id)
 	if c == nil {
@@ -104,6 +104,7 @@ func (s *Shaper) follow(n *node) {
 		s.keepUp(&c.node)
 		s.followMeter(n.address)
 		s.giveQueue(n)
+		n.setDrain(c.node.drain)
 		return
 	}
 	var above *policy.Rates
@@ -119,7 +120,7 @@ func (s *Shaper) follow(n *node) {
 	if c.rates != nil {
 		*c.rates = rates
 	}
-	c.options = c.asked.Queue
+	c.options, c.capped = c.asked.Queue, rates.Capped
 	c.sizePieces(&rates)
 	s.tuneMeter(c, &rates)
 	s.tuneNode(c, &rates)
@@ -155,7 +156,9 @@ func (s *Shaper) tuneMeter(c *class, rates *policy.Rates) {
 		return
 	}
 	before := c.meter
-	if c.meter = newMeter(rates.Meter); c.meter == before {
+	c.meter = newMeter(rates.Meter)
+	c.catchUp = int32(min(c.meter.committed.nanoseconds(), float64(maxCatchUp)))
+	if c.meter == before {
 		return
 	}
 	if c.history.meterAt = c.history.since(); c.hasOneLevel() {
@@ -173,6 +176,7 @@ func (s *Shaper) tuneNode(c *class, rates *policy.Rates) {
 	if drain.Packets {
 		bytesPerSecond *= float64(fullBytes)
 	}
+	n.setDrain(float32(bytesPerSecond))
 	pieceBytes := min(c.piece.Bytes, int64(bytesPerSecond*pieceTime.Seconds()))
 	if g := n.guarantee; g != nil {
 		g.tune(rates.Guarantee, c.parent.rates.Drain, queue.Load{Bytes: max(pieceBytes, fullBytes), Packets: 1}, c.history.since())
@@ -193,6 +197,7 @@ func (s *Shaper) tuneNode(c *class, rates *policy.Rates) {
 		c.tuning = c.tuning.ForRTT(c.options.RTT)
 	}
 	c.mostDropCredit = max(int64(bytesPerSecond*longestDropDebt.Seconds()), 2*fullBytes)
+	c.dropCredit = min(c.dropCredit, c.mostDropCredit)
 	if n.fair != nil {
 		n.fair.Retune(c.tuning)
 	}

@@ -81,8 +81,9 @@ func TestGuaranteesThatNoLongerFitShrinkInProportion(t *testing.T) {
 		{ name = "a", match = { dport = 1 }, guarantee = "12mbit" }, { name = "b", match = { dport = 2 }, guarantee = "4mbit", priority = 0 }]`)
 	r.setRate(8)
 	r.load(3*time.Second, source{spec{length: 500, port: 1}, 10}, source{spec{length: 1500, port: 2}, 10})
-	within(t, "a", r.mbit(time.Second, onPort(1)), 6, 0.01)
-	within(t, "b", r.mbit(time.Second, onPort(2)), 2, 0.01)
+	// They take four fifths, as they did of the written rate, and the rest goes by priority.
+	within(t, "a", r.mbit(time.Second, onPort(1)), 4.8, 0.01)
+	within(t, "b", r.mbit(time.Second, onPort(2)), 1.6+1.6, 0.01)
 }
 
 func TestSetRateRefusesWhatItCannotMove(t *testing.T) {

@@ -9,6 +9,9 @@ import (
 
 // schedule sends all that may leave at s.now, and sets the time to look again.
 func (s *Shaper) schedule() {
+	if s.regroup {
+		s.regroupAddresses()
+	}
 	if !s.sleepers.isEmpty() {
 		s.wakeSleepers()
 	}
@@ -35,7 +38,11 @@ func (s *Shaper) serveReady() time.Duration {
 			s.releaseIfIdle(leaf)
 			continue
 		}
-		s.keepUp(leaf)
+		if s.keepUp(leaf); leaf.overfull {
+			leaf.overfull = false
+			s.trim(leaf, leaf.class.limit)
+			continue
+		}
 		head := packetOf(item)
 		count := s.firstPiece(leaf, head)
 		switch blocked, until := s.firstBlocked(leaf, head.front(count)); blocked {
@@ -97,7 +104,8 @@ func (s *Shaper) firstBlocked(leaf *node, load queue.Load) (*node, time.Duration
 		if n.level != nil {
 			m := &n.class.meter
 			m.refill(n.level, s.now, &s.admissions)
-			until = m.readyAt(n.level, costOf(load, m.perPacket))
+			// What a late caller makes up for leaves at once, so it must be no more than one further burst.
+			until = max(m.readyAt(n.level, costOf(load, m.perPacket)), s.called-time.Duration(n.class.catchUp))
 		}
 		if n.pace != nil {
 			until = max(until, n.paceReadyAt(s.now, load))

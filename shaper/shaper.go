@@ -23,7 +23,7 @@ import (
 // Never is the time to ask again when nothing is waiting.
 const Never = queue.Never
 
-// maxCatchUp is how much a late caller may make up for. More would turn a stall into a burst.
+// maxCatchUp is the most that a late caller may make up for. More would turn a stall into a burst.
 const maxCatchUp = 2 * time.Millisecond
 
 // Options are the settings of a [Shaper] that are not policy.
@@ -37,8 +37,9 @@ type Options struct {
 
 // Shaper runs the policy of one direction. But for [Shaper.Prepare], it is not safe for concurrent use.
 type Shaper struct {
-	now  time.Duration // the latest time seen
-	wake time.Duration // when the scheduler next has work
+	now    time.Duration // the latest time seen
+	wake   time.Duration // when the scheduler next has work
+	called time.Duration // the caller's time, which now lags behind during a catch-up
 
 	policy   *policy.Policy
 	overhead policy.Overhead
@@ -55,6 +56,7 @@ type Shaper struct {
 	flows      queue.Flows
 	addresses  addressTable
 	usage      usageTable
+	regroup    bool // an address may wait in the wrong queue for the state of its quota
 	fast       fastPath
 	admissions admissions    // spare
 	traits     policy.Traits // spare, so that a packet need not clear those that no rule reads
@@ -120,7 +122,8 @@ func (s *Shaper) Offer(now time.Duration, p *Packet) {
 // again. The packet is the caller's: send it unless its Verdict is [Dropped],
 // then [Shaper.Release] it.
 //
-// A caller that is up to 2 ms late loses no rate: packets keep the Departure they were due.
+// A caller that is late by up to 2 ms, and by no more than a burst takes to accrue, loses no rate:
+// packets keep the Departure they were due. So however late it is, a meter lets at most two bursts go at once.
 func (s *Shaper) Next(now time.Duration) (*Packet, time.Duration) {
 	if s.finished.first == nil {
 		if s.advance(now); s.finished.first == nil {
@@ -142,8 +145,8 @@ func (s *Shaper) Next(now time.Duration) (*Packet, time.Duration) {
 func (s *Shaper) Flush(now time.Duration) {
 	s.advance(now)
 	s.flushLinks()
-	for _, p := range s.takeWaiting(func(*node) bool { return true }) {
-		s.finish(p)
+	for _, w := range s.takeWaiting(func(*node) bool { return true }) {
+		s.finish(w.Packet)
 	}
 }
 
@@ -155,12 +158,12 @@ func (s *Shaper) advance(now time.Duration) {
 }
 
 func (s *Shaper) catchUp() {
-	now := min(s.now, Never-1)
-	for s.wake <= now {
-		s.now = max(s.wake, now-maxCatchUp)
+	s.called = min(s.now, Never-1)
+	for s.wake <= s.called {
+		s.now = max(s.wake, s.called-maxCatchUp)
 		s.schedule()
 	}
-	s.now = now
+	s.now = s.called
 }
 
 func (s *Shaper) drop(p *Packet, why Reason) {

@@ -11,10 +11,11 @@ import (
 // Update is [Shaper.Prepare] and [Shaper.Apply] in one.
 func (s *Shaper) Update(now time.Duration, p *policy.Policy) { s.Apply(now, s.Prepare(p)) }
 
-// Apply changes the policy. Waiting packets are kept, in order, even beyond a smaller
-// limit, and join the classes that they now match; a queue whose packets all stay is
-// not touched. A class with the same path as before keeps its ID, its counters, and
-// its tokens up to its new burst. Rates that SetRate moved are as written again, and nobody is over a quota.
+// Apply changes the policy. Waiting packets are kept, in order, and join the classes that
+// they now match; a queue whose packets all stay is not touched. Only a queue whose rate
+// falls drops what is over its limit. A class with the same path as before keeps its ID,
+// its counters, and its tokens up to its new burst. Rates that SetRate moved are as written
+// again, and nobody is over a quota.
 //
 // Call it when Next has returned nil. It panics if another plan was applied after this one was prepared.
 func (s *Shaper) Apply(now time.Duration, plan *Plan) {
@@ -29,6 +30,7 @@ func (s *Shaper) Apply(now time.Duration, plan *Plan) {
 			c.moved, c.history.movedAt = policy.Rate{}, s.now
 		}
 		c.renewQuota(s.now)
+		s.regroup = s.regroup || c.slowed != nil
 	}
 	for _, next := range plan.retired {
 		if next.from.retired = true; next.from.slowed != nil {
@@ -59,8 +61,8 @@ func (s *Shaper) Apply(now time.Duration, plan *Plan) {
 		}
 	}
 	plan.added, plan.rewritten, plan.retired, plan.linked = nil, nil, nil, nil
-	for _, p := range moving {
-		s.requeue(p)
+	for _, w := range moving {
+		s.requeue(w)
 	}
 }
 
@@ -70,7 +72,7 @@ func (s *Shaper) settledTime(now time.Duration) time.Duration {
 }
 
 // takeMoving empties the queues that lose a packet, or gain one, since those that meet must keep their order of arrival.
-func (s *Shaper) takeMoving(plan *Plan) []*Packet {
+func (s *Shaper) takeMoving(plan *Plan) []waiter {
 	disturbed := map[ClassID]bool{}
 	if !plan.sameRules {
 		s.eachLeaf(func(leaf *node) {
@@ -98,9 +100,15 @@ func (s *Shaper) eachLeaf(visit func(leaf *node)) {
 	}
 }
 
+// waiter is a packet that was taken out of a queue, and the drain of that queue.
+type waiter struct {
+	*Packet
+	drain float32
+}
+
 // takeWaiting empties the queues of the chosen leaves, and returns the packets in order of arrival.
-func (s *Shaper) takeWaiting(chosen func(leaf *node) bool) []*Packet {
-	var packets []*Packet
+func (s *Shaper) takeWaiting(chosen func(leaf *node) bool) []waiter {
+	var packets []waiter
 	s.eachLeaf(func(leaf *node) {
 		if !chosen(leaf) {
 			return
@@ -108,12 +116,12 @@ func (s *Shaper) takeWaiting(chosen func(leaf *node) bool) []*Packet {
 		for item := leaf.head(); item != nil; item = leaf.head() {
 			p := packetOf(item)
 			s.pull(leaf, p, p, false)
-			packets = append(packets, p)
+			packets = append(packets, waiter{p, leaf.drain})
 		}
 		s.detach(leaf)
 		s.releaseIfIdle(leaf)
 	})
-	slices.SortStableFunc(packets, func(a, b *Packet) int { return cmp.Compare(a.Arrival, b.Arrival) })
+	slices.SortStableFunc(packets, func(a, b waiter) int { return cmp.Compare(a.Arrival, b.Arrival) })
 	s.reschedule()
 	return packets
 }
@@ -206,11 +214,13 @@ func (s *Shaper) reclassify(p *Packet) *class {
 	return s.classify(p)
 }
 
-func (s *Shaper) requeue(p *Packet) {
+func (s *Shaper) requeue(w waiter) {
+	p := w.Packet
 	c := s.reclassify(p)
 	if s.keepUp(&c.node); !c.queues {
 		s.transmit(c, p)
 	} else if leaf := s.leafFor(c, p); leaf != nil {
+		leaf.overfull = leaf.overfull || leaf.drain < w.drain
 		s.push(leaf, p)
 	} else {
 		s.drop(p, QueueFull)

@@ -17,7 +17,7 @@ var policyKeys = []struct {
 	choices     []string
 }{
 	{"rate", "the token bucket's `RATE`: 10mbit, 5MB/s, 1000pps", nil},
-	{"burst", "the bucket's depth, a `SIZE` or a time (default 5ms to queue, else 100ms)", nil},
+	{"burst", "the bucket's depth, a `SIZE` or a time (default 5ms to queue, 250ms for a token bucket that drops, else 100ms)", nil},
 	{"start", "the bucket's first `LEVEL`: full or empty (default full)", []string{"full", "empty"}},
 	{"exceed", "`ACTION` on packets over the rate: queue, drop or mark (default queue)", []string{"queue", "drop", "mark"}},
 	{"dscp", "the `DSCP` that mark sets, a name or a number (default LE)", nil},

@@ -116,22 +116,14 @@ func wantGoodput(t *testing.T, row *lab.Row, bitsPerSecond, leastShare, mostShar
 }
 
 // On a path with no delay a policer drops a whole window, and TCP waits out a
-// 200 ms timeout, of which the default bucket can save only half.
+// 200 ms timeout, whose tokens the default bucket must hold.
 func TestPolicingServesTCP(t *testing.T) {
-	for name, c := range map[string]struct {
-		roundTrip  time.Duration
-		burst      string
-		leastShare float64
-	}{
-		"the default burst on a 20 ms path": {20 * time.Millisecond, "default", 0.7},
-		"a burst of 250ms on a LAN":         {0, "250ms", 0.7},
-		"the default burst on a LAN":        {0, "default", 1.0 / 3},
-	} {
+	for name, roundTrip := range map[string]time.Duration{"on a 20 ms path": 20 * time.Millisecond, "on a LAN": 0} {
 		t.Run(name, func(t *testing.T) {
-			row := labtest.DelayedRow(t, c.roundTrip)
-			onRouter(t, row, "--rate", "20mbit", "--exceed", "drop", "--burst", c.burst)
+			row := labtest.DelayedRow(t, roundTrip)
+			onRouter(t, row, "--rate", "20mbit", "--exceed", "drop")
 			const withTheFirstBurst = 1.15
-			wantGoodput(t, row, 20e6, c.leastShare, withTheFirstBurst)
+			wantGoodput(t, row, 20e6, 0.7, withTheFirstBurst)
 		})
 	}
 }
@@ -142,7 +134,7 @@ func TestABurstThatWillDisappointDrawsAWarning(t *testing.T) {
 		"--rate 900mbit --burst 5k":                "needs a burst of",
 		"--rate 20mbit --exceed drop --burst 3000": "TCP will stay well under",
 		"--rate 900mbit":                           "",
-		"--rate 20mbit --exceed drop":              "use a burst of 250ms",
+		"--rate 20mbit --exceed drop":              "",
 	} {
 		d := onRouter(t, row, strings.Fields(flags)...)
 		if said := d.Log(); !strings.Contains(said, warning) || (warning == "" && strings.Contains(strings.ToLower(said), "warn")) {
