@@ -2,6 +2,7 @@ package shaper
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,23 +18,25 @@ func TestNestedGuaranteeHoldsUnderARarelyServedParent(t *testing.T) {
 	within(t, "b", r.mbit(6*time.Second, onPort(2)), 0.02, 0.02)
 }
 
-// tree is a class of the fluid model. Rates are in Mbit/s, and every leaf is backlogged.
+// tree is a class of the fluid model. Rates are in Mbit/s.
 type tree struct {
 	share
 	children    []*tree
 	first, last uint16 // its ports
 	paced       bool
+	offered     float64 // to a leaf
 }
 
 // drawTree returns classes whose guarantees fit the given one, and adds a source for each leaf.
 func drawTree(t *rapid.T, guarantee float64, depth int, ceilings []string, sources *[]source) (classes []*tree, tables string) {
+	const oneBit = 1e-6 // rounding can leave a guarantee of less
 	for range rapid.IntRange(2, 3).Draw(t, "children") {
 		c := &tree{first: uint16(len(*sources)), share: share{
 			guarantee: guarantee * float64(rapid.IntRange(0, 10).Draw(t, "tenths")) / 10, ceiling: 100,
 			priority: rapid.SampledFrom([]int{0, 4, 7}).Draw(t, "priority"), weight: rapid.IntRange(1, 8).Draw(t, "weight"),
 		}}
 		table := fmt.Sprintf("priority = %d, weight = %d", c.priority, c.weight)
-		if guarantee -= c.guarantee; c.guarantee > 0 {
+		if guarantee -= c.guarantee; c.guarantee >= oneBit {
 			table += fmt.Sprintf(`, guarantee = "%.0fbit"`, c.guarantee*1e6)
 		}
 		if key := rapid.SampledFrom(ceilings).Draw(t, "ceiling"); key != "" {
@@ -57,10 +60,11 @@ func drawTree(t *rapid.T, guarantee float64, depth int, ceilings []string, sourc
 	return classes, strings.TrimSuffix(tables, ",")
 }
 
-// demands returns the most that a class can send, and how much of that is sure: a pace is, only up to its guarantee.
+// demands returns the most that a class can send, and how much of that is sure.
+// A pace is sure only up to its guarantee, and a leaf only up to what it is offered.
 func (c *tree) demands() (most, sure float64) {
 	if c.children == nil {
-		most, sure = c.ceiling, c.ceiling
+		most, sure = c.ceiling, c.offered
 	}
 	for _, child := range c.children {
 		childMost, childSure := child.demands()
@@ -85,14 +89,35 @@ func pour(mbit float64, classes []*tree, report func(c *tree, mbit float64)) {
 	}
 }
 
+// backlog keeps packets of every source waiting for a time. A source's port is its index.
+func (r *rig) backlog(duration time.Duration, sources ...source) {
+	const waiting = 10
+	for _, s := range slices.Repeat(sources, waiting) {
+		r.offer(0, s.spec)
+	}
+	for replaced := 0; r.time < duration; r.runUntil(r.time + 5*ms) {
+		for ; replaced < len(r.fates); replaced++ {
+			r.offer(r.time, sources[r.fates[replaced].port].spec)
+		}
+	}
+}
+
 func TestGuaranteesHoldAtEveryDepth(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var sources []source
 		ceilings := rapid.SampledFrom([][]string{{""}, {"", "", "pace"}, {"", "", "rate"}}).Draw(t, "ceilings")
 		classes, tables := drawTree(t, 1, 3, ceilings, &sources)
 		r := newRig(t, `%s = "1mbit", queue = "fifo", class = [%s]`, rapid.SampledFrom([]string{"rate", "pace"}).Draw(t, "bottleneck"), tables)
-		pour(1, classes, func(c *tree, fluid float64) { sources[c.first].mbit = 1.3*fluid + 0.02 })
-		r.load(40*time.Second, sources...)
+		if rapid.Bool().Draw(t, "backlogged") {
+			pour(1, classes, func(c *tree, _ float64) { c.offered = c.ceiling })
+			r.backlog(40*time.Second, sources...)
+		} else {
+			pour(1, classes, func(c *tree, fluid float64) {
+				c.offered = 1.3*fluid + 0.02
+				sources[c.first].mbit = c.offered
+			})
+			r.load(40*time.Second, sources...)
+		}
 		pour(1, classes, func(c *tree, fluid float64) {
 			const fewPackets, oneBurst = 0.0015, 0.0035 // in the time that is measured
 			got := r.mbit(5*time.Second, func(f fate) bool { return f.port >= c.first && f.port <= c.last })
