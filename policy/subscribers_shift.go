@@ -17,6 +17,9 @@ func (r *listReader) checkShift(cells []string, read *subscriber) error {
 	if r.libreQoS && read.plan.looksShifted() {
 		strays = max(strays, 1) // a row may leave out its last columns, which makes room for one
 	}
+	if surplus == 0 && strays == 0 {
+		return nil
+	}
 	at := func(i int) string {
 		if i < len(cells) {
 			return cells[i]
@@ -44,7 +47,8 @@ func (r *listReader) checkShift(cells []string, read *subscriber) error {
 		return fmt.Errorf("%s: row %d could mean (%s) or (%s); put a cell that holds %q in quotes, and give the row one cell for each of the %d headings",
 			r.file, r.Row, read.describe(addresses), other.describe(otherAddresses), r.Separator(), len(r.headings))
 	}
-	for _, column := range r.known {
+	// The first column is tried last: any two cells make a name, so that reading says least.
+	for _, column := range slices.Concat(r.known[1:], r.known[:1]) {
 		for first := max(column-1, 0); first <= column; first++ {
 			for n := 2; n <= strays+1 && first+n <= len(cells); n++ {
 				joined := strings.Trim(strings.Join(cells[first:first+n], r.Separator()), r.Separator())
