@@ -24,6 +24,7 @@ import (
 	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/ifname"
 	"sluice/internal/daemon/spool"
+	"sluice/internal/format"
 	"sluice/internal/settings"
 )
 
@@ -87,11 +88,11 @@ func runSpooled(cmd *cobra.Command) error {
 	signal.Ignore(syscall.SIGPIPE, syscall.SIGTTOU)
 	stderr := spool.New(cmd.ErrOrStderr())
 	defer stderr.Flush()
-	err := run(cmd, policyOutput{spool.New(os.Stdout)}, stderr)
+	err := run(cmd, policyOutput{spool.New(format.PlainWriter{To: os.Stdout})}, stderr)
 	if err == nil {
 		return nil
 	}
-	fmt.Fprintln(stderr, "sluice:", err)
+	fmt.Fprint(stderr, format.ErrorLine(err))
 	if errors.As(err, new(usageError)) {
 		return exitError{status: exitUsage}
 	}

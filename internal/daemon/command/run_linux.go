@@ -20,6 +20,7 @@ import (
 	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/ifname"
 	"sluice/internal/daemon/spool"
+	"sluice/internal/format"
 	"sluice/internal/settings"
 	"sluice/policy"
 )
@@ -85,7 +86,7 @@ func spooled(work func(stderr *spool.Writer) (int, error)) (int, error) {
 	defer stderr.Flush()
 	status, err := work(stderr)
 	if err != nil {
-		fmt.Fprintln(stderr, "sluice:", err)
+		fmt.Fprint(stderr, format.ErrorLine(err))
 	}
 	return status, nil
 }

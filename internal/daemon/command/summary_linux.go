@@ -91,6 +91,6 @@ func (w warnings) Handle(_ context.Context, record slog.Record) error {
 		line += " (" + detail.Key + ": " + detail.Value.String() + ")"
 		return true
 	})
-	_, err := fmt.Fprintln(w.to, line)
+	_, err := fmt.Fprintln(w.to, format.Plain(line))
 	return err
 }

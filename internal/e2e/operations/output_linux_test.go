@@ -89,3 +89,24 @@ func TestTheLogArrivesOnceItIsRead(t *testing.T) {
 		}
 	}
 }
+
+func TestNoControlCodeReachesTheTerminal(t *testing.T) {
+	const codes = "\x1b[2J\u009b2J"
+	r := start(t, "[[egress.class]]\nname = 'a'\nrate = '1mbit'\nmatch = { cgroup = \"\\u001b[2J\\u009b2J\" }", "--log-format", "json")
+	failed := []*lab.Process{
+		r.sluice("set", "--dev", lab.ToServer, "--config", "/"+codes),
+		r.sluice("run", "--config", "/"+codes),
+		r.sluice("exec", "--config", "/"+codes, "--", "true"),
+	}
+	texts := []string{r.Output()}
+	for _, p := range failed {
+		p.ExitCode()
+		texts = append(texts, p.Log())
+	}
+	labtest.Check(t, r.Await("change refused"))
+	for _, text := range append(texts, r.Log()) {
+		if strings.ContainsAny(text, "\x1b\u009b") || !strings.Contains(text, `u009b2`) {
+			t.Errorf("the codes are not spelt out in %q", text)
+		}
+	}
+}
