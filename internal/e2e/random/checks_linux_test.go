@@ -164,8 +164,12 @@ func keptItsQuota(r *record, c *class, link int) error {
 		if len(late) > 0 && c.overQuota == 0 {
 			return fmt.Errorf("%d bytes passed that were sent after %v, when it was long used up; the first was of %v, at %v", bytesOf(late), acts, late[0].flow, late[0].at)
 		}
+		slowed := envelope{rate: c.overQuota, burst: max(c.burst+c.excessBurst, leastBurst)}
+		if c.meter.windowed {
+			slowed.burst *= 2
+		}
 		for _, stretch := range r.byStretch(late) {
-			if err := r.within(stretch, envelope{rate: c.overQuota, burst: max(c.burst+c.excessBurst, leastBurst) * map[bool]int{false: 1, true: 2}[c.meter.windowed]}); err != nil {
+			if err := r.within(stretch, slowed); err != nil {
 				return fmt.Errorf("when it was used up, %w", err)
 			}
 		}
@@ -254,7 +258,7 @@ func lostNothingUnderItsRate(r *record, f *flow) error {
 	if f.proto == "tcp" || f.dontFrag {
 		return nil
 	}
-	until, delay := time.Hour, r.first.delay(f)
+	until, delay := time.Hour, r.longestDelay(f)
 	for _, c := range r.first.limiters(f) {
 		until = min(until, r.calmUntil(c, f.link)-delay)
 	}
@@ -334,7 +338,7 @@ func keptItsUsage(r *record, c *class, s reading) error {
 func followedItsLimit(r *record, c *class, s reading) error {
 	acts, usedUp := r.quotaActs(c, r.shaped(c, quotaLinks(c, s.link)))
 	flows := r.flowsOf(c, s.link, r.first.limiters)
-	if !usedUp || s.asked < acts || c.each || slices.ContainsFunc(flows, func(f *flow) bool { return r.first.delay(f) > 0 }) {
+	if !usedUp || s.asked < acts || c.each || slices.ContainsFunc(flows, func(f *flow) bool { return r.longestDelay(f) > 0 }) {
 		return nil
 	}
 	// Each flow may have a queue of its own, and an empty queue takes any one super-packet.

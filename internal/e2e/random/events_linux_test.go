@@ -21,9 +21,25 @@ var events = []struct {
 		return s.set(hasPlainRate, func(c *class) []string { c.setRate(pick(s, rates...)); return []string{"--rate", bits(c.rate)} })
 	}},
 	{"set", func(s *scenario) (string, func(*run)) {
-		return s.set(func(c *class) bool { return c.delay > 0 && (c.rate > 0 || !c.root) }, func(c *class) []string {
+		return s.set(func(c *class) bool { return c.delay > 0 }, func(c *class) []string {
 			c.delay = 0
 			return []string{"--delay", "default"}
+		})
+	}},
+	{"set", func(s *scenario) (string, func(*run)) {
+		return s.set(func(c *class) bool { return !c.exempt }, func(c *class) []string {
+			c.setDelay(pick[time.Duration](s, 20, 200) * time.Millisecond)
+			return []string{"--delay", c.delay.String()}
+		})
+	}},
+	{"set", func(s *scenario) (string, func(*run)) {
+		return s.set(func(c *class) bool { return !c.exempt }, func(*class) []string { return []string{"--queue", pick(s, "fifo", "fair")} })
+	}},
+	{"reload with another exceed for", func(s *scenario) (string, func(*run)) {
+		return s.reload(func(c *class) bool { return c.rate > 0 && !c.subscriber && c.keys["meter"] == nil }, func(c *class) {
+			c.meter = pick(s, queueing, dropping, marking)
+			c.setBurst(c.burst)
+			c.meter.write(c)
 		})
 	}},
 	{"reload with another rate for", func(s *scenario) (string, func(*run)) {
@@ -45,7 +61,7 @@ var events = []struct {
 		})
 	}},
 	{"volley of", func(s *scenario) (string, func(*run)) {
-		return s.volley(func(*flow) bool { return true }, (*run).volley)
+		return s.volley(anyFlow, (*run).volley)
 	}},
 	{"pause after a volley of", func(s *scenario) (string, func(*run)) {
 		pause := pick[time.Duration](s, 30, 150) * time.Millisecond
@@ -72,6 +88,12 @@ var events = []struct {
 	{"delete and make again", func(s *scenario) (string, func(*run)) {
 		link := s.IntN(s.links)
 		return linkName(link), func(r *run) { r.replug(link, func() { r.ip(r.router, "link delete %s", linkName(link)) }) }
+	}},
+	{"take down and up", func(s *scenario) (string, func(*run)) {
+		link := s.IntN(s.links)
+		return linkName(link), func(r *run) {
+			r.outage(link, func() { r.ip(r.router, "link set %s down", linkName(link)) }, func() { r.joinFar(link) })
+		}
 	}},
 	{"give a stranger the interface's index after a volley of", func(s *scenario) (string, func(*run)) {
 		return s.volley(func(f *flow) bool { return f.direction == egress }, func(r *run, f *flow) {
@@ -101,6 +123,8 @@ var events = []struct {
 		}
 	}},
 }
+
+func anyFlow(*flow) bool { return true }
 
 // hasPlainRate reports whether no other rate of the class is tied to its rate.
 func hasPlainRate(c *class) bool { return c.rate > 0 && c.excessRate == 0 && c.scheduled == 0 }
@@ -166,15 +190,22 @@ func (r *run) change(next policy, command string, flags ...string) {
 	})
 }
 
+// replug removes a link from the router in some way, and makes a new one.
 func (r *run) replug(link int, remove func()) {
-	r.during(unplugged, link, func() {
-		remove()
+	r.outage(link, remove, func() {
 		if r.tunnel {
 			r.ip(r.far[link], "link delete eth0")
 		}
-		// Until the daemon has seen the link go, its word that it shapes is about the old one.
-		r.await("status to admit that an interface is gone", func() bool { return !r.status()[linkName(link)].Shaping })
 		r.plug(link)
+	})
+}
+
+func (r *run) outage(link int, begin, end func()) {
+	r.during(unplugged, link, func() {
+		begin()
+		// Until the daemon has seen the link go, its word that it shapes is about the past.
+		r.await("status to admit that an interface is gone", func() bool { return !r.status()[linkName(link)].Shaping })
+		end()
 		r.awaitShaping()
 	})
 }

@@ -77,6 +77,7 @@ func (r *run) build() {
 	r.inside, r.router = r.newHost("inside"), labtest.Must(r.lab.NewHost("router"))(r.t)
 	labtest.Check(r.t, r.router.Forward())
 	r.ip(r.router, "link add lan type veth peer eth0 netns %s", r.inside.Path())
+	r.watch(r.inside)
 	r.join("lan", r.inside, insideHosts, func(i int, v6 bool) netip.Addr { return insideAddress(i-1, v6) })
 	for link := range r.links {
 		far := r.newHost(fmt.Sprint("far host ", link))
@@ -105,6 +106,11 @@ func (r *run) plug(link int) {
 	} else {
 		r.ip(r.router, "link add %s type veth peer eth0 netns %s", linkName(link), r.far[link].Path())
 	}
+	r.watch(r.far[link])
+	r.joinFar(link)
+}
+
+func (r *run) joinFar(link int) {
 	r.join(linkName(link), r.far[link], 1, func(i int, v6 bool) netip.Addr {
 		return [...]netip.Addr{uplinkAddress(link, v6), farAddress(link, v6)}[i]
 	})
@@ -117,15 +123,14 @@ func (r *run) join(dev string, h *lab.Host, addresses int, nth func(i int, v6 bo
 	onRouter := fmt.Sprintf("link set %s address %s gso_max_segs 1 up", dev, routerMAC)
 	onHost := "link set eth0 address " + hostMAC + " up"
 	for v6, prefix := range map[bool]string{false: "/28", true: "/64 nodad"} {
-		onRouter += fmt.Sprintf("\naddress add %v%s dev %s", nth(0, v6), prefix, dev)
+		onRouter += fmt.Sprintf("\naddress replace %v%s dev %s", nth(0, v6), prefix, dev)
 		for i := 1; i <= addresses; i++ {
 			onRouter += fmt.Sprintf("\nneighbour replace %v lladdr %s dev %s", nth(i, v6), hostMAC, dev)
-			onHost += fmt.Sprintf("\naddress add %v%s dev eth0 noprefixroute", nth(i, v6), prefix)
+			onHost += fmt.Sprintf("\naddress replace %v%s dev eth0 noprefixroute", nth(i, v6), prefix)
 		}
-		onHost += fmt.Sprintf("\nneighbour replace %v lladdr %s dev eth0\nroute add default via %[1]v dev eth0 onlink mtu %[3]d", nth(0, v6), routerMAC, pathMTU)
+		onHost += fmt.Sprintf("\nneighbour replace %v lladdr %s dev eth0\nroute replace default via %[1]v dev eth0 onlink mtu %[3]d", nth(0, v6), routerMAC, pathMTU)
 	}
 	r.ip(h, "%s", onHost)
-	r.watch(h)
 	r.ip(r.router, "%s", onRouter)
 	// The kernel finishes in the background, and until then drops what is sent.
 	r.await("a link to come up", func() bool { return h.Settled(lab.Eth) && r.router.Settled(dev) })

@@ -99,14 +99,18 @@ type meter struct {
 	windowed  bool // it may refuse what a token bucket passes
 }
 
-var queueing = meter{envelopes: func(_ *class, r, b int) []envelope { return []envelope{{rate: r, burst: b, queues: true}} }}
+var (
+	queueing = meter{write: keys("exceed", "queue"), envelopes: func(_ *class, r, b int) []envelope { return []envelope{{rate: r, burst: b, queues: true}} }}
+	dropping = meter{write: keys("exceed", "drop"), envelopes: policed(1)}
+	marking  = meter{write: keys("exceed", "mark"), envelopes: func(_ *class, r, b int) []envelope { return []envelope{{rate: r, burst: b, unmarked: true}} }}
+)
 
 var meters = []meter{
-	{write: keys("exceed", "drop"), envelopes: policed(1)},
+	dropping,
+	marking,
 	{write: keys("exceed", "drop", "meter", "leaky-bucket"), envelopes: policed(1)},
 	{write: keys("exceed", "drop", "meter", "sliding-window"), envelopes: policed(1), windowed: true},
 	{write: keys("exceed", "drop", "meter", "fixed-window"), envelopes: policed(2), windowed: true},
-	{write: keys("exceed", "mark"), envelopes: func(_ *class, r, b int) []envelope { return []envelope{{rate: r, burst: b, unmarked: true}} }},
 	threeColour("srtcm", 0, func(c *class, r, b int) envelope { return envelope{rate: r, burst: b + c.excessBurst} }),
 	threeColour("trtcm", 2, func(c *class, _, _ int) envelope { return envelope{rate: c.excessRate, burst: c.excessBurst} }),
 	threeColour("rfc4115", 1, func(c *class, r, b int) envelope { return envelope{rate: r + c.excessRate, burst: b + c.excessBurst} }),

@@ -81,6 +81,14 @@ func (r *record) policyAt(at time.Duration) policy {
 	return r.versions[max(0, len(where(r.versions, func(v version) bool { return v.from <= at }))-1)].policy
 }
 
+// longestDelay is the most that any policy of the run delays a flow.
+func (r *record) longestDelay(f *flow) (longest time.Duration) {
+	for _, v := range r.versions {
+		longest = max(longest, v.delay(f))
+	}
+	return longest
+}
+
 // shaped returns the packets that a class must have charged, on a link or on all.
 func (r *record) shaped(c *class, link int) []arrival {
 	flows := r.flowsOf(c, link, r.first.limiters)

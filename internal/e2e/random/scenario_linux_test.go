@@ -62,7 +62,10 @@ func drawScenario(seed uint64, without *regexp.Regexp) *scenario {
 	}
 	s.first = s.drawPolicy()
 	s.file, s.latest = s.first, s.first
-	for count := s.IntN(5); len(s.steps) < count; {
+	if details, act := s.volley(anyFlow, (*run).volley); act != nil && s.chance(35) { // Quotas then end on a backlog.
+		s.steps = append(s.steps, step{0, "volley of " + details, act})
+	}
+	for count := len(s.steps) + s.IntN(5); len(s.steps) < count; {
 		event := pick(s, events...)
 		if s.without.MatchString(event.name) {
 			count--
