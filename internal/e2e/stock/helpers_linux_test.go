@@ -19,8 +19,8 @@ import (
 var newDeb, oldDeb = os.Getenv("SLUICE_TEST_NEW_DEB"), os.Getenv("SLUICE_TEST_OLD_DEB")
 
 func TestMain(m *testing.M) {
-	if newDeb == "" {
-		log.Fatal("these tests change the host; run them with go run ./internal/tools/vm")
+	if hostname, _ := os.Hostname(); newDeb == "" || hostname != "stock" {
+		log.Fatal("these tests change the host, and may crash it; run them with go run ./internal/tools/vm")
 	}
 	labtest.Main(m)
 }

@@ -5,6 +5,7 @@ package stock
 import (
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
 	"strings"
@@ -21,6 +22,8 @@ import (
 // The machine's two network cards, which a cable joins.
 const card, farCard = "ens16", "ens17"
 
+const initPID = 1
+
 const unit = "sluice@" + card
 
 // A system is the machine itself, as the router of a row.
@@ -34,25 +37,17 @@ type system struct {
 func newSystem(t *testing.T) system {
 	row := labtest.Row(t)
 	s := system{t, row.TCP(), lab.TCP{From: row.Server, To: row.Client, Address: lab.Client4}}
-	eventually(t, "udev has named the cards", func() bool {
-		_, err := s.try("ip link show %s; ip link show %s", card, farCard)
-		return err == nil
-	})
-	const initPID = 1
+	awaitCards(t)
 	labtest.Check(t, row.Router.DeleteLink(lab.ToServer))
 	sh(t, row.Router, "ip link set %s netns %d", lab.ToClient, initPID)
 	t.Cleanup(func() { s.sh("ip link del %s", lab.ToClient) })
 
-	server := labtest.Must(netns.GetFromPath(row.Server.Path()))(t)
-	defer server.Close() //nolint:errcheck // It is only a handle.
-	labtest.Check(t, netlink.LinkSetNsFd(labtest.Must(netlink.LinkByName(farCard))(t), int(server)))
-	t.Cleanup(func() { sh(t, row.Server, "ip link set %s netns %d", farCard, initPID) })
+	lendCard(t, farCard, row.Server, farCard, lab.Server4)
 
 	const configure = "ip addr replace %v/24 dev %[2]s; ip link set %[2]s up"
 	s.sh(configure, lab.ClientGateway4, lab.ToClient)
 	s.sh(configure, lab.ServerGateway4, card)
 	s.sh("echo 1 >/proc/sys/net/ipv4/ip_forward")
-	sh(t, row.Server, configure, lab.Server4, farCard)
 	labtest.Check(t, row.Server.RouteVia(lab.ServerGateway4))
 	awaitReply(t, row.Client, lab.Server4)
 
@@ -62,6 +57,24 @@ func newSystem(t *testing.T) system {
 		}
 	})
 	return s
+}
+
+func awaitCards(t *testing.T) {
+	eventually(t, "udev has named the cards", func() bool {
+		_, err := system{}.try("ip link show %s; ip link show %s", card, farCard)
+		return err == nil
+	})
+}
+
+// lendCard gives a host one of the machine's cards, as dev, until the test ends.
+func lendCard(t *testing.T, name string, h *lab.Host, dev string, address netip.Addr) {
+	namespace := labtest.Must(netns.GetFromPath(h.Path()))(t)
+	defer namespace.Close() //nolint:errcheck // It is only a handle.
+	labtest.Check(t, netlink.LinkSetNsFd(labtest.Must(netlink.LinkByName(name))(t), int(namespace)))
+	sh(t, h, "ip link set dev %s name %s up; ip addr replace %v/24 dev %[2]s", name, dev, address)
+	t.Cleanup(func() {
+		sh(t, h, "ip link set dev %s down; ip link set dev %[1]s name %s; ip link set dev %[2]s netns %d", dev, name, initPID)
+	})
 }
 
 // try runs a script on the machine, and returns what it printed.

@@ -12,6 +12,7 @@ import (
 
 var kernelOptions = []string{
 	"root=/dev/vda rw console=ttyS0 quiet systemd.show_status=yes",
+	"oops=panic",   // A fault in the kernel must fail the run.
 	"tsc=reliable", // Emulation makes it look unsteady, and any other clock is slow to read.
 	"norandmaps",   // A library at a new address must be translated anew.
 	// The rest spare the emulator work that has no bearing on Sluice.
@@ -28,6 +29,7 @@ func boot(ctx context.Context, image string, j job, cpus int) error {
 		// a 1 GHz processor, however slow the emulation is and however busy the host.
 		"-icount", "shift=0",
 		"-nodefaults", "-display", "none",
+		"-device", "pvpanic", // A panic ends QEMU at once, rather than at the timeout.
 		"-kernel", filepath.Join(image, kernelFile), "-initrd", filepath.Join(image, initrdFile),
 		"-append", strings.Join(kernelOptions, " "),
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+escape(filepath.Join(image, diskFile)),
