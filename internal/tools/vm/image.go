@@ -21,26 +21,28 @@ import (
 var rootFiles embed.FS
 
 var debianPackages = []string{
-	"linux-image-amd64", "systemd-sysv", "udev", "dbus",
+	"systemd-sysv", "udev", "dbus",
 	"ethtool", "iperf3", "iproute2", "iputils-ping", "libcap2-bin", "nftables", "ppp", "procps", "strace", "tcpdump", "wireguard-tools",
 }
 
 // The files in an image's folder.
 const kernelFile, initrdFile, diskFile = "vmlinuz", "initrd.img", "root.ext4"
 
-// cachedImage returns the folder of an image of a Debian release, by default this machine's, and builds it if need be.
-func cachedImage(ctx context.Context, release string) (string, error) {
+// cachedImage returns the folder of an image of a Debian release, by default this machine's, with the given
+// package as its kernel. It builds the image if need be.
+func cachedImage(ctx context.Context, release, kernel string) (string, error) {
 	sources, err := aptSources(ctx, release)
 	if err != nil {
 		return "", err
 	}
-	name, err := imageName(sources)
+	packages := append([]string{kernel}, debianPackages...)
+	name, err := imageName(sources, packages)
 	if err != nil {
 		return "", err
 	}
 	return cached(name, func(scratch, image string) error {
 		log.Printf("building %s, which takes a few minutes, once", image)
-		if err := buildImage(ctx, scratch, sources); err != nil {
+		if err := buildImage(ctx, scratch, sources, packages); err != nil {
 			return err
 		}
 		return os.Rename(scratch, image)
@@ -65,9 +67,9 @@ func aptSources(ctx context.Context, release string) ([]string, error) {
 }
 
 // imageName changes with anything that goes into the image.
-func imageName(sources []string) (string, error) {
+func imageName(sources, packages []string) (string, error) {
 	hash := sha256.New()
-	fmt.Fprintln(hash, sources, debianPackages)
+	fmt.Fprintln(hash, sources, packages)
 	err := fs.WalkDir(rootFiles, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
@@ -79,13 +81,13 @@ func imageName(sources []string) (string, error) {
 	return fmt.Sprintf("%x", hash.Sum(nil)[:6]), err
 }
 
-func buildImage(ctx context.Context, dir string, sources []string) error {
+func buildImage(ctx context.Context, dir string, sources, packages []string) error {
 	if err := os.CopyFS(dir, rootFiles); err != nil {
 		return err
 	}
 	suite := strings.Fields(sources[0])[2]
 	bootstrap := command(ctx, "mmdebstrap", append([]string{
-		"--variant=apt", "--include=" + strings.Join(debianPackages, ","),
+		"--variant=apt", "--include=" + strings.Join(packages, ","),
 		`--aptopt=Acquire::Check-Valid-Until "false"`, // A snapshot of the archive is as good.
 		"--dpkgopt=force-unsafe-io",
 		"--essential-hook=sync-in root /",

@@ -31,7 +31,7 @@ const lastRelease = "a60f550"
 type options struct {
 	parts, pkg, run string
 	upgradeFrom     string
-	release         string
+	release, kernel string
 	verbose         bool
 	cpus            int
 	timeout         time.Duration
@@ -53,6 +53,7 @@ func main() {
 	flag.StringVar(&o.run, "run", "", "run only the tests that match this `pattern`, as in go test")
 	flag.StringVar(&o.upgradeFrom, "upgrade-from", lastRelease, "the `.deb or revision` that the upgrade starts from")
 	flag.StringVar(&o.release, "release", "", "the `codename` of the Debian to boot, such as bullseye for Linux 5.10 (default this machine's)")
+	flag.StringVar(&o.kernel, "kernel", "linux-image-amd64", "the Debian `package` of the kernel to boot")
 	flag.BoolVar(&o.verbose, "v", false, "list each test and its log")
 	flag.IntVar(&o.cpus, "cpus", 1, "virtual CPUs")
 	flag.DurationVar(&o.timeout, "timeout", 20*time.Minute, "end the machine after this long")
@@ -79,7 +80,7 @@ func run(ctx context.Context, o options, plan []step) error {
 	if err != nil {
 		return err
 	}
-	image, err := cachedImage(ctx, o.release)
+	image, err := cachedImage(ctx, o.release, o.kernel)
 	if err != nil {
 		return err
 	}
