@@ -127,7 +127,7 @@ func (p listPath) matched(t *testing.T, d *lab.Daemon) int64 {
 	if p.direction == "egress" {
 		direction = status.Egress
 	}
-	return int64(direction.Classes[0].Packets.Sent)
+	return direction.Classes[0].Packets.Sent
 }
 
 // download sends bursts from the server, and requires that each datagram arrives once, in order and at its full length.
