@@ -315,8 +315,9 @@ func countedWhatArrived(r *record, c *class, s reading) error {
 func showedItsRate(_ *record, c *class, s reading) error {
 	row := s.of(c)
 	want := map[string]int{"policy": c.rate, "schedule": c.scheduled, "quota": c.overQuota}
-	if rate := want[row.SetBy]; rate > 0 && int(row.Rate.Bits) != rate {
-		return fmt.Errorf("it shows %v bit/s, set by the %s, and not %d", row.Rate.Bits, row.SetBy, rate)
+	shown := cmp.Or(row.Rate.Bits, row.Pace.Bits) // With no rate, a quota lowers the pace.
+	if rate := want[row.SetBy]; rate > 0 && int(shown) != rate {
+		return fmt.Errorf("it shows %v bit/s, set by the %s, and not %d", shown, row.SetBy, rate)
 	}
 	return nil
 }

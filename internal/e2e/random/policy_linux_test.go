@@ -55,7 +55,7 @@ var classFeatures = []struct {
 		c.meter.write(c)
 	}},
 	{10, anyClass, func(s *scenario, c *class) { c.pace = pick(s, rates...); c.keys["pace"] = bits(c.pace) }},
-	{25, func(_ *scenario, c *class) bool { return c.rate > 0 && len(c.children) == 0 && !c.root }, func(_ *scenario, c *class) {
+	{35, func(_ *scenario, c *class) bool { return c.rate > 0 && len(c.children) == 0 && !c.root }, func(_ *scenario, c *class) {
 		c.each, c.keys["each"] = true, c.direction.choose("src", "dst")
 	}},
 	{30, func(_ *scenario, c *class) bool { return !c.root }, func(s *scenario, c *class) {
@@ -210,6 +210,10 @@ func (c *class) ceiling() int { return cmp.Or(c.scheduled, c.rate) }
 func (c *class) envelopes() (metered, paced []envelope) {
 	if c.rate > 0 {
 		metered = c.meter.envelopes(c, c.ceiling(), c.burst)
+	}
+	if c.scheduled > 0 { // It is lower than the written rate, so it holds for marked packets too.
+		metered = metered[:1]
+		metered[0].unmarked = false
 	}
 	if c.pace > 0 {
 		paced = []envelope{{rate: c.pace, burst: mtu + c.pace/8/500, queues: true}}

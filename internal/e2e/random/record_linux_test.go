@@ -130,7 +130,7 @@ type linkStatus struct {
 type classStatus struct {
 	Name           string
 	Packets, Bytes lab.Counts
-	Rate           struct {
+	Rate, Pace     struct {
 		Bits float64 `json:"bits_per_second"`
 	}
 	SetBy string `json:"rate_set_by"`

@@ -244,7 +244,7 @@ func (r *run) history() string {
 	}
 	for _, log := range r.logs {
 		for line := range strings.Lines(log.String()) {
-			if line != "\n" && !strings.HasPrefix(line, " ") { // The policy is shown already.
+			if strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "  ") { // The policy is shown already.
 				text.WriteString(line)
 			}
 		}
