@@ -41,17 +41,25 @@ func startMany(t *testing.T, devs string, present ...string) *manyRig {
 		r.host.Make(dev, nil)
 	}
 	r.list(devs, "1mbit")
+	return r.runAs(r.Dev)
+}
+
+// runAs returns once a daemon of that name is ready. Without a name it is one for veth1 alone.
+func (r *manyRig) runAs(name string) *manyRig {
 	started := make(nudgingWriter, 1)
 	r.runWith(func(o *Options) {
+		var err error
 		o.Start, err = settings.ReadStart(&o.Settings.Config, nil)
-		check(t, err)
-		o.Dev, o.Devs, o.Name, o.Output = "", o.Interfaces(), r.Dev, started
+		check(r.t, err)
+		if o.Dev, o.Devs, o.Name, o.Output = "", o.Interfaces(), name, started; name == "" {
+			o.Dev, o.Devs = "veth1", nil
+		}
 		o.OpenGroup = func(settings.Start, []policy.Direction) (device.Group, error) { return r.host, nil }
 	})
 	select {
 	case <-started:
 	case <-r.ended:
-		t.Fatal(r.err)
+		r.t.Fatal(r.err)
 	}
 	return r
 }

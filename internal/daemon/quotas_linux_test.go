@@ -8,11 +8,9 @@ import (
 	"time"
 
 	"sluice/internal/daemon/control"
-	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/device/devicetest"
 	"sluice/internal/lab"
 	"sluice/internal/settings"
-	"sluice/policy"
 )
 
 // startWithQuotas runs a daemon of that name for veth1 and veth2, or without a name one for veth1 alone.
@@ -22,22 +20,7 @@ func startWithQuotas(t *testing.T, name, dir, text string) *manyRig {
 	r.host.Make("veth2", nil)
 	midday := time.Now().UTC().Hour() - 12 // so that no test meets a renewal
 	check(t, os.WriteFile(r.file, fmt.Appendf(nil, "timezone = 'Etc/GMT%+d'\ndev = 'veth*'\nstate_dir = %q\n%s", midday, dir, text), 0o600))
-	started := make(nudgingWriter, 1)
-	r.runWith(func(o *Options) {
-		var err error
-		o.Start, err = settings.ReadStart(&o.Settings.Config, nil)
-		check(t, err)
-		if o.Dev, o.Devs, o.Name, o.Output = "", o.Interfaces(), name, started; name == "" {
-			o.Dev, o.Devs = "veth1", nil
-		}
-		o.OpenGroup = func(settings.Start, []policy.Direction) (device.Group, error) { return r.host, nil }
-	})
-	select {
-	case <-started:
-	case <-r.ended:
-		t.Fatal(r.err)
-	}
-	return r
+	return r.runAs(name)
 }
 
 func (r *manyRig) awaitQuota(used int64, setBy string, devs ...string) {
