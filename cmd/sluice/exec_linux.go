@@ -52,7 +52,7 @@ it. A wrong call or a failure of Sluice's own is 125.`,
 			switch {
 			case err != nil:
 			case command.IsLaunched():
-				printWarnings(cmd, ignoredValues(cmd.Flags()))
+				options.Warnings = ignoredValues(cmd.Flags())
 				status, err = command.Run(options)
 			default:
 				status, err = command.Launch(options.Dev != "")

@@ -105,10 +105,7 @@ limit would do before it is switched on.`,
 	return root
 }
 
-// printError keeps joined errors on one line, so that a newline in a name cannot forge another.
-func printError(err error) {
-	fmt.Fprintln(os.Stderr, "sluice:", format.Plain(strings.ReplaceAll(err.Error(), "\n", "; ")))
-}
+func printError(err error) { fmt.Fprint(os.Stderr, format.ErrorLine(err)) }
 
 func printWarnings(cmd *cobra.Command, warnings []string) {
 	for _, warning := range warnings {

@@ -33,7 +33,8 @@ With --class the flags are for that class or subscriber alone. The change lasts
 until the next reload or restart, so put it in the file too if it is to stay.
 
 Queued packets are kept, buckets keep their level and counters continue. An
-invalid change is refused, and the old policy stays.`,
+invalid change is refused, and the old policy stays. So is one that would cut off
+the ssh session that you run it in, unless --force is given.`,
 		Example: `  sluice set --dev eth0 --rate 50mbit
   sluice set --dev eth0 --direction ingress --burst default
   sluice set --dev eth0 --class flat-12 --rate 200mbit --ingress-rate 40mbit
@@ -55,8 +56,6 @@ invalid change is refused, and the old policy stays.`,
 			switch request.ResetQuota = resetQuota; {
 			case resetQuota && !request.IsEmpty():
 				return usageError{errors.New("--reset-quota changes no policy; do that with another set")}
-			case force && request.ConfigFile == "":
-				return usageError{errors.New("--force goes with --config, or with reload")}
 			case request.Class == "" && cmd.Flags().Changed("class"):
 				return usageError{errors.New("--class is empty; name a class, or leave it out for the direction itself")}
 			case !resetQuota && request.IsEmpty():
@@ -77,7 +76,7 @@ invalid change is refused, and the old policy stays.`,
 		cmd.Flags().String(key[0], "", key[1])
 		completeWith(cmd, key[0])
 	}
-	cmd.Flags().BoolVar(&force, "force", false, "accept a --config that removes over half of the subscribers")
+	cmd.Flags().BoolVar(&force, "force", false, "accept a change that cuts off your ssh session, or removes over half of the subscribers")
 	cmd.Flag("direction").Usage = "which `WAY` to change: egress, ingress or both"
 	return cmd
 }

@@ -8,6 +8,7 @@ import (
 
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
+	"sluice/internal/daemon/ifname"
 	"sluice/internal/daemon/instance"
 	"sluice/internal/daemon/statefile"
 )
@@ -126,12 +127,12 @@ func (m *member) start(claimed func() error) (first control.Change, err error) {
 	}
 	o := m.options
 	options := instance.Options{
-		Dev: m.Dev, Settings: m.settings, DryRun: o.DryRun, MetricsClasses: o.MetricsLimit(),
+		Dev: ifname.Main(m.Dev), Settings: m.settings, DryRun: o.DryRun, MetricsClasses: o.MetricsLimit(),
 		TestInterface: o.Netns != "" || o.Exec != nil, Log: m.log, Workers: &m.daemon.workers, Budgets: m.daemon.budgets,
 	}
 	if o.Exec == nil {
 		if m.store == nil {
-			m.store = m.daemon.stateFile(m.Dev, m.tenant())
+			m.store = m.daemon.stateFile(options.Dev, m.tenant(), append([]string{m.Dev}, ifname.All(m.Dev)...)...)
 		}
 		options.Store, options.SharedQuotas = m.store, m.daemon.quotas
 	}

@@ -28,8 +28,8 @@ func (s *Supervisor) shareQuotas() (end func()) {
 	}
 }
 
-func (s *Supervisor) stateFile(name, tenant string) *statefile.File {
-	return &statefile.File{Dir: s.options.StateDir(), Names: s.namespace.Names(name, tenant), Pool: s.poolName, ReadOnly: s.options.DryRun}
+func (s *Supervisor) stateFile(name, tenant string, otherNames ...string) *statefile.File {
+	return &statefile.File{Dir: s.options.StateDir(), Names: s.namespace.Names(name, tenant, otherNames...), Pool: s.poolName, ReadOnly: s.options.DryRun}
 }
 
 // tenant tells a pod from an earlier one whose link had the same name.

@@ -21,6 +21,7 @@ import (
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/instance"
+	"sluice/internal/daemon/spool"
 	"sluice/internal/daemon/statefile"
 	"sluice/internal/settings"
 	"sluice/policy"
@@ -65,6 +66,7 @@ type Supervisor struct {
 	workers instance.Workers
 	budgets *budgets.Server
 	turns   chan struct{}
+	notices *spool.Writer // to the service manager
 
 	namespace statefile.Namespace
 	quotas    *instance.SharedQuotas // nil if each interface has its own
@@ -105,6 +107,7 @@ func (s *Supervisor) runAndStop() (err error) {
 	var cancel func()
 	s.ctx, cancel = context.WithCancel(s.ctx)
 	defer cancel()
+	defer s.notices.Flush()
 	if s.budgets, err = budgets.Open(s.options.Budgets, s.options.Log); err != nil {
 		return control.Refusal{Err: err}
 	}
@@ -131,6 +134,7 @@ func newSupervisor(ctx context.Context, options Options) (s *Supervisor, err err
 	if options.Name != "" {
 		s.log = options.Log.With("daemon", options.Name)
 	}
+	s.notices = spool.New(notifySocket{s.log})
 	s.options.Settings = settings.Settings{} // a policy that has been replaced can be megabytes
 	s.here, err = control.Here(cmp.Or(options.Name, options.Dev))
 	s.namespace = statefile.ThisNamespace(s.here.Netns)
@@ -149,7 +153,7 @@ func (s *Supervisor) run(start func() (control.Daemon, string, error)) error {
 	}
 	status := func() control.Status { return front.Status(control.Query{}) }
 	s.log.Info("ready", "offload", front.Status(control.Query{Totals: true}).Offload, "dry_run", s.options.DryRun)
-	notify(s.log, systemd.SdNotifyReady)
+	s.notify(systemd.SdNotifyReady)
 	if exec := s.options.Exec; exec != nil {
 		exec.Ready(status)
 	}
@@ -161,7 +165,7 @@ func (s *Supervisor) run(start func() (control.Daemon, string, error)) error {
 		go s.sweepStateFiles()
 	}
 	s.supervise()
-	notify(s.log, systemd.SdNotifyStopping)
+	s.notify(systemd.SdNotifyStopping)
 	s.log.Info("stopping")
 	return nil
 }
@@ -228,7 +232,7 @@ func (s *Supervisor) supervise() {
 			if err := s.sample(); err != nil {
 				complaints.Do(func() { s.log.Error("shaping is off", "reason", err) })
 			} else if watchdog != 0 {
-				notify(s.log, systemd.SdNotifyWatchdog)
+				s.notify(systemd.SdNotifyWatchdog)
 			}
 		}
 	}
@@ -266,16 +270,10 @@ func (s *Supervisor) reloadOnSignal(front control.Daemon) {
 		case <-s.ctx.Done():
 			return
 		case <-s.options.Reloads:
-			notify(s.log, systemd.SdNotifyReloading+"\n"+systemd.SdNotifyMonotonicUsec())
+			s.notify(systemd.SdNotifyReloading + "\n" + systemd.SdNotifyMonotonicUsec())
 			if _, _ = front.Reload(s.ctx); s.ctx.Err() == nil { // it logs its outcome
-				notify(s.log, systemd.SdNotifyReady)
+				s.notify(systemd.SdNotifyReady)
 			}
 		}
-	}
-}
-
-func notify(log *slog.Logger, state string) {
-	if _, err := systemd.SdNotify(false, state); err != nil {
-		log.Debug("cannot notify systemd", "reason", err)
 	}
 }

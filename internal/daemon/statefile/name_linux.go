@@ -19,6 +19,7 @@ type Names struct {
 
 	// Former are what earlier releases may have called it. They gave one name to many, so the first to come takes such a file over.
 	Former []string
+	inode  string // the ending of those that are made of an inode
 }
 
 // Namespace tells a network namespace from all others that may use one state folder, now or later.
@@ -80,8 +81,14 @@ func birthmark() string {
 }
 
 // Names returns those for an interface or a daemon. The tenant, unless it is empty, tells successive users of one name apart.
-func (n Namespace) Names(name, tenant string) Names {
-	names := Names{Former: []string{name + n.inode, name + n.former}}
+// Earlier releases went by whichever of an interface's names they were given.
+func (n Namespace) Names(name, tenant string, otherNames ...string) Names {
+	names := Names{inode: n.inode}
+	for _, each := range append([]string{name}, otherNames...) {
+		if !strings.Contains(each, "/") { // an alternative name may hold anything
+			names.Former = append(names.Former, each+n.inode, each+n.former)
+		}
+	}
 	if tenant != "" {
 		name += ":" + Digest(tenant)
 	}
@@ -99,8 +106,8 @@ func (f *File) adopt() string {
 	booted := time.Now().Add(-time.Duration(system.Uptime+1) * time.Second)
 	for _, name := range f.Names.Former {
 		former := filepath.Join(f.Dir, name)
-		// The first is made of an inode, which meant another namespace before the boot.
-		if info, err := os.Stat(former + ".json"); err != nil || name == f.Names.Former[0] && info.ModTime().Before(booted) {
+		// An inode meant another namespace before the boot.
+		if info, err := os.Stat(former + ".json"); err != nil || f.Names.inode != "" && strings.HasSuffix(name, f.Names.inode) && info.ModTime().Before(booted) {
 			continue
 		}
 		if state, err := read(former + ".json"); err != nil || !state.IsFromEarlierRelease() {

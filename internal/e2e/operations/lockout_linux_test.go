@@ -27,5 +27,7 @@ func TestAChangeThatWouldCutOffItsCallerIsRefused(t *testing.T) {
 	r.control("set", "--rate", "1mbit")
 	fails(t, overSSH(lab.Server4, lab.ServerGateway4, "set", "--rate", "100bit"), 2, refusal)
 	fails(t, overSSH(lab.Client4, lab.ClientGateway4, "set", "--rate", "100bit"), 0, warning) // over another interface
+	r.control("set", "--rate", "1mbit")
+	fails(t, overSSH(lab.Server4, lab.ServerGateway4, "set", "--rate", "100bit", "--force"), 0, warning)
 	fails(t, r.sluice("check", r.file), 0, warning)
 }

@@ -1,10 +1,12 @@
 package operations
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"sluice/internal/daemon/control"
 	"sluice/internal/lab"
@@ -63,4 +65,22 @@ func TestARenamedInterfaceThatKeepsItsOldNameHasOneDaemon(t *testing.T) {
 	second := r.sluice("run", "--dev", "wan", "--rate", "1mbit")
 	r.await("the second daemon to be refused", second.Exited)
 	fails(t, second, 1, "sluice set")
+}
+
+func TestAQuotaIsTheSameUnderEveryName(t *testing.T) {
+	r, names := withAltNames(t)
+	dir := t.TempDir()
+	r.write(midday() + "[egress]\nquota = '1GB/month'\nover_quota = '1mbit'")
+	labtest.Check(t, r.Router.Sysctl("net/ipv6/conf/all/disable_ipv6", "1"))
+	// This is how the first release stored it, under the name that it was given.
+	inode := strings.TrimSpace(labtest.Must(r.Router.Run("stat", "-Lc", "%i", "/proc/self/ns/net"))(t))
+	stored := fmt.Sprintf(`{"version": 1, "quotas": {"egress": {"at": %q, "bytes": 5000000}}}`, time.Now().Format(time.RFC3339))
+	labtest.Check(t, os.WriteFile(filepath.Join(dir, names[1]+"@"+inode+".json"), []byte(stored), 0o600))
+	for i, name := range names {
+		r.Daemon = labtest.Daemon(t, r.Router, "--dev", name, "--config", r.file, "--state-dir", dir)
+		to := r.receiver(uint16(80 + i))
+		r.send(to, 1, 0)
+		equal(t, "used under "+name, r.status().Egress.Quota.UsedBytes, int64(5_000_000+(i+1)*length))
+		labtest.Check(t, r.Stop())
+	}
 }

@@ -2,6 +2,7 @@ package operations
 
 import (
 	"bufio"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -109,4 +110,18 @@ func TestNoControlCodeReachesTheTerminal(t *testing.T) {
 			t.Errorf("the codes are not spelt out in %q", text)
 		}
 	}
+}
+
+func TestAServiceManagerThatDoesNotListenHoldsUpNothing(t *testing.T) {
+	r, address := &rig{Row: labtest.Row(t), t: t}, &net.UnixAddr{Name: filepath.Join(t.TempDir(), "notify")}
+	manager := labtest.Must(net.ListenUnixgram("unixgram", address))(t)
+	defer manager.Close()       //nolint:errcheck // never read
+	for full := false; !full; { // a sender for each message, so that it is the receiver's queue that fills
+		sender := labtest.Must(unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM, 0))(t)
+		full = unix.Sendto(sender, []byte("x"), unix.MSG_DONTWAIT, &unix.SockaddrUnix{Name: address.Name}) != nil
+		labtest.Check(t, unix.Close(sender))
+	}
+	daemon := labtest.Must(r.Router.Start("env", "NOTIFY_SOCKET="+address.Name, labtest.Binary(t), "run", "--dev", lab.ToServer, "--rate", "1mbit"))(t)
+	labtest.Check(t, daemon.Await("msg=ready"))
+	labtest.Check(t, daemon.Stop())
 }
