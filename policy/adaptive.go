@@ -6,14 +6,9 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-
-	"sluice/internal/packet"
 )
 
-const (
-	maxReflectors = 16
-	probeClass    = "probes"
-)
+const maxReflectors = 16
 
 // Adaptive lets a direction's rate, or its pace if it has no rate, follow the link.
 // A shaper keeps the written one; it is the daemon that moves it.
@@ -30,47 +25,14 @@ func (a *Adaptive) String() string {
 	return fmt.Sprintf("the link between %v and %v, by the delay to %s", a.Min, a.Max, cmp.Or(strings.Join(names, ", "), "no reflector"))
 }
 
-// readReflectors returns the root with a first class that keeps probes and their replies out of the queue, if there will be any.
-func (r *resolver) readReflectors(c *Config, root *section) (*section, []netip.Addr) {
-	var reflectors []netip.Addr
-	if !read(r, &section{settings: c.options}, "reflectors", &reflectors, parseReflectors) || reflectors == nil {
-		return root, nil
+// readReflectors returns none unless something will be probed.
+func (r *resolver) readReflectors(c *Config) (reflectors []netip.Addr) {
+	read(r, &section{settings: c.options}, "reflectors", &reflectors, parseReflectors)
+	if reflectors != nil && !slices.ContainsFunc(c.directions[:], func(s *section) bool { return s != nil && s.has("min_rate") }) {
+		r.warn(c.options["reflectors"].errorf("nothing is probed until a direction has a min_rate"))
+		return nil
 	}
-	given := c.options["reflectors"]
-	if !slices.ContainsFunc(c.directions[:], func(s *section) bool { return s != nil && s.has("min_rate") }) {
-		r.warn(given.errorf("nothing is probed until a direction has a min_rate"))
-		return root, nil
-	}
-	if isForEachAddress(root) { // a reflector has a queue of its own
-		return root, reflectors
-	}
-	var rules []map[string]setting
-	for _, reflector := range reflectors {
-		// By their length too, so that a ping to a reflector still shows what other traffic meets.
-		rules = append(rules, madeSettings(given.at, [...]string{Egress: "dst", Ingress: "src"}[r.Direction], reflector.String(),
-			"proto", "icmp", "length", fmt.Sprint(packet.ProbeLength(reflector))))
-	}
-	return r.withExemptClass(root, given.at, probeClass, "the probes to reflectors", rules...), reflectors
-}
-
-// withExemptClass returns the root with a first class for the daemon's own traffic.
-func (r *resolver) withExemptClass(root *section, at position, name, purpose string, rules ...map[string]setting) *section {
-	for _, class := range root.classes {
-		if given := class.settings["name"]; given.text() == name {
-			r.fail(given.errorf("%q is the class of %s; choose another name", name, purpose))
-		}
-	}
-	with := *root
-	with.classes = slices.Concat([]*section{{at: at, settings: madeSettings(at, "name", name, "exempt", "true"), match: rules}}, root.classes)
-	return &with
-}
-
-func madeSettings(at position, keysAndValues ...string) map[string]setting {
-	made := map[string]setting{}
-	for pair := range slices.Chunk(keysAndValues, 2) {
-		made[pair[0]] = setting{key: pair[0], items: pair[1:], at: at}
-	}
-	return made
+	return reflectors
 }
 
 func parseReflectors(text string) (reflectors []netip.Addr, err error) {

@@ -3,7 +3,6 @@ package policy
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -11,10 +10,7 @@ import (
 	"sluice/internal/budgeturl"
 )
 
-const (
-	budgetServerClass  = "budget-server"
-	maxBudgetNameBytes = 200 // room for a Kubernetes namespace, and words around it
-)
+const maxBudgetNameBytes = 200 // room for a Kubernetes namespace, and words around it
 
 // Budget is a rate that is shared by all who name it, on any machine. A shaper
 // keeps the written rate; it is [sluice/shaper/budget] that lowers it to a share.
@@ -85,40 +81,19 @@ func (r *resolver) readBudget(s *section, class *Class) {
 	class.Budget = b
 }
 
-// readBudgetServer returns the root with a first class that exempts the connection to the server, which
-// a small share would otherwise starve. A rule cannot hold a name, so that needs the server's address.
-func (r *resolver) readBudgetServer(c *Config, root *section) *section {
-	given, ok := c.options["budget_server"]
-	if !ok || strings.EqualFold(given.text(), "default") || !read(r, &section{settings: c.options}, "budget_server", &r.budgetServer, budgeturl.Parse) {
-		return root
+func (r *resolver) readBudgetServer(c *Config) {
+	options := &section{settings: c.options}
+	if !strings.EqualFold(c.options["budget_server"].text(), "default") && read(r, options, "budget_server", &r.budgetServer, budgeturl.Parse) {
+		r.BudgetExempt = true
+		read(r, options, "budget_exempt", &r.BudgetExempt, parseSwitch)
 	}
-	r.budgetExempt = true
-	read(r, &section{settings: c.options}, "budget_exempt", &r.budgetExempt, parseSwitch)
-	address, err := netip.ParseAddr(r.budgetServer.Host)
-	if !r.budgetExempt || err != nil || address.IsLoopback() || isForEachAddress(root) || !slices.ContainsFunc(c.directions[:], namesBudget) {
-		return root
-	}
-	side, port := [...]string{Egress: "dst", Ingress: "src"}[r.Direction], [...]string{Egress: "dport", Ingress: "sport"}[r.Direction]
-	rule := madeSettings(given.at, side, address.Unmap().WithZone("").String(), "proto", "tcp", port, fmt.Sprint(r.budgetServer.Port))
-	return r.withExemptClass(root, given.at, budgetServerClass, "the connection to the budget's server", rule)
 }
 
-func namesBudget(s *section) bool {
-	return s != nil && (s.has("budget") || slices.ContainsFunc(s.classes, namesBudget))
-}
-
-func (p *Policy) checkBudgets() (warnings []string, err error) {
+func (p *Policy) checkBudgets() error {
 	first := slices.IndexFunc(p.Classes, func(c Class) bool { return c.Budget != nil })
-	if first < 0 {
-		return nil, nil
+	if first < 0 || p.budgetServer.Host != "" {
+		return nil
 	}
 	given, _ := p.Classes[first].given("budget")
-	host := p.budgetServer.Host
-	if host == "" {
-		return nil, given.errorf(`needs a server; name one with --budget-server, or with budget_server = "valkey://192.0.2.1:6379" at the top of the file`)
-	}
-	if _, err := netip.ParseAddr(host); err != nil && p.budgetExempt && host != "localhost" && first == 0 && !slices.ContainsFunc(p.Classes, func(c Class) bool { return c.Exempt }) {
-		warnings = append(warnings, given.errorf("if %s is reached through this interface, renewals wait behind the share that they renew; give the server's address, or an exempt class for it", host).Error())
-	}
-	return warnings, nil
+	return given.errorf(`needs a server; name one with --budget-server, or with budget_server = "valkey://192.0.2.1:6379" at the top of the file`)
 }

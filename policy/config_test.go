@@ -281,10 +281,3 @@ func TestUnusualButSoundSettingsDrawNoWarning(t *testing.T) {
 		}
 	}
 }
-
-func TestEachNoneKeepsTheProbesClass(t *testing.T) {
-	p := mustResolve(t, "reflectors = ['192.0.2.1']\negress = {rate = '9mbit', min_rate = '1mbit', each = 'none'}")
-	if len(p.Classes) < 2 || p.Classes[1].Name != probeClass {
-		t.Errorf("there are %d classes, and none for probes", len(p.Classes))
-	}
-}

@@ -35,7 +35,7 @@ func (r *resolver) readNAT(c *Config) {
 func (p *Policy) AddContext(t *Traits, h *packet.Header, frame []byte, framing packet.Framing, c *packet.Context) {
 	if c.Has(packet.InsideSrc | packet.InsideDst) {
 		src, dst := packet.Endpoints(c, h, frame)
-		if t.Src, t.Dst = src.Addr(), dst.Addr(); h.HasPorts {
+		if t.Src, t.Dst = src.Addr(), dst.Addr(); h.KnowsPorts() {
 			t.SrcPort, t.DstPort = int(src.Port()), int(dst.Port())
 		}
 	}

@@ -122,7 +122,7 @@ func TestOnlyTheInsideEndIsReplaced(t *testing.T) {
 	h.Parse(frame, packet.IP, 0)
 	for leaving, want := range map[bool]string{true: "192.0.2.7 7 198.51.100.2 2", false: "198.51.100.1 1 192.0.2.7 7"} {
 		c := packet.Context{Flags: packet.Tracked, Inside: netip.MustParseAddrPort("192.0.2.7:7")}
-		packet.SeeInside(&c, &h, leaving)
+		packet.SeeInside(&c, leaving)
 		var traits Traits
 		new(Policy).AddContext(&traits, &h, frame, packet.IP, &c)
 		if got := fmt.Sprint(traits.Src, traits.SrcPort, traits.Dst, traits.DstPort); got != want {

@@ -18,7 +18,7 @@ func (p *Policy) CheckLive() (warnings []string, err error) {
 	if err := p.checkReflectors(); err != nil {
 		return nil, err
 	}
-	if warnings, err = p.checkBudgets(); err != nil {
+	if err := p.checkBudgets(); err != nil {
 		return nil, err
 	}
 	for i := range p.Classes {

@@ -31,6 +31,8 @@ type Policy struct {
 	Adaptive  *Adaptive // nil unless the rate follows the link
 	NAT       bool      // the host behind NAT stands for the source on egress, and for the destination on ingress
 
+	BudgetExempt bool // the daemon's own connections to a budget's server are not shaped
+
 	SubscribersFile string // that they were read from; empty without any
 
 	// Classes is the tree, parents before their children. The first is the direction itself.
@@ -46,7 +48,6 @@ type Policy struct {
 	cgroupLists []setting
 
 	budgetServer budgeturl.URL
-	budgetExempt bool // the server may be reached through this interface
 }
 
 // Class is one node of a policy's tree. Every packet belongs to a leaf.

@@ -54,7 +54,8 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 	}
 	r.children, r.matchers = map[int][]int{}, map[int]*matcher{}
 	r.startSubscribers(c, &top)
-	root, reflectors := r.readReflectors(c, r.readBudgetServer(c, root))
+	r.readBudgetServer(c)
+	reflectors := r.readReflectors(c)
 	r.addClass(root, Class{Name: defaultName}, top)
 	r.readAdaptive(root, reflectors)
 	if r.err != nil {

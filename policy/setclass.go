@@ -143,3 +143,11 @@ func (c *Config) AddExempt(d Direction, class, key string, items ...string) {
 	root.classes = append([]*section{exempt}, root.classes...)
 	c.directions[d] = &root
 }
+
+func madeSettings(at position, keysAndValues ...string) map[string]setting {
+	made := map[string]setting{}
+	for pair := range slices.Chunk(keysAndValues, 2) {
+		made[pair[0]] = setting{key: pair[0], items: pair[1:], at: at}
+	}
+	return made
+}

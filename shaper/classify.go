@@ -12,17 +12,17 @@ import (
 
 func (s *Shaper) classify(p *Packet) *class {
 	if s.policy.NAT {
-		packet.SeeInside(&p.Context, &p.header, s.policy.Direction == policy.Egress)
+		packet.SeeInside(&p.Context, s.policy.Direction == policy.Egress)
 	}
 	if len(s.classes) == 1 {
 		p.Class, p.ClassID = 0, Root
 		return s.classes[0]
 	}
 	h, t := &p.header, &s.traits
-	_, t.Length, _ = h.Segments()
+	t.Length = h.RuleLength()
 	t.Src, t.Dst, t.SrcPort, t.DstPort = h.Src(p.Data), h.Dst(p.Data), policy.NoPort, policy.NoPort
 	t.VLAN, t.Proto, t.DSCP = int(h.VLAN), h.Proto, policy.DSCP(h.DSCP)
-	if h.HasPorts {
+	if h.KnowsPorts() {
 		t.SrcPort, t.DstPort = int(h.SrcPort), int(h.DstPort)
 	}
 	if s.policy.ContextKeys() != nil {
@@ -114,9 +114,5 @@ func (p *Packet) tunnelledFlowKey(key uint64) uint64 {
 }
 
 func portsKey(h *packet.Header) uint64 {
-	// Only the first fragment has ports, and it must not be parted from the others.
-	if h.Fragment {
-		return uint64(h.Proto) << 32
-	}
 	return uint64(h.Proto)<<32 | uint64(h.SrcPort)<<16 | uint64(h.DstPort)
 }

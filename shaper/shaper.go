@@ -57,6 +57,8 @@ type Shaper struct {
 	addresses  addressTable
 	usage      usageTable
 	regroup    bool // an address may wait in the wrong queue for the state of its quota
+	datagrams  datagramTable
+	discovery  discoveryAllowance
 	fast       fastPath
 	admissions admissions    // spare
 	traits     policy.Traits // spare, so that a packet need not clear those that no rule reads
@@ -86,7 +88,7 @@ func (s *Shaper) Offer(now time.Duration, p *Packet) {
 	p.Arrival, p.Class, p.ClassID, p.LinkDelay, p.item.Expendable = s.now, 0, Root, 0, false
 	p.Colour, p.Verdict, p.Reason, p.Congested = policy.Green, Sent, NotDropped, false
 	p.header.Parse(p.Data, p.Framing, p.WireLength)
-	if p.header.Bypass {
+	if p.header.Bypass && (p.header.Version == 0 || s.discovery.admits(s.now, p)) {
 		p.item.Load, p.Verdict = queue.Load{Packets: 1}, Bypassed
 		s.offered.Packets++
 		s.finish(p)
@@ -95,7 +97,12 @@ func (s *Shaper) Offer(now time.Duration, p *Packet) {
 	s.measure(p)
 	s.offered = s.offered.Plus(p.item.Load)
 
-	c := s.classify(p)
+	var c *class
+	if p.header.Fragment {
+		c = s.classifyFragment(p)
+	} else {
+		c = s.classify(p)
+	}
 	s.keepUp(&c.node)
 	if s.fast.table != nil {
 		s.learn(c, p)

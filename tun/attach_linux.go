@@ -19,11 +19,6 @@ type Options struct {
 	// checksums, through the ports. A virtio header then describes each packet.
 	Offload bool
 
-	// Context has each frame carry what the kernel knew about it. Pass all that is
-	// read through [Port.Unwrap], and call [Port.Restore] before each write.
-	// Without it a packet loses its mark and priority.
-	Context bool
-
 	// Cgroup, the folder of a cgroup v2, limits steering to the sockets that are made
 	// in or below it from now on. Any number of such links can share an interface, with
 	// each other and with one that has no Cgroup. It needs Linux 6.6 and CAP_SYS_ADMIN.
@@ -136,7 +131,7 @@ func (a *attachment) addSteering(d Direction) (*Port, error) {
 	a.steerings = append(a.steerings, s)
 	fd := r.device.fd
 	return &Port{
-		ReadFD: fd, WriteFD: fd, Ethernet: a.ethernet, Virtio: a.opts.Offload, ID: uint16(s.entry.number),
+		ReadFD: fd, writeFD: fd, Ethernet: a.ethernet, Virtio: a.opts.Offload, ID: uint16(s.entry.number),
 		link: a.link, source: r.device, programs: r.programs, entry: s.entry, earlierDrops: r.device.drops.Load(),
 	}, nil
 }

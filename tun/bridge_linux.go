@@ -8,6 +8,8 @@ import (
 	"os"
 
 	"github.com/vishvananda/netlink"
+
+	"sluice/tun/internal/bpf"
 )
 
 // bridgePorts runs a bridge's steering on its ports too, while br_netfilter is
@@ -15,8 +17,13 @@ import (
 type bridgePorts struct {
 	*redirect
 	entry   *linkEntry
-	leftOut bool                 // a port has a shaper of its own
-	ports   map[int]*attachPoint // by interface index
+	leftOut bool                // a port has a shaper of its own
+	ports   map[int]*bridgePort // by interface index
+}
+
+type bridgePort struct {
+	attachPoint
+	target uint32
 }
 
 func needsPortSteering(link netlink.Link) bool {
@@ -29,8 +36,7 @@ func needsPortSteering(link netlink.Link) bool {
 
 // repair follows the ports of link, which may be nil or no bridge.
 func (b *bridgePorts) repair(link netlink.Link) (first error) {
-	// Only a frame's context can say which port it must return to.
-	if b.programs.cookie == 0 || !needsPortSteering(link) {
+	if !needsPortSteering(link) {
 		return b.close()
 	}
 	ports, err := b.list(link)
@@ -42,8 +48,8 @@ func (b *bridgePorts) repair(link netlink.Link) (first error) {
 	if len(ports) > 0 { // a bridge without ports may have no address
 		b.entry.setBridgeAddress(binary.NativeEndian.Uint64(address[:]))
 	}
-	for index := range b.ports {
-		if ports[index] == nil {
+	for index, port := range b.ports {
+		if ports[index] == nil || !b.programs.hasTarget(port.target) {
 			first = cmp.Or(first, b.remove(index))
 		}
 	}
@@ -87,10 +93,14 @@ func (b *bridgePorts) add(port netlink.Link) error {
 		if err := b.releasePort(index); err != nil { // it may have come from another bridge
 			return err
 		}
-		if err := b.programs.SluicePorts.Put(uint32(index), b.entry.number); err != nil {
-			return explainBPF(err)
+		target, err := b.programs.newTarget(b.group.ns, index)
+		if err != nil {
+			return err
 		}
-		b.ports[index] = &attachPoint{direction: Ingress, program: b.programs.SluiceSteer}
+		if err := b.programs.SluicePorts.Put(uint32(index), bpf.SteerPort{Bridge: b.entry.number, Target: target}); err != nil {
+			return errors.Join(explainBPF(err), b.programs.removeTarget(target))
+		}
+		b.ports[index] = &bridgePort{attachPoint{direction: Ingress, program: b.programs.SluiceSteer}, target}
 	}
 	if b.programs.direction == Egress || b.ports[index].attached(port) {
 		return nil
@@ -108,7 +118,7 @@ func (b *bridgePorts) remove(index int) error {
 	if isGone(err) {
 		err = nil
 	}
-	return errors.Join(err, b.programs.SluicePorts.Delete(uint32(index)))
+	return errors.Join(err, b.programs.SluicePorts.Delete(uint32(index)), b.programs.removeTarget(port.target))
 }
 
 func (b *bridgePorts) close() (first error) {

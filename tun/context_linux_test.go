@@ -54,7 +54,7 @@ func (h host) serveEcho() {
 	h.must(func() (err error) { server, err = net.ListenUDP("udp", &net.UDPAddr{Port: echoPort}); return err })
 	h.t.Cleanup(func() { _ = server.Close() })
 	go func() {
-		for buffer := make([]byte, 100); ; {
+		for buffer := make([]byte, 4000); ; {
 			n, from, err := server.ReadFromUDP(buffer)
 			if err != nil {
 				return
@@ -95,7 +95,7 @@ func TestMarkAndPriorityComeBackAsTheyLeft(t *testing.T) {
 			chain inward { type filter hook input priority 0; udp sport 7007 meta mark 0x20 meta priority "2:5" counter; }
 		}`)
 	a.sh("tc qdisc add dev eth0 root handle 1: htb; tc class add dev eth0 parent 1: classid 1:6 htb rate 1gbit quantum 1500")
-	r := startRelay(t, a.mustAttach("eth0", withContext, hookBest))
+	r := startRelay(t, a.mustAttach("eth0", both, hookBest))
 
 	seen := r.contexts(t, func() { a.echo(b4); a.echo(b6) })
 	index := uint32(labtest.Must(a.Netlink.LinkByName("eth0"))(t).Attrs().Index)
@@ -121,7 +121,7 @@ func TestAMarkReachesTheRoutingOfATunnel(t *testing.T) {
 	tunnel(a, b, "vx0")
 	b.serveEcho()
 	a.nft(`table inet t { chain outward { type filter hook output priority 0; udp dport 7007 meta mark set 0x10; udp dport 4789 meta mark 0x10 counter; }; }`)
-	r := startRelay(t, a.mustAttach("vx0", withContext, hookBest))
+	r := startRelay(t, a.mustAttach("vx0", both, hookBest))
 	r.contexts(t, func() { a.echo(b4) })
 	if shown := a.sh("nft list chain inet t outward"); !strings.Contains(shown, "packets 1 ") {
 		t.Errorf("the outer packet did not have the mark:\n%s", shown)
@@ -156,7 +156,7 @@ func TestTheOwnerIsKnownInBothDirectionsWhileItIsAskedFor(t *testing.T) {
 	server := labtest.Must(b.Listen("tcp", fmt.Sprint(":", echoPort)))(t)
 	defer func() { _ = server.Close() }()
 	folder, cgroup := newCgroup(t)
-	r := startRelay(t, a.mustAttach("eth0", withContext, hookBest))
+	r := startRelay(t, a.mustAttach("eth0", both, hookBest))
 
 	const user = 54321
 	talk := func(script string, to netip.Addr) [2][]Context {
@@ -167,9 +167,10 @@ func TestTheOwnerIsKnownInBothDirectionsWhileItIsAskedFor(t *testing.T) {
 		})
 	}
 	const udp, tcp = "exec 3<>/dev/udp/%v/%d; echo >&3; read -t 20 <&3", "exec 3<>/dev/tcp/%v/%d"
+	const fragments = "exec 3<>/dev/udp/%v/%d; printf %%3000s >&3; read -n 1 -t 20 <&3"
 
 	labtest.Check(t, r.gather(Extras{User: true, Cgroup: true}))
-	for _, script := range []string{udp, tcp} {
+	for _, script := range []string{udp, fragments, tcp} {
 		for _, to := range []netip.Addr{b4, b6} {
 			for d, seen := range talk(script, to) {
 				// The end of the connection before may come first.
@@ -208,7 +209,7 @@ func TestForwardedPacketsHaveNoOwner(t *testing.T) {
 	client, router, server := newRow(t)
 	server.serveEcho()
 	router.serveEcho() // on every address, and so found for the server's packets too
-	r := startRelay(t, router.mustAttach(lab.ToClient, withContext, hookBest))
+	r := startRelay(t, router.mustAttach(lab.ToClient, both, hookBest))
 	labtest.Check(t, r.gather(Extras{User: true}))
 	for owner, targets := range map[bool][]netip.Addr{false: server.addresses("eth0"), true: router.addresses(lab.ToClient)} {
 		for _, to := range targets {
@@ -224,7 +225,7 @@ func TestTheHostBehindNATAndItsCtmarkAreKnownInBothDirections(t *testing.T) {
 	client, router, server := newRow(t)
 	server.serveEcho()
 	router.nft(fmt.Sprintf(`table inet t { chain post { type nat hook postrouting priority 100; oifname %q ct mark set 0x42 masquerade random; }; }`, lab.ToServer))
-	r := startRelay(t, router.mustAttach(lab.ToServer, withContext, hookBest))
+	r := startRelay(t, router.mustAttach(lab.ToServer, both, hookBest))
 	labtest.Check(t, r.gather(Extras{NAT: true, Ctmark: true}))
 
 	targets := server.addresses("eth0")
@@ -241,7 +242,7 @@ func TestTheHostBehindNATAndItsCtmarkAreKnownInBothDirections(t *testing.T) {
 
 		pings := make(chan netip.Addr, 100)
 		observe := func(_ Direction, _ []byte, c Context) {
-			if c.Has(packet.Tracked) {
+			if c.Has(packet.Tracked) && !c.Has(packet.Opening) {
 				pings <- c.Inside.Addr()
 			}
 		}
@@ -258,20 +259,27 @@ func TestTheHostBehindNATAndItsCtmarkAreKnownInBothDirections(t *testing.T) {
 }
 
 func TestAFloodOfNewFlowsAllocatesNothing(t *testing.T) {
-	a, _ := newWiredHosts(t)
-	link := a.mustAttach("eth0", Options{Egress: true, Context: true}, hookBest)
-	labtest.Check(t, link.Port(Egress).Gather(Extras{NAT: true}))
-	frame, c := datagram(a6, b6, 0, 10), new(Context)
+	a, b := newWiredHosts(t)
+	port := a.mustAttach("eth0", Options{Ingress: true}, hookBest).Port(Ingress)
+	labtest.Check(t, port.Gather(Extras{NAT: true}))
+	frame, buffer, c, sender := datagram(b6, a6, 0, 10), make([]byte, MaxFrame), new(Context), b.tap("eth0", 0)
 	const portAt = 14 + 40
-	if allocations := testing.AllocsPerRun(200, func() { frame[portAt]++; link.Port(Egress).Unwrap(frame, c) }); allocations != 0 {
+	if allocations := testing.AllocsPerRun(200, func() {
+		port.Beat()
+		frame[portAt]++
+		_, _ = unix.Write(sender.fd, frame)
+		if read := port.Read(buffer, c); read == nil || port.Write(read, c) != nil {
+			t.Error("the frame did not cross")
+		}
+	}); allocations != 0 {
 		t.Errorf("%v allocations for each packet", allocations)
 	}
 }
 
 func TestAnExtraThatCannotBeGatheredIsRefusedByItsKey(t *testing.T) {
 	t.Parallel()
-	a, _ := newWiredHosts(t)
-	link := a.mustAttach("eth0", both, hookBest)
+	a, b := newHosts(t)
+	link := a.mustPair(PairOptions{Name: "test0", Addr: prefix("203.0.113.1/32"), Peer: prefix("203.0.113.2/32"), Netns: b.Path()})
 	for key, want := range map[string]Extras{"user": {User: true}, "cgroup": {Cgroup: true}, "ctmark": {Ctmark: true}, "nat": {NAT: true}} {
 		wantRefusal(t, link.Port(Egress).Gather(want), errors.ErrUnsupported, key+": ")
 	}

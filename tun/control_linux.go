@@ -31,11 +31,11 @@ func newControl(shared *ebpf.Map) (*control, error) {
 	if err := c.tieClocks(); err != nil {
 		return nil, fmt.Errorf("reading the clock: %w", err)
 	}
-	memory, err := mapArray(c, shared)
+	values, err := mapValues[bpf.SteerShared](c, shared)
 	if err != nil {
 		return nil, err
 	}
-	c.shared = (*bpf.SteerShared)(unsafe.Pointer(&memory[0]))
+	c.shared = &values[0]
 	return c, nil
 }
 
@@ -68,6 +68,15 @@ func mapArray[T any](owner *T, array *ebpf.Map) ([]byte, error) {
 	return memory, nil
 }
 
+// mapValues is mapArray for values of a known type.
+func mapValues[V, T any](owner *T, array *ebpf.Map) ([]V, error) {
+	memory, err := mapArray(owner, array)
+	if err != nil {
+		return nil, err
+	}
+	return unsafe.Slice((*V)(unsafe.Pointer(&memory[0])), array.MaxEntries()), nil
+}
+
 // set writes a word of the shared memory.
 func (c *control) set(word *uint32, value uint32) {
 	atomic.StoreUint32(word, value)
@@ -81,8 +90,3 @@ func (c *control) beat() {
 
 // useDevice names the device to steer to. Zero stops steering.
 func (c *control) useDevice(index int) { c.set(&c.shared.DeviceIndex, uint32(index)) }
-
-func (c *control) sawRPS() bool {
-	defer runtime.KeepAlive(c)
-	return atomic.LoadUint32(&c.shared.SawRps) != 0
-}

@@ -17,6 +17,13 @@ const ringPackets = 4096
 // sharedRingPackets is the same for a group, in which each link may fill a sixteenth.
 const sharedRingPackets = 4 * ringPackets
 
+func ringLength(shared bool) int {
+	if shared {
+		return sharedRingPackets
+	}
+	return ringPackets
+}
+
 // device is a TUN or TAP device of ours. It can be created again after someone
 // deletes it, and keeps the number of its descriptor.
 type device struct {
@@ -25,6 +32,7 @@ type device struct {
 	framing framing
 	many    bool                     // links share it
 	prepare func(netlink.Link) error // the owner's settings, made before the device goes up
+	hasLeft func() bool              // unless it is nil, says whether the index may now be another's
 
 	fd           int
 	index        int           // 0 while there is no device
@@ -73,11 +81,7 @@ func (d *device) configure() error {
 	if err != nil {
 		return err
 	}
-	ring := ringPackets
-	if d.many {
-		ring = sharedRingPackets
-	}
-	if err := d.ns.LinkSetTxQLen(link, ring); err != nil {
+	if err := d.ns.LinkSetTxQLen(link, ringLength(d.many)); err != nil {
 		return err
 	}
 	// The ring never pushes back, so a qdisc before it would only cost time.
@@ -97,7 +101,7 @@ func (d *device) configure() error {
 
 // look returns the device as the kernel has it, or nil if it is gone.
 func (d *device) look() (netlink.Link, error) {
-	if d.index == 0 {
+	if d.index == 0 || d.hasLeft != nil && d.hasLeft() {
 		return nil, nil
 	}
 	d.lookedAt = time.Now()

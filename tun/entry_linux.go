@@ -15,6 +15,7 @@ import (
 const (
 	linkNew uint32 = iota
 	linkSteered
+	linkLeaving
 	linkPaused
 )
 
@@ -23,7 +24,8 @@ type linkEntry struct {
 	programs *programs
 	number   uint32
 	memory   atomic.Pointer[bpf.SteerLink]
-	index    int // of the interface; 0 while there is none
+	index    int    // of the interface; 0 while there is none
+	target   uint32 // likewise
 
 	// A successor is loaded beside the one in use.
 	tables   [2]tableSlot
@@ -38,7 +40,6 @@ func (p *programs) newEntry() (*linkEntry, error) {
 		number := p.nextNumber
 		if p.nextNumber = (number + 1) % len(p.taken); !p.taken[number] {
 			p.taken[number], p.links[number] = true, bpf.SteerLink{}
-			p.gone[number].Store(false)
 			e := &linkEntry{programs: p, number: uint32(number)}
 			e.memory.Store(&p.links[number])
 			return e, nil
@@ -53,36 +54,47 @@ func (e *linkEntry) shared() *bpf.SteerLink { return e.memory.Load() }
 // slot returns the key of one of the link's two tables, or sets of rules.
 func (e *linkEntry) slot(which int) uint32 { return 1 + 2*e.number + uint32(which) }
 
-func (e *linkEntry) begin() {
-	if state := &e.shared().State; atomic.LoadUint32(state) == linkNew {
-		atomic.CompareAndSwapUint32(state, linkNew, linkSteered)
+// move changes the link's state, if that is from.
+func (e *linkEntry) move(from, to uint32) {
+	if state := &e.shared().State; atomic.LoadUint32(state) == from {
+		atomic.CompareAndSwapUint32(state, from, to)
 	}
 	runtime.KeepAlive(e)
 }
 
 func (e *linkEntry) pause() { e.programs.set(&e.shared().State, linkPaused) }
 
-// connect makes an interface the link's, or with 0 none.
-func (e *linkEntry) connect(index int) error {
-	if index == e.index {
-		return nil
-	}
+// connect makes an interface the link's, which has none.
+func (e *linkEntry) connect(ns *namespace, index int) (err error) {
 	p := e.programs
-	if p.set(&e.shared().Index, 0); e.index != 0 {
-		if err := p.SluiceNumbers.Delete(uint32(e.index)); err != nil {
-			return explainBPF(err)
-		}
-	}
-	if e.index = 0; index == 0 {
-		return nil
-	}
-	p.set(&p.shared.LinkIndex, uint32(index))
 	if err := p.SluiceNumbers.Put(uint32(index), e.number); err != nil {
 		return explainBPF(err)
 	}
 	e.index = index
+	if e.target, err = p.newTarget(ns, index); err != nil {
+		return err
+	}
+	p.set(&e.shared().Target, e.target)
 	p.set(&e.shared().Index, uint32(index))
 	return nil
+}
+
+// isConnected reports whether the link's interface is still there, and is the one with that index.
+func (e *linkEntry) isConnected(index int) bool {
+	return e.index == index && e.programs.hasTarget(e.target)
+}
+
+func (e *linkEntry) disconnect() error {
+	p, index := e.programs, e.index
+	if index == 0 {
+		return nil
+	}
+	e.index = 0
+	p.set(&e.shared().Index, 0)
+	if err := p.SluiceNumbers.Delete(uint32(index)); err != nil {
+		return explainBPF(err)
+	}
+	return p.removeTarget(e.target)
 }
 
 func (e *linkEntry) setBridgeAddress(address uint64) {

@@ -108,7 +108,7 @@ func resolve(t testing.TB, text string) *policy.Policy {
 }
 
 func TestTheKernelKeepsAndCountsWhatTheEngineWouldExempt(t *testing.T) {
-	port := loosePort(t, Egress, false)
+	port := loosePort(t, Egress)
 	keptFrames := 0
 	rapid.Check(t, func(r *rapid.T) {
 		overhead := rapid.SampledFrom([]string{"none", "ethernet", "pppoe-llcsnap", "pppoe-ptm"}).Draw(r, "overhead")
@@ -166,7 +166,7 @@ func manyExemptHosts(count int) string {
 
 func TestThousandsOfExemptClassesStayInTheKernel(t *testing.T) {
 	const classes = 10000
-	port, p := loosePort(t, Egress, false), resolve(t, manyExemptHosts(classes))
+	port, p := loosePort(t, Egress), resolve(t, manyExemptHosts(classes))
 	rules := p.ExemptRules()
 	if rules.Incomplete || len(rules.Classes) != classes {
 		t.Fatalf("only %d classes are in the kernel", len(rules.Classes))
@@ -200,7 +200,7 @@ func TestRulesPastTheBoundAreLeftToTheEngineAndSaidToBe(t *testing.T) {
 func BenchmarkSteer(b *testing.B) {
 	for _, classes := range []int{0, 1, 10000} {
 		b.Run(fmt.Sprint(classes, " exempt classes"), func(b *testing.B) {
-			port := loosePort(b, Egress, true)
+			port := loosePort(b, Egress)
 			port.Exempt(labtest.Must(port.LoadExemptions(resolve(b, manyExemptHosts(classes)).ExemptRules(), nil))(b))
 			port.programs.shared.SteerUntil = math.MaxInt64
 			_, each, err := port.programs.SluiceSteer.Benchmark(datagram(a6, nthHost(0), 9, 52), b.N, b.ResetTimer)
@@ -210,14 +210,14 @@ func BenchmarkSteer(b *testing.B) {
 	}
 }
 
-func TestTheDeprecatedShortcutSeesTheVLANTag(t *testing.T) {
+func TestAnExemptRuleSeesTheVLANTag(t *testing.T) {
 	eachHook(t, func(t *testing.T, place hookFunc) {
 		a, b := newWiredHosts(t)
 		r := startRelay(t, a.mustAttach("eth0", both, place))
 		text := "[ingress]\nrate = '1mbit'\n[[ingress.class]]\nname = 'lan'\nexempt = true\nmatch = { vlan = 42 }"
 		p := labtest.Must(labtest.Must(policy.Parse("test.toml", []byte(text)))(t).Resolve(policy.Ingress, 1500))(t)
-		shortcut := labtest.Must(r.Port(Ingress).NewShortcut(p.Sieve(), nil))(t)
-		r.Port(Ingress).Use(shortcut)
+		exemptions := labtest.Must(r.Port(Ingress).LoadExemptions(p.ExemptRules(), nil))(t)
+		r.Port(Ingress).Exempt(exemptions)
 
 		datagram := append([]byte{8, 0, 0x45, 0, 0, 100, 0, 0, 0, 0, 64, 17}, make([]byte, 90)...)
 		sender := b.tap("eth0", 0)
@@ -226,7 +226,7 @@ func TestTheDeprecatedShortcutSeesTheVLANTag(t *testing.T) {
 		}
 		var keptBytes int64
 		eventually(t, "two frames are kept", func() bool {
-			shortcut.Collect(func(_ int, _, bytes int64) { keptBytes += bytes })
+			exemptions.Collect(func(_ int, _, bytes int64) { keptBytes += bytes })
 			return keptBytes == 200
 		})
 	})

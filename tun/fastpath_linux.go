@@ -25,9 +25,9 @@ type mapping struct{ _ *byte }
 
 // LoadFastPath prepares the successor of the port's present table, from a policy's
 // FastPathLayout, and spoils any earlier one. It returns nil if the layout is, or if the port
-// has no contexts. A kernel that cannot keep the buckets gives [errors.ErrUnsupported].
+// is a pair's. A kernel that cannot keep the buckets gives [errors.ErrUnsupported].
 func (p *Port) LoadFastPath(layout *fastpath.Layout, present *fastpath.Table) (*fastpath.Table, error) {
-	if layout == nil || p.programs == nil || p.programs.cookie == 0 {
+	if layout == nil || p.programs == nil {
 		return nil, nil
 	}
 	if !p.programs.hasAtomics {
@@ -49,18 +49,17 @@ func (p *Port) LoadFastPath(layout *fastpath.Layout, present *fastpath.Table) (*
 		}
 		defer func() { _ = array.Close() }() // the slot holds it
 		owner := new(mapping)
-		memory, err := mapArray(owner, array)
+		entries, err := mapValues[fastpath.Entry](owner, array)
 		if err != nil {
 			return nil, err
 		}
 		if err := p.programs.SluiceTables.Put(p.entry.slot(which), array); err != nil {
 			return nil, explainBPF(err)
 		}
-		slot.entries, slot.mapping = unsafe.Slice((*fastpath.Entry)(unsafe.Pointer(&memory[0])), length), owner
+		slot.entries, slot.mapping = entries, owner
 	}
 	table := fastpath.NewTable(layout, slot.entries, slot.mapping, p.programs.started.Add(-p.programs.startedKernel))
 	slot.table.Store(table)
-	p.programs.set(&p.entry.shared().Ticketing, 1)
 	return table, nil
 }
 

@@ -37,7 +37,7 @@ type kernelRig struct {
 
 // newKernelRig keeps the test on one processor, so that it can find the program's scratch space.
 func newKernelRig(t testing.TB) *kernelRig {
-	k := &kernelRig{t: t, port: loosePort(t, Egress, true)}
+	k := &kernelRig{t: t, port: loosePort(t, Egress)}
 	k.port.programs.shared.SteerUntil = math.MaxInt64
 	runtime.LockOSThread() // never unlocked, so the thread ends with the test
 	var first unix.CPUSet
@@ -84,7 +84,8 @@ func (k *kernelRig) teach(now time.Duration, frame []byte) bool {
 }
 
 func (k *kernelRig) finish(ticket packet.Ticket) {
-	k.port.programs.order.read(ticket, true)
+	k.port.programs.order.read(ticket, true, k.port.entry.shared())
+	k.port.programs.shared.Read, k.port.entry.shared().Read = k.port.programs.shared.Steered, k.port.entry.shared().Steered
 	k.port.programs.order.empty()
 }
 
@@ -337,14 +338,19 @@ func TestNoPacketOvertakesOneInTheDaemon(t *testing.T) {
 
 	// Without offloads the daemon reads each segment by itself.
 	super := expect("for a super-packet with no verdict", frame, skb{SegmentBytes: 500}, verdictRedirect)
-	order.read(super, false)
+	order.read(super, false, k.port.entry.shared())
 	order.empty()
-	if slot := order.slots[super.Slot]; uint32(slot.Steered) != slot.Finished+1 {
+	if slot := order.slots[super.Slot]; slot.Steered != slot.Finished+1 {
 		t.Errorf("after one of two segments the slot is %+v", slot)
 	}
-	order.read(super, false)
+	order.read(super, false, k.port.entry.shared())
 	order.empty()
 	expect("after both segments", frame, skb{}, verdictNext)
+
+	order.slot(super).Written++
+	k.finish(expect("while RPS holds one that was written", frame, skb{}, verdictRedirect))
+	order.slot(super).Returned++
+	expect("once that has returned", frame, skb{}, verdictNext)
 
 	expect("for a fragment that is then lost", fragment, skb{}, verdictRedirect)
 	for range 2 * emptiesPerHealing {
@@ -366,7 +372,7 @@ func TestAFlowLeavesARingThatItOverflows(t *testing.T) {
 		} else if sent > 16*ringPackets {
 			t.Fatal("it is still steered")
 		}
-		if verdict == verdictRedirect && len(ring) < ringPackets {
+		if verdict == verdictRedirect {
 			ring = append(ring, ticket)
 		}
 		if k.port.entry.shared().ShedUntil != 0 {
@@ -377,7 +383,9 @@ func TestAFlowLeavesARingThatItOverflows(t *testing.T) {
 		case len(ring) == 0:
 			k.port.programs.order.empty()
 		default:
-			k.port.programs.order.read(ring[0], true)
+			k.port.programs.order.read(ring[0], true, k.port.entry.shared())
+			k.port.programs.shared.Read++
+			k.port.entry.shared().Read++
 			ring = ring[1:]
 		}
 	}
@@ -410,7 +418,7 @@ func TestTheProbeHoldsWhatAnOldKernelRefuses(t *testing.T) {
 func TestAKernelWithoutAtomicsStillSteers(t *testing.T) {
 	defer func(real func() bool) { hasAtomics = real }(hasAtomics)
 	hasAtomics = func() bool { return false }
-	port, p := loosePort(t, Egress, true), resolve(t, "[egress]\nrate = '1gbit'\n[[egress.class]]\nname = 'a'\nmatch = [{dport = 7}]\nexempt = true")
+	port, p := loosePort(t, Egress), resolve(t, "[egress]\nrate = '1gbit'\n[[egress.class]]\nname = 'a'\nmatch = [{dport = 7}]\nexempt = true")
 	for name, program := range port.programs.spec.Programs {
 		for _, ins := range program.Instructions {
 			if op := ins.OpCode.AtomicOp(); op != asm.InvalidAtomic && (op != asm.AddAtomic || ins.Constant != 0) {

@@ -95,7 +95,7 @@ func TestFramesKeepEveryByteAndTag(t *testing.T) {
 		a.wire("in", b, "from")
 		a.wire("out", b, "to")
 		a.sh("ip link add br0 up type bridge; ip link set in master br0; ip link set out master br0")
-		in, out := startRelay(t, a.mustAttach("in", Options{Ingress: true}, place)), startRelay(t, a.mustAttach("out", withContext, place))
+		in, out := startRelay(t, a.mustAttach("in", Options{Ingress: true}, place)), startRelay(t, a.mustAttach("out", both, place))
 		from, to := b.tap("from", 0), b.tap("to", unix.ETH_P_ALL)
 		eventually(t, "the bridge forwards", func() bool { return strings.Count(a.sh("bridge link"), "forwarding") == 2 })
 		tags := [][]byte{nil, {0x81, 0, 0xa0, 42}, {0x81, 0, 0, 0}, {0x88, 0xa8, 0, 7, 0x81, 0, 0x20, 42}}

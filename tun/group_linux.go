@@ -28,8 +28,8 @@ const (
 // No link can fill more than a sixteenth of a device's ring.
 //
 // So ports may have the same descriptors, which last as long as the group. Give
-// them one reader, which finds each frame's port by its [Port.ID]. [Port.Unwrap],
-// [Port.Restore] and [Port.Beat] on any of them, even one whose link is closed, serve
+// them one reader, which finds each frame's port by its [Port.ID]. [Port.Read],
+// [Port.Write] and [Port.Beat] on any of them, even one whose link is closed, serve
 // them all, but each must beat once for its packets to begin.
 //
 // Its methods are safe for concurrent use.
@@ -50,8 +50,8 @@ type Group struct {
 	members   map[string]*attachment
 }
 
-// NewGroup returns a group with no links, in the calling thread's network namespace. It sets
-// [Options.Context], and takes no Cgroup. The Ethernet devices of the directions in opts are
+// NewGroup returns a group with no links, in the calling thread's network namespace. It
+// takes no Cgroup. The Ethernet devices of the directions in opts are
 // made at once, and others when they are needed. Its errors are as those of [Attach].
 func NewGroup(opts Options) (*Group, error) { return openGroup(opts, hookBest) }
 
@@ -62,7 +62,6 @@ func openGroup(opts Options, place hookFunc) (*Group, error) {
 	if err := checkNetAdmin(); err != nil {
 		return nil, err
 	}
-	opts.Context = true
 	g, err := newGroup(opts, place, fmt.Sprintf("%06x", rand.N(1<<24))) //nolint:gosec // it need only differ from others
 	if err != nil {
 		return nil, err
@@ -146,7 +145,7 @@ func (g *Group) patience() time.Duration {
 
 // redirectFor opens one if there is none yet. Only a group of one needs to know dev.
 func (g *Group) redirectFor(d Direction, ethernet bool, dev string) (r *redirect, err error) {
-	v := variant{framing: framing{ethernet: ethernet, virtio: g.opts.Offload}, direction: d, context: g.opts.Context, gated: g.opts.Cgroup != "", many: g.isMany()}
+	v := variant{framing: framing{ethernet: ethernet, virtio: g.opts.Offload}, direction: d, gated: g.opts.Cgroup != "", many: g.isMany()}
 	if r := g.redirects[v]; r != nil {
 		return r, nil
 	}

@@ -21,7 +21,6 @@ import (
 
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
-	"sluice/internal/packet"
 )
 
 // groupRelay is a relay for a group: one reader for each device, which counts frames by their ports.
@@ -69,24 +68,22 @@ func (r *groupRelay) add(dev string) *Link {
 }
 
 func (r *groupRelay) carry(port *Port) {
-	buffer := make([]byte, MaxFrameWithContext)
+	buffer := make([]byte, MaxFrame)
 	for r.ctx.Err() == nil {
 		if port.Beat(); r.frozen.Load() {
 			time.Sleep(time.Millisecond)
 			continue
 		}
-		n, err := unix.Read(port.ReadFD, buffer)
-		if err != nil {
+		var c Context
+		frame := port.Read(buffer, &c)
+		if frame == nil {
 			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(port.ReadFD), Events: unix.POLLIN}}, 10)
 			continue
 		}
-		var c Context
-		frame := port.Unwrap(buffer[:n], &c)
 		if count, known := r.counts.Load(portKey{port.ReadFD, c.Port}); known {
 			count.(*atomic.Int64).Add(1)
 		}
-		port.Restore(&c)
-		_, _ = unix.Write(port.WriteFD, frame)
+		_ = port.Write(frame, &c)
 	}
 }
 
@@ -156,7 +153,7 @@ func (h host) bounce(peer host, to netip.Addr, payload []byte) {
 	}
 }
 
-func TestAGroupCarriesEachKindOfLinkAndFramesTooLongForAContext(t *testing.T) {
+func TestAGroupCarriesEachKindOfLinkAndFramesOfAnyLength(t *testing.T) {
 	t.Parallel()
 	for _, offload := range []bool{true, false} {
 		a, b := newWiredHosts(t)
@@ -204,6 +201,9 @@ func TestAFloodFillsOnlyItsOwnShareOfTheRing(t *testing.T) {
 	r.frozen.Store(false)
 	eventually(t, "all of the trickle arrives", func() bool { return receiver.Count() == trickle })
 	a.bounce(b, sink.Addr(), nil)
+	if shed := atomic.LoadUint64(&quiet.Port(Egress).entry.shared().ShedUntil); shed != 0 {
+		t.Error("the trickle is shed for the flood")
+	}
 	if dropped, others := flooded.Port(Egress).KernelDrops(), quiet.Port(Egress).KernelDrops(); dropped < sharedRingPackets || others != 0 {
 		t.Errorf("the flood is said to have lost %d, and the trickle %d", dropped, others)
 	}
@@ -225,24 +225,6 @@ func TestABusyLinkPassesUnshapedWhileTheSharedDeviceIsMissing(t *testing.T) {
 		t.Errorf("%d packets were dropped", dropped)
 	}
 	a.bounce(b, b4, nil)
-}
-
-func TestAQueuedFrameNeverGoesToTheNextHolderOfItsIndex(t *testing.T) {
-	t.Parallel()
-	a, b := newWiredHosts(t)
-	indexOf := func(dev string) int { return labtest.Must(a.Netlink.LinkByName(dev))(t).Attrs().Index }
-	held := labtest.Must(a.startGroup(t, both, hookBest).Attach("eth0", true, false))(t)
-	port, old := held.Port(Egress), indexOf("eth0")
-	queued := Context{Port: port.ID, Interface: uint32(old)}
-
-	a.sh("ip link del eth0; ip link add other index %d type bridge", old)
-	if held.look(); port.Restore(&queued) {
-		t.Error("it may be written while its interface is gone")
-	}
-	wireUp(a, b)
-	if held.look(); !port.Restore(&queued) || int(port.programs.shared.ReturnIfindex) != indexOf("eth0") {
-		t.Errorf("it does not go to the new eth0, but to index %d", port.programs.shared.ReturnIfindex)
-	}
 }
 
 func TestAGroupFollowsRenamesAndMoves(t *testing.T) {
@@ -355,26 +337,12 @@ func TestTroubleWithASharedDeviceDoesNotWaitForALinksTurn(t *testing.T) {
 	case <-link.changed:
 	default:
 	}
-	programs := link.Port(Egress).programs
-	programs.set(&programs.shared.SawRps, 1)
+	r.mu.Lock()
+	guard := &r.members["eth0"].steerings[0].guard
+	labtest.Check(t, guard.detach())
+	r.mu.Unlock()
 	eventually(t, "the link is woken", func() bool { return len(link.changed) > 0 })
-	if state, _ := link.look(); state.Shaping || !strings.Contains(state.Reason, "RPS") {
+	if state, _ := link.look(); !state.Shaping || guard.hook == nil {
 		t.Errorf("the state is %+v", state)
-	}
-}
-
-func TestALinkIsNotShedForAnothersFlood(t *testing.T) {
-	t.Parallel()
-	a, _ := newWiredHosts(t)
-	port := labtest.Must(a.startGroup(t, both, hookBest).Attach("eth0", true, false))(t).Port(Egress)
-	order := port.programs.order
-	for range ringPackets {
-		order.read(packet.Ticket{}, true)
-	}
-	// Two processors have put the packets of one slot into the ring out of turn.
-	order.read(packet.Ticket{First: 1, Segments: 1}, true)
-	order.read(packet.Ticket{First: 0, Segments: 1}, true)
-	if port.entry.shared().ShedUntil != 0 {
-		t.Error("its packets are being dropped")
 	}
 }

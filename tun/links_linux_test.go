@@ -60,7 +60,7 @@ func TestPublishedPortsWorkOnABridgeWithNetfilter(t *testing.T) {
 			chain pre { type nat hook prerouting priority -100; tcp dport 8080 dnat to 192.0.2.2:80; tcp dport 8081 dnat to 198.51.100.2:80; }
 			chain post { type nat hook postrouting priority 100; ip saddr 192.0.2.0/24 oifname eth0 masquerade; }
 		}`)
-		r := startRelay(t, node.mustAttach("br0", withContext, place))
+		r := startRelay(t, node.mustAttach("br0", both, place))
 
 		// Containers come after the start.
 		for i, container := range []host{web, other} {
@@ -149,7 +149,7 @@ func TestFramesThatTheCardCoalescedArrive(t *testing.T) {
 		a.address("eth0", 1)
 		b.address("eth0", 2)
 		a.mockCard("card")
-		r := startRelay(t, a.mustAttach("eth0", Options{Ingress: true, Offload: offload, Context: true}, hookBest))
+		r := startRelay(t, a.mustAttach("eth0", Options{Ingress: true, Offload: offload}, hookBest))
 		segments := make(chan int, 10)
 		observe := func(_ Direction, frame []byte, _ Context) {
 			var h packet.Header
@@ -199,7 +199,7 @@ func TestATunnelsInnerChecksumIsFinishedBeneathIt(t *testing.T) {
 	t.Parallel()
 	a, b := newHosts(t)
 	tunnel(a, b, "vx0")
-	r := startRelay(t, a.mustAttach("eth0", withContext, hookBest))
+	r := startRelay(t, a.mustAttach("eth0", both, hookBest))
 	observe := func(d Direction, frame []byte, _ Context) {
 		if start := binary.NativeEndian.Uint16(frame[6:]); d == Egress && frame[0]&unix.VIRTIO_NET_HDR_F_NEEDS_CSUM != 0 && start > 14+40 {
 			t.Errorf("a checksum from byte %d on is unfinished", start)
@@ -217,7 +217,7 @@ func TestAPTPEventNeverMeetsOurDevice(t *testing.T) {
 	port := a.mustAttach("eth0", Options{Egress: true}, hookBest).Port(Egress)
 	receiver := labtest.Must(b.Receive(b4, 319))(t)
 	defer receiver.Close()
-	sender := labtest.Must(a.Dial("udp", "192.0.2.2:319"))(t)
+	sender := a.dialPTP(ptpEventPort)
 	defer func() { _ = sender.Close() }()
 	wire, frame := b.tap("eth0", unix.ETH_P_1588), testFrame(b.mac("eth0"))
 	binary.BigEndian.PutUint16(frame[12:], unix.ETH_P_1588)
@@ -252,30 +252,16 @@ func TestWhatCannotWorkDrawsAWarning(t *testing.T) {
 		link netlink.Link
 		says string
 	}{
-		{surroundings{ingress: true, context: true}, card, ""},
+		{surroundings{ingress: true}, card, ""},
 		{surroundings{espOffload: true}, card, ""},
 		{surroundings{espOffload: true, ingress: true}, card, "unload esp4_offload"},
 		{surroundings{release: "6.12.1"}, ppp, ""},
 		{surroundings{release: "5.10.0-8-amd64"}, ppp, "September 2023"},
 		{surroundings{release: "5.10.0-8-amd64", ingress: true}, gre, "the outer header"},
 		{surroundings{release: "5.14.0", ingress: true}, gre, ""},
-		{surroundings{bridgeNetfilter: true, ingress: true}, &netlink.Bridge{}, "set Options.Context"},
-		{surroundings{context: true}, &netlink.Device{LinkAttrs: netlink.LinkAttrs{MTU: 65535}}, "lower its MTU"},
 	} {
 		if got := strings.Join(c.warnings(c.link), "\n"); !strings.Contains(got, c.says) || (got == "") != (c.says == "") {
 			t.Errorf("%+v: the warnings are %q, want %q", c.surroundings, got, c.says)
 		}
-	}
-}
-
-func TestRPSOnOurDeviceDrawsAWarning(t *testing.T) {
-	t.Parallel()
-	labtest.NeedPrograms(t, "unshare")
-	a, b := newWiredHosts(t)
-	r := startRelay(t, a.mustAttach("eth0", withContext, hookBest))
-	a.sh("unshare -m sh -ec 'mount -t sysfs none /sys; echo 1 >/sys/class/net/sle-eth0/queues/rx-0/rps_cpus'")
-	wantSteered(t, r, a, b)
-	if warnings := r.Warnings(); len(warnings) != 1 || !strings.Contains(warnings[0], "rps_cpus") {
-		t.Errorf("the warnings are %q", warnings)
 	}
 }

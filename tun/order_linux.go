@@ -3,8 +3,6 @@ package tun
 import (
 	"runtime"
 	"sync/atomic"
-	"time"
-	"unsafe"
 
 	"github.com/cilium/ebpf"
 
@@ -12,15 +10,11 @@ import (
 	"sluice/tun/internal/bpf"
 )
 
-const (
-	// emptiesPerHealing is long enough for any packet that has a ticket to reach the ring.
-	emptiesPerHealing = 1024
-	// longestShedding is far more than the reader needs to empty the ring.
-	longestShedding = 100 * time.Millisecond
-)
+// emptiesPerHealing is long enough for any packet that has a ticket to reach the ring.
+const emptiesPerHealing = 1024
 
 // order tells the fast path which flows have no packet left on its way through
-// the reader, so that none overtakes another. Only the reader may use it.
+// the reader, so that none overtakes another. Only settle is for writers; the rest is the reader's.
 type order struct {
 	*control
 	slots []bpf.SteerOrder // mapped
@@ -32,88 +26,86 @@ type order struct {
 	steeredEarlier []uint32
 	empties        int
 
-	// In a group this is nil: a ring that never empties may be another link's doing, and claim_ring sheds the right one.
-	lone         *bpf.SteerLink
-	sinceEmpty   int // frames
-	sheddingEnds int // at that many; 0 if not shedding
+	shedding *bpf.SteerLink // the last link that was seen to
 }
 
-func newOrder(c *control, slots *ebpf.Map, lone *bpf.SteerLink) (*order, error) {
-	o := &order{control: c, lone: lone, steeredEarlier: make([]uint32, slots.MaxEntries())}
-	memory, err := mapArray(o, slots)
-	if err != nil {
-		return nil, err
-	}
-	o.slots = unsafe.Slice((*bpf.SteerOrder)(unsafe.Pointer(&memory[0])), slots.MaxEntries())
-	return o, nil
+func newOrder(c *control, slots *ebpf.Map) (o *order, err error) {
+	o = &order{control: c, steeredEarlier: make([]uint32, slots.MaxEntries())}
+	o.slots, err = mapValues[bpf.SteerOrder](c, slots)
+	return o, err
+}
+
+func (o *order) slot(ticket packet.Ticket) *bpf.SteerOrder {
+	return &o.slots[int(ticket.Slot)&(len(o.slots)-1)]
 }
 
 // read finishes with the frame before, and takes the next in hand.
-func (o *order) read(ticket packet.Ticket, whole bool) {
-	afterLoss := o.finish()
-	o.inHand, o.inHandWhole = ticket, whole
-	switch o.sinceEmpty++; {
-	case o.sinceEmpty == o.sheddingEnds:
-		o.heal()
-	case afterLoss && o.sinceEmpty >= ringPackets && o.sheddingEnds == 0 && o.lone != nil:
-		// The ring has overflowed. Packets that come only to keep their place are dropped until it has been read once through.
-		atomic.StoreUint64(&o.lone.ShedUntil, uint64(o.kernelTime()+longestShedding))
-		o.noteSteered()
-		o.sheddingEnds = o.sinceEmpty + ringPackets + 1
+func (o *order) read(ticket packet.Ticket, whole bool, link *bpf.SteerLink) {
+	o.finish()
+	if o.inHand, o.inHandWhole = ticket, whole; atomic.LoadUint64(&link.ShedUntil) != 0 {
+		o.shedding = link
 	}
 }
 
 // empty is for a read that found nothing.
 func (o *order) empty() {
 	o.finish()
-	if o.empties++; o.sheddingEnds != 0 || o.empties == emptiesPerHealing {
+	if o.empties++; o.empties == emptiesPerHealing {
 		o.heal()
 	}
-	o.sinceEmpty = 0
+	if o.shedding != nil {
+		atomic.StoreUint64(&o.shedding.ShedUntil, 0)
+		o.shedding = nil
+	}
 }
 
-// finish reports whether earlier packets of the slot are missing.
-func (o *order) finish() (afterLoss bool) {
+func (o *order) finish() {
 	ticket := o.inHand
 	if o.inHand.Segments = 0; ticket.Segments == 0 {
-		return false
+		return
 	}
-	finished := &o.slots[int(ticket.Slot)%len(o.slots)].Finished
-	before, end := *finished, ticket.First+uint32(ticket.Segments)
-	afterLoss = isAfter(ticket.First, before)
-	switch {
+	finished := &o.slot(ticket).Finished
+	switch before, end := *finished, ticket.First+uint32(ticket.Segments); {
 	case !isAfter(end, before): // another processor's later ticket came first
 	case o.inHandWhole:
 		atomic.StoreUint32(finished, end)
-	case afterLoss:
+	case isAfter(ticket.First, before): // earlier packets were lost
 		atomic.StoreUint32(finished, ticket.First+1)
 	default:
 		atomic.StoreUint32(finished, before+1)
 	}
 	runtime.KeepAlive(o)
-	return afterLoss
 }
 
 func isAfter(a, b uint32) bool { return int32(a-b) > 0 }
 
-// heal counts as finished all that noteSteered has seen, and ends any shedding.
+// heal counts as finished all that had been steered when it was last called.
 func (o *order) heal() {
 	for i, steered := range o.steeredEarlier {
-		if finished := &o.slots[i].Finished; isAfter(steered, *finished) {
-			atomic.StoreUint32(finished, steered)
+		slot := &o.slots[i]
+		if isAfter(steered, slot.Finished) {
+			atomic.StoreUint32(&slot.Finished, steered)
 		}
-	}
-	if o.sheddingEnds != 0 {
-		atomic.StoreUint64(&o.lone.ShedUntil, 0)
-	}
-	o.noteSteered()
-	o.sinceEmpty, o.sheddingEnds = 0, 0
-}
-
-func (o *order) noteSteered() {
-	for i := range o.slots {
-		o.steeredEarlier[i] = uint32(atomic.LoadUint64(&o.slots[i].Steered))
+		o.steeredEarlier[i] = atomic.LoadUint32(&slot.Steered)
 	}
 	o.empties = 0
 	runtime.KeepAlive(o)
+}
+
+// settle notes that the engine has passed a frame of a flow that may use credit, as internal/bpf/credit.h
+// describes. It reports whether the frame only pays for one that has gone ahead, and so must not be sent.
+func (o *order) settle(frame []byte, framing packet.Framing, c *Context) (isPayment bool) {
+	slot := o.slot(c.Ticket)
+	owed := atomic.LoadUint32(&slot.OwedBytes)
+	if owed != 0 {
+		atomic.StoreUint32(&slot.OwedBytes, owed-min(owed, uint32(framing.WithoutVirtio(len(frame)))))
+	}
+	var h packet.Header
+	h.Parse(frame, framing, 0)
+	segments, _, _ := h.Segments()
+	if last := atomic.LoadUint64(&slot.LastClaim); uint32(last>>32) == c.Return.Claim {
+		atomic.CompareAndSwapUint64(&slot.LastClaim, last, last-uint64(min(uint32(last), uint32(segments))))
+	}
+	runtime.KeepAlive(o)
+	return owed != 0 || c.Has(packet.Copy)
 }

@@ -87,8 +87,8 @@ func (l *Link) pair(opts PairOptions) error {
 	if err := there.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}); err != nil {
 		return fmt.Errorf("setting lo up in %s: %w", opts.Netns, err)
 	}
-	l.ports[Egress] = &Port{ReadFD: near.fd, WriteFD: far.fd, Virtio: opts.Offload, link: l, source: near}
-	l.ports[Ingress] = &Port{ReadFD: far.fd, WriteFD: near.fd, Virtio: opts.Offload, link: l, source: far}
+	l.ports[Egress] = &Port{ReadFD: near.fd, writeFD: far.fd, Virtio: opts.Offload, link: l, source: near}
+	l.ports[Ingress] = &Port{ReadFD: far.fd, writeFD: near.fd, Virtio: opts.Offload, link: l, source: far}
 	l.repair = func() (int, error) {
 		nearMTU, nearErr := repairPairEnd(near, "here")
 		farMTU, farErr := repairPairEnd(far, "in "+opts.Netns)

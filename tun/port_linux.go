@@ -1,34 +1,36 @@
 package tun
 
-import "time"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // MaxFrame is a buffer size, in bytes, that holds anything a port delivers:
 // 64 KiB of packet and the headers before it. A shorter read cuts the packet silently.
 const MaxFrame = 64<<10 + 128
 
-// MaxFrameWithContext is the same under [Options.Context].
-const MaxFrameWithContext = MaxFrame + 32
-
-// Port is one direction of a link. Each read gives one packet and each write takes one.
+// Port is one direction of a link. [Port.Read] gives one packet and [Port.Write] takes one.
 //
-// The descriptors belong to the link. They are non-blocking, close on exec and
-// are unknown to Go's poller, so wait for them with poll(2). While Watch repairs a
+// The descriptor belongs to the link. It is non-blocking, closes on exec and
+// is unknown to Go's poller, so wait for it with poll(2). While Watch repairs a
 // device that someone deleted or set down, poll reports an error and calls fail
 // with EBADFD, EFAULT, EIO or ENOTCONN: wait a few milliseconds and go on.
 type Port struct {
 	ReadFD   int  // packets come from here
-	WriteFD  int  // and go on their way when written here
 	Ethernet bool // packets have an Ethernet header; otherwise they are bare IP
 	Virtio   bool // a 10-byte virtio header comes first, and there may be super-packets
 
 	// ID tells apart the ports of a [Group] that have the same descriptors. It is the Port of each frame's [Context].
 	ID uint16
 
+	writeFD      int
 	link         *Link
 	source       *device
 	programs     *programs // nil for a pair
 	entry        *linkEntry
 	earlierDrops uint64 // of a device that was there before the port
+
+	exemptsConnections atomic.Bool
 }
 
 // Beat tells the kernel that the reader is alive. Call it from the loop that
@@ -37,12 +39,20 @@ type Port struct {
 func (p *Port) Beat() {
 	if p.programs != nil {
 		p.programs.beat()
-		p.entry.begin()
+		p.entry.move(linkNew, linkSteered)
 	}
 }
 
-// KernelDrops returns how many packets the kernel has dropped because the
-// reader fell behind. It never decreases. It asks the kernel and may wait for
+// Leave steers from now on only the packets that must follow an earlier one of their flow. So
+// a reader that holds none can empty the device and pause the link, and no packet overtakes another.
+func (p *Port) Leave() {
+	if p.programs != nil {
+		p.entry.move(linkSteered, linkLeaving)
+	}
+}
+
+// KernelDrops returns how many packets the kernel has dropped because the reader
+// fell behind, or because their interface had gone. It never decreases. It asks the kernel and may wait for
 // Watch, so keep it out of the packet loop.
 func (p *Port) KernelDrops() uint64 {
 	if p.programs != nil && p.programs.many {

@@ -33,7 +33,7 @@ func Probe() []Finding {
 	if device == nil {
 		offload = probeDevice(name, framing{virtio: true}, nil)
 	}
-	loaded, bpf := loadPrograms(variant{direction: Ingress, framing: framing{ethernet: true}, context: true}, &undo)
+	loaded, bpf := loadPrograms(variant{direction: Ingress, framing: framing{ethernet: true}}, &undo)
 	if bpf == nil {
 		bpf = loaded.loadSearch()
 	}
@@ -87,7 +87,7 @@ func probeSteering(name string, undo *undoList) (*Link, error) {
 	if err := stand.open(undo); err != nil {
 		return nil, err
 	}
-	link, err := Attach(name, Options{Egress: true, Ingress: true, Context: true})
+	link, err := Attach(name, Options{Egress: true, Ingress: true})
 	if err != nil {
 		return nil, err
 	}

@@ -1,11 +1,11 @@
 package tun
 
 import (
+	"cmp"
 	"errors"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -30,10 +30,11 @@ type programs struct {
 	objects
 	*control
 	variant
+	ring
 	order      *order
 	links      []bpf.SteerLink // mapped for as long as the control is reachable
 	hasAtomics bool
-	cookie     uint64 // begins each context; 0 if frames are plain
+	lastTarget atomic.Uint32
 
 	// Set once they have been asked for.
 	conntrack atomic.Pointer[conntrack.Table]
@@ -44,7 +45,6 @@ type programs struct {
 	spec       *ebpf.CollectionSpec // until the search for exempt classes is loaded
 	hasOwner   bool                 // the program that finds a packet's owner is loaded
 	taken      []bool               // as links
-	gone       []atomic.Bool        // as links: it has lost its interface, whose index may now be another's
 	nextNumber int
 }
 
@@ -52,7 +52,6 @@ type programs struct {
 type variant struct {
 	framing
 	direction Direction
-	context   bool
 	gated     bool // they take only one cgroup's packets
 	many      bool // a group's links share them
 }
@@ -65,12 +64,13 @@ func (v variant) mostLinks() int {
 	return 1
 }
 
-// ringShare returns how many frames of one link may wait for the reader, or 0 if only the ring limits that.
-func (v variant) ringShare() uint32 {
+// ringFrames returns how many frames may wait for the reader: in all, and of one link.
+func (v variant) ringFrames() (all, ofLink uint32) {
+	all = uint32(ringLength(v.many) - spareSlots)
 	if v.many {
-		return sharedRingPackets / 16
+		return all, sharedRingPackets / 16
 	}
-	return 0
+	return all, all
 }
 
 func (v variant) sizeMaps(spec *ebpf.CollectionSpec) {
@@ -80,6 +80,8 @@ func (v variant) sizeMaps(spec *ebpf.CollectionSpec) {
 	spec.Maps[bpf.SteerMapSluiceTables].MaxEntries = 1 + 2*links
 	spec.Maps[bpf.SteerMapSluiceExempt].MaxEntries = 1 + 2*links
 	spec.Maps[bpf.SteerMapSluicePorts].MaxEntries += links
+	spec.Maps[bpf.SteerMapSluiceTargets].MaxEntries = 1 + links + spec.Maps[bpf.SteerMapSluicePorts].MaxEntries
+	spec.Maps[bpf.SteerMapSluiceContexts].MaxEntries = uint32(ringLength(v.many))
 	if v.direction == Ingress && v.ethernet {
 		spec.Maps[bpf.SteerMapSluiceOwnMacs].MaxEntries += 2 * links
 	}
@@ -89,10 +91,7 @@ func loadPrograms(v variant, undo *undoList) (*programs, error) {
 	// Before Linux 5.11 eBPF counts as locked memory. If the limit cannot be
 	// raised it may still be enough, and the refusal names it when it is not.
 	_ = rlimit.RemoveMemlock()
-	p := &programs{variant: v, hasAtomics: hasAtomics(), undo: undo, taken: make([]bool, v.mostLinks()), gone: make([]atomic.Bool, v.mostLinks())}
-	if v.context {
-		p.cookie = rand.Uint64() | 1 //nolint:gosec // the global source is ChaCha8, seeded by the system
-	}
+	p := &programs{variant: v, hasAtomics: hasAtomics(), undo: undo, taken: make([]bool, v.mostLinks())}
 	spec, err := bpf.LoadSteer()
 	if err != nil {
 		return nil, err
@@ -100,16 +99,18 @@ func loadPrograms(v variant, undo *undoList) (*programs, error) {
 	v.sizeMaps(spec)
 	factors := make([]uint64, spec.Variables[bpf.SteerVarFactors].Size()/8)
 	for i := range factors {
-		factors[i] = rand.Uint64() //nolint:gosec // as the cookie
+		factors[i] = rand.Uint64() //nolint:gosec // the global source is ChaCha8, seeded by the system
 	}
+	ringFrames, linkFrames := v.ringFrames()
 	if err := errors.Join(
 		spec.Variables[bpf.SteerVarFactors].Set(factors),
 		spec.Variables[bpf.SteerVarIngress].Set(v.direction == Ingress),
 		spec.Variables[bpf.SteerVarGated].Set(v.gated),
 		spec.Variables[bpf.SteerVarEthernet].Set(v.ethernet),
 		spec.Variables[bpf.SteerVarOffloads].Set(v.virtio),
-		spec.Variables[bpf.SteerVarRingShare].Set(v.ringShare()),
-		spec.Variables[bpf.SteerVarContextCookie].Set(p.cookie),
+		spec.Variables[bpf.SteerVarContextSlots].Set(uint32(ringLength(v.many))),
+		spec.Variables[bpf.SteerVarRingFrames].Set(ringFrames),
+		spec.Variables[bpf.SteerVarLinkFrames].Set(linkFrames),
 	); err != nil {
 		return nil, err
 	}
@@ -128,17 +129,13 @@ func loadPrograms(v variant, undo *undoList) (*programs, error) {
 	if p.control, err = newControl(p.SluiceShared); err != nil {
 		return nil, err
 	}
-	memory, err := mapArray(p.control, p.SluiceLinks)
-	if err != nil {
-		return nil, err
-	}
-	p.links = unsafe.Slice((*bpf.SteerLink)(unsafe.Pointer(&memory[0])), v.mostLinks())
-	var lone *bpf.SteerLink
-	if !v.many {
-		lone = &p.links[0]
-	}
-	p.order, err = newOrder(p.control, p.SluiceOrder, lone)
-	return p, err
+	p.followOwnFlows(undo)
+	var failures [4]error
+	p.links, failures[0] = mapValues[bpf.SteerLink](p.control, p.SluiceLinks)
+	p.contexts, failures[1] = mapValues[bpf.SteerContext](p.control, p.SluiceContexts)
+	p.returns, failures[2] = mapValues[bpf.SteerReturning](p.control, p.SluiceReturns)
+	p.order, failures[3] = newOrder(p.control, p.SluiceOrder)
+	return p, cmp.Or(failures[:]...)
 }
 
 // loadSearch loads the program that finds exempt packets, unless it is there.
@@ -154,7 +151,8 @@ func (p *programs) loadSearch() error {
 	shared := map[string]*ebpf.Map{
 		bpf.SteerMapSluiceShared: p.SluiceShared, bpf.SteerMapSluiceScratch: p.SluiceScratch, bpf.SteerMapSluiceExempt: p.SluiceExempt,
 		bpf.SteerMapSluiceTables: p.SluiceTables, bpf.SteerMapSluiceOrder: p.SluiceOrder, bpf.SteerMapSluiceLinks: p.SluiceLinks,
-		bpf.SteerMapSluiceOwnMacs: p.SluiceOwnMacs, bpf.SteerMapSluiceOwner: p.SluiceOwner,
+		bpf.SteerMapSluiceOwnMacs: p.SluiceOwnMacs, bpf.SteerMapSluiceOwner: p.SluiceOwner, bpf.SteerMapSluicePorts: p.SluicePorts,
+		bpf.SteerMapSluiceTargets: p.SluiceTargets, bpf.SteerMapSluiceLock: p.SluiceLock,
 	}
 	if err := p.spec.LoadAndAssign(&search, &ebpf.CollectionOptions{MapReplacements: shared}); err != nil {
 		return explainBPF(err)
@@ -191,7 +189,7 @@ func (p *programs) loadOwner() error {
 	if err != nil {
 		return err
 	}
-	if err := spec.Variables[bpf.OwnerVarIngress].Set(p.direction == Ingress); err != nil {
+	if err := errors.Join(spec.Variables[bpf.OwnerVarIngress].Set(p.direction == Ingress), spec.Variables[bpf.OwnerVarEthernet].Set(p.ethernet)); err != nil {
 		return err
 	}
 	var owner bpf.OwnerPrograms

@@ -39,15 +39,17 @@ type skb struct {
 }
 
 // loosePort has its programs loaded, but attached to nothing.
-func loosePort(t testing.TB, d Direction, context bool) *Port {
-	labtest.NeedRoot(t)
+func loosePort(t testing.TB, d Direction) *Port {
+	h, _ := newHosts(t)
 	var undo undoList
 	t.Cleanup(func() { labtest.Check(t, undo.run()) })
-	programs := labtest.Must(loadPrograms(variant{direction: d, framing: framing{ethernet: true}, context: context}, &undo))(t)
+	ns := labtest.Must(openNamespace(h.Path(), func(int) {}, &undo))(t)
+	programs := labtest.Must(loadPrograms(variant{direction: d, framing: framing{ethernet: true}}, &undo))(t)
+	labtest.Check(t, programs.setTarget(ns, deviceTarget, loopbackIndex))
 	port := &Port{Ethernet: true, programs: programs, entry: labtest.Must(programs.newEntry())(t), link: newLink(new(sync.Mutex))}
 	programs.useDevice(1)
-	labtest.Check(t, port.entry.connect(loopbackIndex)) // where a test run takes place
-	port.entry.begin()
+	labtest.Check(t, port.entry.connect(ns, loopbackIndex)) // where a test run takes place
+	port.entry.move(linkNew, linkSteered)
 	return port
 }
 
@@ -69,7 +71,7 @@ func datagram(from, to netip.Addr, port uint16, payloadBytes int) []byte {
 }
 
 func TestSteerRedirectsOnlyWhileAllIsWell(t *testing.T) {
-	port, frame := loosePort(t, Egress, false), datagram(a6, b6, 9, 100)
+	port, frame := loosePort(t, Egress), datagram(a6, b6, 9, 100)
 	for _, step := range []struct {
 		after string
 		do    func()
@@ -91,33 +93,16 @@ func TestSteerRedirectsOnlyWhileAllIsWell(t *testing.T) {
 	}
 }
 
-func TestReturnHandsOnMarkAndPriority(t *testing.T) {
-	port := loosePort(t, Ingress, true)
-	port.Restore(&Context{Mark: 0x10, Priority: 6, Flags: packet.Verified})
-	verdict, _, out := run(t, port.programs.SluiceReturn, datagram(a6, b6, 9, 100), skb{})
-	if verdict != verdictRedirect || !slices.Equal(out.CB[:2], []uint32{0x10, 6}) {
-		t.Errorf("the verdict is %d, with %v", verdict, out.CB)
+func TestReturnTakesATagOnceAndHandsOnMarkAndPriority(t *testing.T) {
+	port, frame := loosePort(t, Ingress), datagram(a6, b6, 9, 100)
+	tagged := slices.Clone(frame)
+	port.programs.tag(packet.TagPlace(tagged, packet.Ethernet), &Context{Mark: 0x10, Priority: 6, Return: packet.Return{Target: port.entry.target}})
+	verdict, restored, out := run(t, port.programs.SluiceReturn, tagged, skb{})
+	if verdict != verdictRedirect || !slices.Equal(out.CB[:2], []uint32{0x10, 6}) || !bytes.Equal(restored, frame) {
+		t.Errorf("the verdict is %d, with %v and the frame %x", verdict, out.CB, restored)
 	}
-}
-
-func TestOnlyATrickleOfForgedPacketsAvoidsTheTrip(t *testing.T) {
-	for what, frame := range map[string][]byte{"PTP": datagram(a6, b6, 319, 44), "too big": datagram(a6, b6, 9, 1300)} {
-		port := loosePort(t, Egress, false)
-		port.entry.shared().TunnelMtu = 1280
-		port.Beat()
-		if verdict, _, _ := run(t, port.programs.SluiceSteer, frame, skb{}); verdict != verdictNext {
-			t.Errorf("%s: the first was steered", what)
-		}
-		steered := 0
-		for range 1000 {
-			port.Beat()
-			if verdict, _, _ := run(t, port.programs.SluiceSteer, frame, skb{}); verdict == verdictRedirect {
-				steered++
-			}
-		}
-		if steered < 500 {
-			t.Errorf("%s: only %d of a flood of 1000 were steered", what, steered)
-		}
+	if verdict, _, _ := run(t, port.programs.SluiceReturn, tagged, skb{}); verdict != verdictDrop {
+		t.Errorf("the second time the verdict is %d", verdict)
 	}
 }
 

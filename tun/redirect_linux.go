@@ -51,8 +51,12 @@ func openRedirect(g *Group, v variant, name, alias string, undo *undoList) (*red
 		if err := g.ns.LinkSetAlias(own, aliasPrefix+alias); err != nil {
 			return err
 		}
+		if err := code.setTarget(g.ns, deviceTarget, own.Attrs().Index); err != nil {
+			return err
+		}
+		code.emptyRing()
 		return r.hookDevice(own)
-	}}
+	}, hasLeft: func() bool { return !code.hasTarget(deviceTarget) }}
 	undo.add(r.guard.detach)
 	undo.add(r.reinject.detach)
 	return r, r.device.open(undo)
@@ -72,16 +76,12 @@ func (r *redirect) repair() error {
 		return err
 	}
 	r.programs.useDevice(r.device.index)
-	if r.programs.many && r.programs.sawRPS() {
-		return fmt.Errorf("RPS is on for %[1]s, so packets cannot find their way back to their interfaces; "+
-			"set net.core.rps_default_mask to 0, keep whatever sets /sys/class/net/%[1]s/queues/rx-0/rps_cpus away from it, and restart sluice", r.device.name)
-	}
 	return nil
 }
 
 // intact reports whether nothing has happened to the device that the kernel does not announce.
 func (r *redirect) intact() bool {
-	return r.guard.endures() && r.reinject.endures() && (!r.programs.many || !r.programs.sawRPS())
+	return r.guard.endures() && r.reinject.endures()
 }
 
 func (r *redirect) repairDevice() error {
@@ -133,57 +133,57 @@ func (r *redirect) newSteering() (*steering, error) {
 	return &steering{
 		redirect: r, entry: entry,
 		hook:   attachPoint{direction: r.programs.direction, program: r.steer},
-		bridge: bridgePorts{redirect: r, entry: entry, ports: map[int]*attachPoint{}},
+		bridge: bridgePorts{redirect: r, entry: entry, ports: map[int]*bridgePort{}},
 	}, nil
 }
 
 // repair joins link to the redirect. It is nil while there is none to join.
 func (s *steering) repair(link netlink.Link) error {
-	gone := &s.programs.gone[s.entry.number]
-	if link == nil {
-		gone.Store(true)
-	}
-	if err := s.redirect.repair(); err != nil || link == nil {
+	if err := s.redirect.repair(); link == nil {
 		return errors.Join(err, s.disconnect())
+	} else if err != nil {
+		return err // nothing is steered meanwhile
 	}
 	shared := s.entry.shared()
 	s.programs.set(&shared.Mtu, uint32(link.Attrs().MTU))
 	if s.programs.direction == Egress {
 		s.programs.set(&shared.TunnelMtu, uint32(tunnelMTU(s.group.ns, link)))
 	}
-	if !s.hook.attached(link) {
+	if !s.entry.isConnected(link.Attrs().Index) || !s.hook.attached(link) {
 		if err := s.connect(link); err != nil {
 			return err
 		}
 	}
-	gone.Store(false)
 	if s.programs.gated {
 		return nil // a bridge's ports are a daemon's to steer
 	}
 	return s.bridge.repair(link)
 }
 
-func (s *steering) connect(link netlink.Link) error {
+func (s *steering) connect(link netlink.Link) (err error) {
 	index := link.Attrs().Index
-	err := s.disconnect()
-	// An interface that has been renamed may still have the hook of the link with its old name.
-	if former := s.steerings[index]; former != nil {
-		err = errors.Join(err, former.disconnect())
+	// If only the hook was lost, the packets that wait still have their way back.
+	if !s.entry.isConnected(index) {
+		err = s.disconnect()
+		// An interface that has been renamed may still have the hook of the link with its old name.
+		if former := s.steerings[index]; former != nil {
+			err = errors.Join(err, former.disconnect())
+		}
+		if s.programs.direction == Ingress {
+			err = errors.Join(err, s.releasePort(index))
+		}
+		if err != nil {
+			return err
+		}
+		if err := s.entry.connect(s.group.ns, index); err != nil {
+			return err
+		}
+		s.steerings[index] = s
 	}
-	if s.programs.direction == Ingress {
-		err = errors.Join(err, s.releasePort(index))
-	}
-	if err != nil {
-		return err
-	}
-	if err := s.entry.connect(index); err != nil {
-		return err
-	}
-	s.steerings[index] = s
 	return s.hook.attach(s.group.place, s.group.ns, link)
 }
 
 func (s *steering) disconnect() error {
 	delete(s.steerings, s.entry.index)
-	return errors.Join(s.entry.connect(0), s.bridge.close(), s.hook.detach())
+	return errors.Join(s.entry.disconnect(), s.bridge.close(), s.hook.detach())
 }

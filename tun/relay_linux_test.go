@@ -44,29 +44,27 @@ func startRelay(t testing.TB, link *Link) *relay {
 }
 
 func (r *relay) carry(ctx context.Context, d Direction, port *Port) {
-	buffer := make([]byte, MaxFrameWithContext)
+	buffer := make([]byte, MaxFrame)
 	for ctx.Err() == nil {
 		if r.frozen.Load() {
 			time.Sleep(time.Millisecond)
 			continue
 		}
 		port.Beat()
-		n, err := unix.Read(port.ReadFD, buffer)
-		if err != nil {
+		var c Context
+		frame := port.Read(buffer, &c)
+		if frame == nil {
 			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(port.ReadFD), Events: unix.POLLIN}}, 10)
 			continue
 		}
-		var c Context
-		frame := port.Unwrap(buffer[:n], &c)
 		if observe := r.observe.Load(); observe != nil {
 			(*observe)(d, frame, c)
 		}
-		n = len(frame)
+		n := len(frame)
 		r.packets[d].Add(1)
 		r.bytes[d].Add(int64(n))
 		r.largest[d].Store(max(r.largest[d].Load(), int64(n)))
-		port.Restore(&c)
-		_, _ = unix.Write(port.WriteFD, frame)
+		_ = port.Write(frame, &c)
 	}
 }
 
@@ -77,10 +75,7 @@ func (r *relay) seen(f func()) (egress, ingress int64) {
 	return r.packets[Egress].Load() - egress, r.packets[Ingress].Load() - ingress
 }
 
-var (
-	both        = Options{Egress: true, Ingress: true, Offload: true}
-	withContext = Options{Egress: true, Ingress: true, Offload: true, Context: true}
-)
+var both = Options{Egress: true, Ingress: true, Offload: true}
 
 // hooks are the kernel's best way to run our programs, and the way of old kernels.
 var hooks = map[string]hookFunc{"best": hookBest, "filter": hookFilter}

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"sluice/internal/lab/labtest"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -40,12 +42,11 @@ func TestEveryKindOfLinkCarriesStreamsIntactAndOnce(t *testing.T) {
 	}
 	eachHook(t, func(t *testing.T, place hookFunc) {
 		for kind, build := range kinds {
-			for _, opts := range []Options{{}, {Offload: true}, {Context: true}, {Offload: true, Context: true}} {
-				offload, context := opts.Offload, opts.Context
-				t.Run(fmt.Sprintf("%s, offload %t, context %t", kind, offload, context), func(t *testing.T) {
+			for _, offload := range []bool{false, true} {
+				t.Run(fmt.Sprintf("%s, offload %t", kind, offload), func(t *testing.T) {
 					a, b := newHosts(t)
 					build(t, a, b)
-					r := startRelay(t, a.mustAttach("link0", Options{Egress: true, Ingress: true, Offload: offload, Context: context}, place))
+					r := startRelay(t, a.mustAttach("link0", Options{Egress: true, Ingress: true, Offload: offload}, place))
 					if port := r.Port(Egress); port.Ethernet == (kind == "IP only") || port.Virtio != offload {
 						t.Errorf("the port says Ethernet %t, Virtio %t", port.Ethernet, port.Virtio)
 					}
@@ -121,14 +122,15 @@ func TestPauseStopsSteeringButNotWriting(t *testing.T) {
 		a, b := newWiredHosts(t)
 		link := a.mustAttach("eth0", Options{Egress: true}, place)
 		port := link.Port(Egress)
+		wire, frame := b.tap("eth0", testProtocol), testFrame(b.mac("eth0"))
+		port.Beat()
+		a.tap("eth0", 0).send(frame)
+		held := readTestFrames(t, port, 1)[0]
 		link.Pause()
 		port.Beat()
 		a.mustExchange(b)
 
-		wire, frame := b.tap("eth0", testProtocol), testFrame(b.mac("eth0"))
-		if _, err := unix.Write(port.WriteFD, frame); err != nil {
-			t.Fatal(err)
-		}
+		labtest.Check(t, port.Write(held.frame, &held.Context))
 		wire.expect(frame)
 	})
 }
@@ -203,23 +205,27 @@ func TestKernelDropsCountTheRingsOverflow(t *testing.T) {
 	a, b := newWiredHosts(t)
 	link := a.mustAttach("eth0", Options{Egress: true}, hookBest)
 	port, sender, frame := link.Port(Egress), a.tap("eth0", 0), testFrame(b.mac("eth0"))
+	holds, _ := port.programs.ringFrames()
 	overflow := func() {
-		for range ringPackets + 100 {
+		for range holds + 100 {
 			port.Beat()
 			_, _ = unix.Write(sender.fd, frame) // a drop is reported as ENOBUFS
 		}
 	}
-	overflow()
-	first := port.KernelDrops()
-	if first < 100 || first > 120 {
-		t.Errorf("%d drops, want 100 and the host's few own packets", first)
+	// A full ring still takes one packet in 10 ms.
+	wantDrops := func(what string, before uint64) uint64 {
+		began := time.Now()
+		overflow()
+		drops := port.KernelDrops() - before
+		if taken := uint64(time.Since(began)/(10*time.Millisecond)) + 1; drops+taken < 100 || drops > 120 {
+			t.Errorf("%d drops on %s, want 100 and the host's few own packets", drops, what)
+		}
+		return drops
 	}
+	first := wantDrops("the first device", 0)
 	a.sh("ip link del sle-eth0")
 	link.look()
-	overflow()
-	if second := port.KernelDrops() - first; second < 100 || second > 120 {
-		t.Errorf("%d more drops on the new device, want about 100", second)
-	}
+	wantDrops("a new device", first)
 }
 
 func TestDescriptorsSuitARawLoop(t *testing.T) {

@@ -19,7 +19,7 @@ func TestTheVerifierHasLittleToDoWithTheUnitsCapabilities(t *testing.T) {
 	labtest.Check(t, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]))
 
 	for _, v := range []variant{{direction: Egress}, {direction: Ingress}, {direction: Egress, many: true}, {direction: Ingress, many: true}} {
-		v.ethernet, v.context = true, true
+		v.ethernet = true
 		var undo undoList
 		t.Cleanup(func() { labtest.Check(t, undo.run()) })
 		began := time.Now()

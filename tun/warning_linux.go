@@ -8,11 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// longestWithContext is a little under the longest ordinary packet that the kernel will lengthen.
-const longestWithContext = 15000
-
 // Warnings lists what steering cannot do on this link, each as one line that says
-// what to do instead. Some show only once packets pass, so ask again now and then.
+// what to do instead. Some show only later, so ask again now and then.
 func (l *Link) Warnings() []string {
 	if last := l.lastWarnings.Load(); last == nil {
 		l.mu.Lock()
@@ -30,12 +27,10 @@ func (l *Link) Warnings() []string {
 
 // surroundings is what the warnings depend on, besides the link.
 type surroundings struct {
-	ingress, context bool
-	bridgeNetfilter  bool
-	shapedPorts      bool // of the bridge, on ingress
-	espOffload       bool
-	rps              bool
-	release          string // of the kernel
+	ingress     bool
+	shapedPorts bool // of the bridge, on ingress
+	espOffload  bool
+	release     string // of the kernel
 }
 
 func (a *attachment) warnings() []string {
@@ -46,14 +41,12 @@ func (a *attachment) warnings() []string {
 	var name unix.Utsname
 	_ = unix.Uname(&name) // it fails only for a bad address
 	s := surroundings{
-		bridgeNetfilter: needsPortSteering(link),
-		espOffload:      hasModule("esp4_offload") || hasModule("esp6_offload"),
-		release:         unix.ByteSliceToString(name.Release[:]),
+		espOffload: hasModule("esp4_offload") || hasModule("esp6_offload"),
+		release:    unix.ByteSliceToString(name.Release[:]),
 	}
 	for _, r := range a.steerings {
 		s.shapedPorts = s.shapedPorts || r.bridge.leftOut
 		s.ingress = s.ingress || r.programs.direction == Ingress
-		s.context, s.rps = r.programs.cookie != 0, s.rps || r.programs.sawRPS() && !r.programs.many
 	}
 	return s.warnings(link)
 }
@@ -77,8 +70,6 @@ func (s surroundings) warnings(link netlink.Link) (lines []string) {
 
 	warn(link.Type() == "bridge",
 		"%s is a bridge: what passes from one of its ports to another is not shaped; to shape that, give a port as --dev")
-	warn(s.bridgeNetfilter && s.ingress && !s.context,
-		"br_netfilter is loaded, so connections that are translated as they enter %s will break; set Options.Context, or steer its ports")
 	warn(s.shapedPorts,
 		"br_netfilter is loaded and ports of %s are shaped too, so connections that are translated as they enter by those may break; shape the bridge or its ports, not both")
 	warn(s.espOffload && s.ingress,
@@ -87,9 +78,5 @@ func (s surroundings) warnings(link netlink.Link) (lines []string) {
 		"%s is a PPP link, whose packets are lost on a kernel that has had no update since September 2023; if none pass, update it, or shape the interface beneath")
 	warn(link.Attrs().EncapType == "gre" && s.ingress && before(5, 14),
 		"%s is a GRE link, where a kernel before 5.14 shows the outer header to exempt rules, owners and the fast path; update it, or use none of those and --fast-path off")
-	warn(s.context && link.Attrs().MTU > longestWithContext,
-		"packets of over 15,000 bytes on %s lose their mark, priority and owner; lower its MTU if they matter")
-	warn(s.rps,
-		"RPS is on for the devices that shape %s, so packets lose their mark and priority; write 0 to rps_cpus and rps_flow_cnt in /sys/class/net/sl[ei]-*/queues/rx-0")
 	return lines
 }

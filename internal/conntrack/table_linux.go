@@ -15,12 +15,6 @@ const (
 
 	// An answer is asked for again after this long, since a mark can change.
 	answerLife = time.Second
-	// The first packet of an arriving flow comes before its connection, so a miss is soon out of date.
-	missLife = time.Millisecond
-
-	// A flood of new flows gets 20,000 questions a second, in bursts of 1,000.
-	questionGap   = 50 * time.Microsecond
-	questionBurst = 1000 * questionGap
 )
 
 // tuple is a flow as it arrives from outside, which is how conntrack knows it whatever NAT has done.
@@ -41,17 +35,19 @@ type connection struct {
 type entry struct {
 	tuple
 	connection
-	misses  uint8 // in a row
 	expires time.Duration
 }
 
-// Table answers for one direction's packets. Only one goroutine may use it.
+// Table answers for one direction's packets. Only one goroutine may call Describe.
 type Table struct {
 	socket
-	leaving   bool
-	seed      maphash.Seed
-	cache     [][cacheWays]entry
-	paidUntil time.Duration
+	leaving bool
+	seed    maphash.Seed
+	cache   [][cacheWays]entry
+
+	// Only for arriving packets.
+	forwards    [][cacheWays]forward
+	unconfirmed chan tuple
 }
 
 // Open connects to the conntrack of the calling thread's network namespace.
@@ -64,92 +60,90 @@ func Open(leaving bool) (*Table, error) {
 		_ = t.Close()
 		return nil, err
 	}
-	t.cache = make([][cacheWays]entry, cacheSets)
+	if t.cache = make([][cacheWays]entry, cacheSets); !leaving {
+		t.forwards, t.unconfirmed = make([][cacheWays]forward, forwardSlots/cacheWays), make(chan tuple, mostUnconfirmed)
+	}
 	return t, nil
 }
 
 // Describe adds to c what conntrack knows of a frame. It does not allocate or wait.
+// No number of new flows keeps it from asking, since a packet that went without would escape its class.
 func (t *Table) Describe(now time.Duration, frame []byte, framing packet.Framing, c *packet.Context) {
-	var h packet.Header
-	h.Parse(frame, framing, 0)
-	key, ok := t.tupleOf(&h, frame)
+	key, ok := tupleOf(frame, framing, t.leaving)
 	if !ok {
 		return
 	}
-	e := t.entryFor(&key)
-	if now >= e.expires && t.paidUntil <= now+questionBurst {
-		t.paidUntil = max(t.paidUntil, now) + questionGap
-		t.refresh(now, e)
+	known := t.find(now, &key)
+	if !known.found && !t.leaving {
+		c.Flags |= packet.Opening
+		known = t.presume(now, &key)
 	}
-	if !e.found {
+	if !known.found {
 		return
 	}
-	inside := netip.AddrFrom16(e.inside)
+	inside := netip.AddrFrom16(known.inside)
 	if key.version == 4 {
-		inside = netip.AddrFrom4([4]byte(e.inside[:]))
+		inside = netip.AddrFrom4([4]byte(known.inside[:]))
 	}
 	c.Flags |= packet.Tracked
-	c.Ctmark, c.Inside = e.mark, netip.AddrPortFrom(inside, e.insidePort)
+	c.Ctmark, c.Inside = known.mark, netip.AddrPortFrom(inside, known.insidePort)
 }
 
-func (t *Table) refresh(now time.Duration, e *entry) {
-	e.connection, _ = t.ask(&e.tuple) // an error is a miss
-	if e.found {
-		e.misses, e.expires = 0, now+answerLife
-		return
-	}
-	// The first misses are not believed at all, and later ones for longer and longer.
-	const doubted, longest = 2, 12
-	if e.misses = min(e.misses+1, longest); e.misses > doubted {
-		e.expires = now + missLife<<(e.misses-doubted)
-	}
-}
-
-// entryFor returns the key's entry, or makes one in place of the first to expire.
-func (t *Table) entryFor(key *tuple) *entry {
+// find keeps an answer in place of the first to expire. It keeps no miss, which the packet itself may end.
+func (t *Table) find(now time.Duration, key *tuple) connection {
 	set := &t.cache[maphash.Comparable(t.seed, *key)%cacheSets]
-	oldest := &set[0]
+	place := &set[0]
 	for i := range set {
-		e := &set[i]
-		if e.tuple == *key {
-			return e
-		}
-		if e.expires < oldest.expires {
-			oldest = e
+		if e := &set[i]; e.tuple == *key && e.expires > now {
+			return e.connection
+		} else if e.expires < place.expires {
+			place = e
 		}
 	}
-	*oldest = entry{tuple: *key}
-	return oldest
+	c, _ := t.ask(key) // an error is a miss
+	if c.found {
+		*place = entry{*key, c, now + answerLife}
+	}
+	return c
 }
 
-// echoOpposites pairs the types of ICMP and ICMPv6 echoes.
-var echoOpposites = map[uint8]uint8{8: 0, 0: 8, 128: 129, 129: 128}
+// opposites pairs the types of the requests and replies of ICMP and ICMPv6.
+var opposites = [256]uint8{8: 0, 0: 8, 13: 14, 14: 13, 15: 16, 16: 15, 17: 18, 18: 17, 128: 129, 129: 128, 139: 140, 140: 139}
 
-func (t *Table) tupleOf(h *packet.Header, frame []byte) (key tuple, ok bool) {
-	transport, addresses := h.Transport(frame), h.Addresses(frame)
-	if transport == nil || h.Bypass {
+// tupleOf gives an ICMP error the tuple of the packet that it is about.
+func tupleOf(frame []byte, framing packet.Framing, leaving bool) (key tuple, ok bool) {
+	var h packet.Header
+	h.Parse(frame, framing, 0)
+	if message := h.ICMP(frame); message != nil && message.Quoted(h.Version) != nil {
+		frame, leaving = message.Quoted(h.Version), !leaving
+		h.Parse(frame, packet.IP, 0)
+	}
+	if h.Transport(frame) == nil || h.Bypass {
 		return key, false
 	}
+	addresses := h.Addresses(frame)
 	key = tuple{srcPort: h.SrcPort, dstPort: h.DstPort, proto: h.Proto, version: h.Version}
 	copy(key.src[:], addresses[:len(addresses)/2])
 	copy(key.dst[:], addresses[len(addresses)/2:])
-	if t.leaving {
+	if leaving {
 		key.src, key.dst, key.srcPort, key.dstPort = key.dst, key.src, key.dstPort, key.srcPort
 	}
 	if !key.isICMP() {
 		return key, true
 	}
-	const echoBytes, identifierAt = 8, 4
-	if len(transport) < echoBytes {
+	message := h.ICMP(frame)
+	if message == nil {
 		return key, false
 	}
-	kind := transport[0]
-	opposite, isEcho := echoOpposites[kind]
-	if t.leaving {
-		kind = opposite
+	kind := message.Type()
+	if opposites[opposites[kind]] != kind {
+		return key, false
 	}
-	key.srcPort, key.dstPort = be.Uint16(transport[identifierAt:]), uint16(kind)
-	return key, isEcho
+	if leaving {
+		kind = opposites[kind]
+	}
+	key.srcPort, key.dstPort = message.Identifier(), uint16(kind)
+	return key, true
 }
 
 func (k *tuple) isICMP() bool { return k.proto == unix.IPPROTO_ICMP || k.proto == unix.IPPROTO_ICMPV6 }

@@ -45,6 +45,8 @@ type Header struct {
 	payload   int32 // offset of the transport's payload; set only for super-packets
 	pppoe     int32 // offset of the PPPoE header, or 0
 
+	firstLength int32 // of the first fragment, if Follow has said
+
 	segmentBytes     uint16 // payload in each full segment; set only for super-packets
 	SrcPort, DstPort uint16
 	VLAN             uint16 // the outermost tag
@@ -55,12 +57,13 @@ type Header struct {
 	Proto   uint8
 	DSCP    uint8 // as it arrived
 
-	// Bypass is set for frames that carry no IP and for neighbour discovery.
-	Bypass   bool
-	HasPorts bool
-	HasVLAN  bool
-	Fragment bool
-	virtio   bool
+	// Bypass is set for frames that carry no IP and for what looks like neighbour discovery.
+	Bypass       bool
+	HasPorts     bool
+	HasVLAN      bool
+	Fragment     bool
+	virtio       bool
+	followsPorts bool
 }
 
 // Parse describes the frame in data. For a captured frame, which may be cut
@@ -133,10 +136,7 @@ func (h *Header) parseIPv6(ip []byte) {
 		}
 		at += extensionBytes(kind, extension[1])
 	}
-	if h.Proto == protoICMPv6 && at < len(ip) && !h.Fragment {
-		const routerSolicitation, redirect, onLinkHopLimit = 133, 137, 255
-		h.Bypass = ip[at] >= routerSolicitation && ip[at] <= redirect && ip[7] == onLinkHopLimit
-	}
+	h.Bypass = ip[6] == protoICMPv6 && isNeighbourDiscovery(ip)
 	h.parseTransport(ip, at)
 }
 

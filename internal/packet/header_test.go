@@ -1,6 +1,7 @@
 package packet
 
 import (
+	"net"
 	"slices"
 	"testing"
 
@@ -98,12 +99,25 @@ func TestOnlyNonIPAndNeighbourDiscoveryBypass(t *testing.T) {
 		t.Errorf("a malformed IP packet escapes: %+v", h)
 	}
 	for kind := 128; kind < 140; kind++ {
-		for _, hopLimit := range []uint8{254, 255} {
+		for _, c := range []struct {
+			hopLimit, code uint8
+			linkLocal      bool
+			bytes          int
+			want           bool
+		}{
+			{255, 0, true, 1000, kind >= 133 && kind <= 137},
+			{255, 0, false, 32, kind == 135 || kind == 136},
+			{255, 0, false, 1000, false},
+			{254, 0, true, 32, false},
+			{255, 1, true, 32, false},
+		} {
 			ip := ipLayer(6, layers.IPProtocolICMPv6).(*layers.IPv6)
-			ip.HopLimit = hopLimit
-			h.Parse(build(t, ip, gopacket.Payload{byte(kind), 0, 0, 0}), IP, 0)
-			if want := kind >= 133 && kind <= 137 && hopLimit == 255; h.Bypass != want {
-				t.Errorf("ICMPv6 type %d, hop limit %d: bypass is %v", kind, hopLimit, h.Bypass)
+			if ip.HopLimit = c.hopLimit; c.linkLocal {
+				ip.SrcIP = net.ParseIP("fe80::1")
+			}
+			h.Parse(build(t, ip, append(gopacket.Payload{byte(kind), c.code}, make([]byte, c.bytes-2)...)), IP, 0)
+			if h.Bypass != c.want {
+				t.Errorf("ICMPv6 type %d, %+v: bypass is %v", kind, c, h.Bypass)
 			}
 		}
 	}

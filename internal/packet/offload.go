@@ -46,20 +46,16 @@ func FinishInnerChecksum(data []byte, framing Framing) {
 	}
 }
 
-// Transport returns the bytes from the transport header on, if the packet has
-// ports, or else those after an IP header that has no extensions.
+// Transport returns the bytes from the transport header on, or nil for a later fragment.
 func (h *Header) Transport(data []byte) []byte {
-	start := int(h.transport)
-	switch {
-	case start != 0:
-	case h.Fragment || h.Version == 0:
-		return nil
-	case h.Version == 4:
-		start = int(h.network) + int(data[h.network]&0x0f)*4
-	case data[h.network+6] == h.Proto:
-		start = int(h.network) + ipv6HeaderBytes
-	default:
+	if h.transport != 0 {
+		return data[h.transport:]
+	}
+	if h.Version == 0 {
 		return nil
 	}
-	return data[min(start, len(data)):]
+	if _, first := h.FragmentOf(data); !first {
+		return nil
+	}
+	return h.AfterIP(data)
 }

@@ -51,18 +51,3 @@ func (h *Header) AfterIP(data []byte) []byte {
 	}
 	return ip[min(at, len(ip)):]
 }
-
-// FragmentOf returns the number that a fragment shares with the others of its packet, and whether it is the first.
-func (h *Header) FragmentOf(data []byte) (id uint32, first bool) {
-	ip := data[h.network:]
-	if h.Version == 4 {
-		return uint32(be.Uint16(ip[4:])), be.Uint16(ip[6:])&0x1fff == 0
-	}
-	for kind, at := ip[6], ipv6HeaderBytes; isExtension(kind) && at+8 <= len(ip); {
-		if kind == protoFragment {
-			return be.Uint32(ip[at+4:]), be.Uint16(ip[at+2:])&0xfff8 == 0
-		}
-		kind, at = ip[at], at+extensionBytes(kind, ip[at+1])
-	}
-	return 0, true
-}

@@ -16,7 +16,7 @@ func (s Settings) ForPods() (Settings, error) {
 		}
 	}
 	s.Directions, s.file.AllowNoLimit, s.Config.AllowNoLimit = Both, true, true
-	// Renewals cross no pod's link, and a pod could pass its limit by posing as the server.
+	// Renewals cross no pod's link, so its packets need not be searched for them.
 	return s, errors.Join(s.file.Set(policy.Egress, "budget_exempt", "false"), s.Config.Set(policy.Egress, "budget_exempt", "false"))
 }
 

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"sync"
 	"time"
 
@@ -39,6 +40,8 @@ type Options struct {
 	Password func() (string, error)
 	// TLS is for valkeys://. If it is nil, the host's authorities are trusted.
 	TLS *tls.Config
+	// Dial, unless nil, makes the connections, as [net.Dialer.DialContext] does.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Log, unless nil, is told when leases are lost and regained, and when members disagree about a rate.
 	Log *slog.Logger
 }

@@ -64,6 +64,9 @@ type answer struct {
 }
 
 func newServer(url budgeturl.URL, options Options, script string) *server {
+	if options.Dial == nil {
+		options.Dial = new(net.Dialer).DialContext
+	}
 	return &server{url: url, options: options, timeout: answerTimeout, script: script, hash: fmt.Sprintf("%x", sha1.Sum([]byte(script)))}
 }
 
@@ -162,7 +165,7 @@ func (s *server) connect(ctx context.Context) error {
 func (s *server) dial(cluster []string) dialled {
 	option := valkey.ClientOption{
 		InitAddress: []string{s.url.Address()}, Username: s.url.User, SelectDB: s.url.Database, ClientName: "sluice",
-		Dialer: net.Dialer{Timeout: s.timeout}, ConnWriteTimeout: s.timeout,
+		DialCtxFn: s.dialNode, ConnWriteTimeout: s.timeout,
 		ReadBufferEachConn: bufferBytes, WriteBufferEachConn: bufferBytes,
 		PipelineMultiplex: -1, BlockingPipeline: -1, // one connection, however large the batch
 		DisableCache: true, DisableRetry: true,
@@ -188,6 +191,26 @@ func (s *server) dial(cluster []string) dialled {
 		}
 	}
 	return dialled{err: explain(err, option.Password, option.Username)}
+}
+
+// dialNode connects to one node by Options.Dial.
+func (s *server) dialNode(ctx context.Context, address string, _ *net.Dialer, config *tls.Config) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	conn, err := s.options.Dial(ctx, "tcp", address)
+	if err != nil || config == nil {
+		return conn, err
+	}
+	if config.ServerName == "" {
+		config = config.Clone()
+		config.ServerName, _, _ = net.SplitHostPort(address) // it has just been dialled
+	}
+	secure := tls.Client(conn, config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return secure, nil
 }
 
 func (s *server) close() {

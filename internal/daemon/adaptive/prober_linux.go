@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/ipv6"
 	"golang.org/x/sys/unix"
 
+	"sluice/internal/ownflow"
 	"sluice/internal/packet"
 )
 
@@ -27,12 +28,19 @@ const (
 type Prober struct {
 	dev     string
 	id      uint16
-	sockets map[int]int // by address family
+	sockets map[int]int               // by address family
+	flows   map[netip.Addr]listedFlow // by reflector
+}
+
+// listedFlow keeps one reflector's probes and their replies from being shaped.
+type listedFlow struct {
+	source netip.Addr
+	remove func()
 }
 
 // NewProber opens a raw socket for each IP version of the reflectors.
 func NewProber(dev string, reflectors []netip.Addr) (*Prober, error) {
-	p := &Prober{dev: dev, id: uint16(rand.Uint32()), sockets: map[int]int{}}
+	p := &Prober{dev: dev, id: uint16(rand.Uint32()), sockets: map[int]int{}, flows: map[netip.Addr]listedFlow{}}
 	for _, reflector := range reflectors {
 		if err := p.open(familyOf(reflector)); err != nil {
 			p.Close()
@@ -61,14 +69,21 @@ func familyOf(address netip.Addr) int {
 	return unix.AF_INET6
 }
 
+func protoOf(family int) uint8 {
+	if family == unix.AF_INET {
+		return unix.IPPROTO_ICMP
+	}
+	return unix.IPPROTO_ICMPV6
+}
+
 func (p *Prober) open(family int) error {
 	if _, isOpen := p.sockets[family]; isOpen {
 		return nil
 	}
 	// A raw socket gets all of the host's ICMP, which could crowd out the replies. Only IPv4's comes with its IP header.
-	protocol, skipHeader := unix.IPPROTO_ICMP, unix.SockFilter{Code: unix.BPF_LDX | unix.BPF_B | unix.BPF_MSH}
+	skipHeader := unix.SockFilter{Code: unix.BPF_LDX | unix.BPF_B | unix.BPF_MSH}
 	if family == unix.AF_INET6 {
-		protocol, skipHeader = unix.IPPROTO_ICMPV6, unix.SockFilter{Code: unix.BPF_LDX | unix.BPF_IMM}
+		skipHeader = unix.SockFilter{Code: unix.BPF_LDX | unix.BPF_IMM}
 	}
 	onlyOurs := []unix.SockFilter{
 		skipHeader,
@@ -77,7 +92,7 @@ func (p *Prober) open(family int) error {
 		{Code: unix.BPF_RET | unix.BPF_K, K: 0xffff},
 		{Code: unix.BPF_RET | unix.BPF_K},
 	}
-	fd, err := unix.Socket(family, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, protocol)
+	fd, err := unix.Socket(family, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, int(protoOf(family)))
 	if err != nil {
 		return err
 	}
@@ -92,7 +107,27 @@ func (p *Prober) Close() {
 	for _, fd := range p.sockets {
 		_ = unix.Close(fd) // it holds nothing of worth
 	}
+	for _, f := range p.flows {
+		f.remove()
+	}
 	clear(p.sockets)
+	clear(p.flows)
+}
+
+// listFlow follows the interface's address, which may change at any time.
+func (p *Prober) listFlow(to netip.Addr) error {
+	source, err := ownflow.Source(to, p.dev)
+	before, isListed := p.flows[to]
+	if err != nil || source == before.source {
+		return err
+	}
+	if isListed {
+		before.remove()
+	}
+	p.flows[to] = listedFlow{source, ownflow.Add(ownflow.Flow{
+		Proto: protoOf(familyOf(to)), Near: netip.AddrPortFrom(source, p.id), Far: netip.AddrPortFrom(to, uint16(packet.ProbeLength(to))),
+	})}
+	return nil
 }
 
 // Send sends a probe to one of the reflectors.
@@ -113,6 +148,9 @@ func (p *Prober) Send(probe Probe) error {
 	// Each time, since an interface that is made anew, as ppp0 is at each redial, keeps only its name.
 	fd := p.sockets[familyOf(probe.To)]
 	if err := unix.BindToDevice(fd, p.dev); err != nil {
+		return err
+	}
+	if err := p.listFlow(probe.To); err != nil {
 		return err
 	}
 	return unix.Sendto(fd, data, 0, to)

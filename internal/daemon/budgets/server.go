@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"sluice/internal/budgeturl"
+	"sluice/internal/ownflow"
 	"sluice/internal/settings"
 	"sluice/shaper/budget"
 )
@@ -43,7 +44,7 @@ func Open(s settings.BudgetServer, log *slog.Logger) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("budget_server: %w", err)
 	}
-	options := budget.Options{Server: s.URL, Log: log, Password: func() (string, error) { return readPassword(s.PasswordFile) }}
+	options := budget.Options{Server: s.URL, Log: log, Dial: ownflow.Dial, Password: func() (string, error) { return readPassword(s.PasswordFile) }}
 	if _, err := options.Password(); err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ func (n *hostNetwork) open(start settings.Start, directions []policy.Direction) 
 	}
 	link, err := tun.Attach(n.dev, tun.Options{
 		Egress: slices.Contains(directions, policy.Egress), Ingress: slices.Contains(directions, policy.Ingress),
-		Offload: start.Offload, Context: true, Cgroup: n.cgroup.folder.Name(),
+		Offload: start.Offload, Cgroup: n.cgroup.folder.Name(),
 	})
 	if err != nil {
 		return nil, err

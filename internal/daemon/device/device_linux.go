@@ -12,7 +12,7 @@ import (
 )
 
 // MaxFrame is a buffer size that holds anything a port delivers.
-const MaxFrame = tun.MaxFrameWithContext
+const MaxFrame = tun.MaxFrame
 
 // MostWaiting is the most frames that a device holds for its reader.
 const MostWaiting = 1 << 14
@@ -61,8 +61,10 @@ type Port interface {
 	// Read returns the next frame, which lies within buffer, and sets its context. It returns nil if there is none.
 	// The frame before must have been written, dropped or queued, since the next of its flow may now take the fast path.
 	Read(buffer []byte, c *packet.Context) []byte
-	// Write sends a frame on its way with the context that it came with, and reports whether the kernel took it.
-	Write(frame []byte, c *packet.Context) bool
+	// Write sends a frame on its way with the context that it came with.
+	Write(frame []byte, c *packet.Context) error
+	// Leave brings only the packets that must follow an earlier one, as [tun.Port.Leave] does.
+	Leave()
 	// Beat keeps packets coming, as [tun.Port.Beat] does.
 	Beat()
 	// Use puts a fast path in force. Nil brings every packet to Read.

@@ -2,11 +2,7 @@ package device
 
 import (
 	"slices"
-	"unsafe"
 
-	"golang.org/x/sys/unix"
-
-	"sluice/internal/packet"
 	"sluice/internal/settings"
 	"sluice/policy"
 	"sluice/tun"
@@ -24,7 +20,7 @@ func Open(start settings.Start, directions []policy.Direction) (Link, error) {
 	} else {
 		link, err = tun.Attach(start.Dev, tun.Options{
 			Egress: slices.Contains(directions, policy.Egress), Ingress: slices.Contains(directions, policy.Ingress),
-			Offload: start.Offload, Context: true,
+			Offload: start.Offload,
 		})
 	}
 	if err != nil {
@@ -78,7 +74,6 @@ func (l tunLink) Port(d policy.Direction) Port {
 	return tunPort{port, l.portOptions}
 }
 
-// tunPort makes raw system calls. They never block, and telling Go's scheduler of each would cost more than the engine does.
 type tunPort struct {
 	*tun.Port
 	portOptions
@@ -86,19 +81,3 @@ type tunPort struct {
 
 func (p tunPort) ID() uint16  { return p.Port.ID }
 func (p tunPort) PollFD() int { return p.ReadFD }
-
-func (p tunPort) Read(buffer []byte, c *packet.Context) []byte {
-	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(p.ReadFD), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)))
-	if errno != 0 || n == 0 {
-		return p.Unwrap(nil, c)
-	}
-	return p.Unwrap(buffer[:min(int(n), len(buffer))], c)
-}
-
-func (p tunPort) Write(frame []byte, c *packet.Context) bool {
-	if !p.Restore(c) {
-		return false
-	}
-	_, _, errno := unix.RawSyscall(unix.SYS_WRITE, uintptr(p.WriteFD), uintptr(unsafe.Pointer(&frame[0])), uintptr(len(frame)))
-	return errno == 0
-}

@@ -15,7 +15,7 @@ func extrasFor(policies ...*policy.Policy) device.Extras {
 	uses := func(key string) bool {
 		return slices.ContainsFunc(policies, func(p *policy.Policy) bool { return slices.Contains(p.ContextKeys(), key) })
 	}
-	return device.Extras{Mark: uses("mark"), User: uses("user"), Cgroup: uses("cgroup"), Ctmark: uses("ctmark"), NAT: uses("nat")}
+	return device.Extras{Mark: uses("mark"), User: uses("user"), Cgroup: uses("cgroup"), Ctmark: uses("ctmark"), NAT: uses("nat"), BudgetExempt: policies[len(policies)-1].BudgetExempt}
 }
 
 // prepareContext has packets carry what the next policies read, as well as

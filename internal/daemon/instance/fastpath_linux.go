@@ -16,9 +16,12 @@ func (l *loop) chooseFastPath() {
 	}
 	// A flow that is exempt only now must not overtake its own packets, in the engine or in the device.
 	l.sendDue(l.now())
-	l.worker.drain()
-	l.useTable(l.fastPath.Table())
-	l.port.Use(l.fastPath)
+	if !l.behind {
+		l.worker.drain()
+	}
+	if l.useTable(l.fastPath.Table()); !l.behind {
+		l.port.Use(l.fastPath)
+	}
 }
 
 func (l *loop) useTable(table *fastpath.Table) {

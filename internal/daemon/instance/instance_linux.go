@@ -190,6 +190,11 @@ func (in *Instance) stopLoops() (err error) {
 		}
 	}
 	in.controllers.Leave()
+	for _, l := range in.loops {
+		if l.awaitBacklog() == nil {
+			_ = l.calls.call(l.leave) // the next call says so too
+		}
+	}
 	in.link.Pause()
 	for _, l := range in.loops {
 		failure := l.calls.call(l.stop)

@@ -32,6 +32,9 @@ type loop struct {
 	engine *shaper.Shaper // nil if this direction is only forwarded, and once the loop is stopping
 	dryRun bool
 
+	behind  bool // from when the backlog begins until the fast path is open again
+	backlog []*shaper.Packet
+
 	fastPath, formerFastPath device.FastPath
 	table                    *fastpath.Table // of the path in use, if any
 	watched                  []int32         // as the table's flows, each an index in named; nil unless the busiest are wanted
@@ -66,13 +69,20 @@ func (l *loop) start() {
 
 // receive takes the frame that the worker has just read, and sends it as soon as it may go.
 func (l *loop) receive(frame []byte) {
-	if l.engine == nil || l.dryRun {
+	waiting := len(l.backlog)
+	switch {
+	case l.engine == nil && l.behind:
+		l.keep(frame)
+	case l.engine == nil || l.dryRun:
 		l.write(frame, &l.worker.context)
 	}
 	if l.engine != nil {
 		now := l.now()
 		l.offer(now, frame)
 		l.sendDue(now)
+	}
+	if l.behind {
+		l.workOff(writesPerArrival * (len(l.backlog) - waiting))
 	}
 }
 
@@ -98,28 +108,36 @@ func (l *loop) offer(now time.Duration, frame []byte) {
 
 // sendDue writes what the engine has let go, and tells the worker when it will have more.
 func (l *loop) sendDue(now time.Duration) {
-	if l.engine == nil {
-		l.schedule(shaper.Never)
-		return
-	}
-	for {
+	due := shaper.Never
+	for count := 1; l.engine != nil; count++ {
 		p, wake := l.engine.Next(now)
 		if p == nil {
-			l.schedule(max(wake, now+1))
+			due = max(wake, now+1)
+			break
+		}
+		l.send(now, p)
+		if count%writesPerLook == 0 && !l.behind && !l.dryRun && l.now()-now > longestSending {
+			l.fallBehind()
+		}
+	}
+	l.schedule(due)
+}
+
+func (l *loop) send(now time.Duration, p *shaper.Packet) {
+	l.news.post()
+	if l.watched != nil {
+		l.nameFlow(p)
+	}
+	if p.Verdict != shaper.Dropped {
+		if l.window.observe(now, p); l.behind {
+			l.backlog = append(l.backlog, p)
 			return
 		}
-		l.news.post()
-		if p.Verdict != shaper.Dropped {
-			if !l.dryRun {
-				l.write(p.Data, &p.Context)
-			}
-			l.window.observe(now, p)
+		if !l.dryRun {
+			l.write(p.Data, &p.Context)
 		}
-		if l.watched != nil {
-			l.nameFlow(p)
-		}
-		l.engine.Release(p)
 	}
+	l.engine.Release(p)
 }
 
 func (l *loop) schedule(due time.Duration) {
@@ -134,7 +152,7 @@ func (l *loop) schedule(due time.Duration) {
 }
 
 func (l *loop) write(frame []byte, c *packet.Context) {
-	if !l.port.Write(frame, c) {
+	if l.port.Write(frame, c) != nil {
 		l.writeErrors++
 	}
 }
@@ -154,8 +172,15 @@ func (l *loop) stopShaping() {
 	l.captures = nil
 }
 
+// leave lets each flow pass by once its last packet has been written, so that a pause reorders none.
+func (l *loop) leave() {
+	l.port.Leave()
+	l.worker.drain()
+}
+
 // stop forwards what was steered before steering was paused, and ends the loop.
 func (l *loop) stop() {
 	l.worker.drain()
+	l.workOff(len(l.backlog))
 	l.worker.remove(l)
 }

@@ -28,6 +28,7 @@ type worker struct {
 	loops     []*loop // by their ports' IDs
 	due       container.Heap[loop]
 	capturing []*loop
+	behind    []*loop
 
 	// The buffer for the next read. An engine that keeps it gives one of the same size in exchange.
 	incoming *shaper.Packet
@@ -66,7 +67,9 @@ func (w *worker) run() {
 
 // turn reads, sends what is due, sleeps and serves a call. It reports whether there may be packets to read.
 func (w *worker) turn(readable bool) bool {
-	w.port.Beat()
+	if len(w.loops) > 0 { // a beat has packets come, and the first loop has yet to say which are exempt
+		w.port.Beat()
+	}
 	count := 0
 	if readable {
 		count = w.receive()
@@ -86,6 +89,10 @@ func (w *worker) turn(readable bool) bool {
 	if len(w.capturing) > 0 {
 		wake = min(wake, w.tendCaptures(now))
 	}
+	if len(w.behind) > 0 {
+		w.tendBacklogs()
+		wake, attentive = now, true
+	}
 	readable, called := w.wait(wake-w.now(), attentive || count == readBatch)
 	if called {
 		w.inbox.serve()
@@ -103,7 +110,7 @@ func (w *worker) receive() (count int) {
 		if id := int(w.context.Port); id < len(w.loops) && w.loops[id] != nil {
 			w.loops[id].receive(frame)
 		} else {
-			w.port.Write(frame, &w.context) // its loop has just stopped
+			_ = w.port.Write(frame, &w.context) // its loop has just stopped
 		}
 	}
 	return count
@@ -129,6 +136,19 @@ func (w *worker) drain() {
 			break
 		}
 		w.sendDue(w.now())
+	}
+}
+
+// tendBacklogs gives the loops that are behind a turn each, one in each of the worker's.
+func (w *worker) tendBacklogs() {
+	l := w.behind[0]
+	if l.workOff(writesPerLook); len(l.backlog) > 0 {
+		w.behind = append(w.behind[:copy(w.behind, w.behind[1:])], l)
+		return
+	}
+	w.behind, l.backlog, l.behind = w.behind[1:], nil, false
+	if l.joined {
+		l.chooseFastPath()
 	}
 }
 

@@ -3,11 +3,13 @@ package budget
 import (
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"sluice/internal/daemon/control"
 	"sluice/internal/lab"
@@ -163,4 +165,16 @@ func TestPasswordsAndCertificates(t *testing.T) {
 	// As Notepad saves it.
 	labtest.Check(t, os.WriteFile(passwordFile, []byte("\ufeff"+secret+"\r\n"), 0o600))
 	trusting.awaitState(control.BudgetLeased)
+}
+
+func TestOnlyTheDaemonsOwnConnectionIsExempt(t *testing.T) {
+	s := newSite(t, 1)
+	s.startServer()
+	n := s.nodes[0]
+	n.join("--direction", "both", "--loss", "100%")
+	n.awaitState("leased")
+	_, err := lab.Open(n.Host, func() (net.Conn, error) { return net.DialTimeout("tcp", serverAddress+":6379", 500*time.Millisecond) })
+	if err == nil {
+		t.Error("another program has reached the server")
+	}
 }

@@ -44,10 +44,8 @@ func TestTheRateFollowsTheLink(t *testing.T) {
 	labtest.Must(stream.Stop())(t)
 
 	eventually(t, "the link is idle", func() bool { return fullStatus(t, daemon).Egress.Adaptive.State == "idle" })
-	before := fullStatus(t, daemon).Egress.Classes[0]
-	time.Sleep(500 * time.Millisecond)
-	if after := fullStatus(t, daemon).Egress.Classes[0]; after.Name != "probes" || before.Packets.Sent == 0 || after.Packets != before.Packets {
-		t.Errorf("class %s had sent %+v, and on an idle link goes on to %+v", after.Name, before.Packets, after.Packets)
+	if seen := labtest.Must(row.Router.Tap(lab.ToClient, 0, func() error { return lab.Sleep(t.Context(), 500*time.Millisecond) }))(t); len(seen) > 5 {
+		t.Errorf("%d packets came on an idle link, as if probes went on", len(seen))
 	}
 
 	labtest.Must(daemon.Control("set", "--min-rate", "default"))(t)

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "link.h"
+#include "order.h"
 #include "parse.h"
 
 #define TO_DAEMON 7 // beside NEXT and DROP
 
 #define TABLE_SLOTS 3 // slot 0 stays empty, and each link has two: a new table is loaded beside the one in use
 #define COSTS_PER_ENTRY 8
-#define ORDER_BITS 12
 #define TICKS_PER_NANOSECOND 16
 #define CLOSED (1ULL << 61) // a bucket's time is at least this while the engine has it
 
@@ -73,44 +73,6 @@ struct {
 	__type(key, __u32);
 	__array(values, struct table);
 } sluice_tables SEC(".maps");
-
-// Segments of the flows that hash to one slot. While the two differ, some are on their way through the daemon.
-struct order {
-	__u64 steered; // only its low half counts
-	__u32 finished, unused;
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 1 << ORDER_BITS);
-	__type(key, __u32);
-	__type(value, struct order);
-} sluice_order SEC(".maps");
-
-// Hashes are sums of 32-bit words, each times a secret factor. A sender cannot
-// choose two that collide, and leaving a field out is leaving out its term.
-enum {
-	FACTOR_LINK = 15, // those before are for the other fields, by their number
-	FACTOR_SRC,
-	FACTOR_DST = FACTOR_SRC + 4,
-	FACTOR_MACS = FACTOR_DST + 4,
-	FACTOR_COUNT = FACTOR_MACS + 4,
-};
-const volatile __u64 factors[FACTOR_COUNT];
-
-static __always_inline __u64 hash_wide(__u64 high, __u64 low, const int first)
-{
-	return (high >> 32) * factors[first] + (__u32)high * factors[first + 1] + (low >> 32) * factors[first + 2] + (__u32)low * factors[first + 3];
-}
-
-static __always_inline __u64 hash_field(const struct packet *p, const enum field field)
-{
-	const struct value *value = &p->fields[field];
-	if (field == FIELD_SRC || field == FIELD_DST)
-		return hash_wide(value->high, value->low, field == FIELD_SRC ? FACTOR_SRC : FACTOR_DST);
-	return value->low * factors[field];
-}
 
 static __always_inline __u64 key_of(struct __sk_buff *skb, bool ethernet, const struct table_head *head, struct scratch *scratch)
 {
@@ -225,22 +187,12 @@ refund:
 	return false;
 }
 
-static __always_inline bool is_in_daemon(struct scratch *scratch, __u64 hash)
-{
-	const struct order *order = value_at(&sluice_order, scratch, hash >> (64 - ORDER_BITS));
-	return !order || (__u32)order->steered != order->finished;
-}
-
-// try_fast_path is for any IP packet. It returns NEXT if the packet has paid and been counted.
+// try_fast_path returns NEXT if the packet has paid and been counted.
 static __always_inline int try_fast_path(struct __sk_buff *skb, bool ethernet, struct link *link, struct scratch *scratch)
 {
 	const struct packet *p = &scratch->packet;
-	// A fragment's flow is unknown, so it holds up all flows between its hosts.
-	scratch->flow_hash = scratch->hosts_hash = scratch->link * factors[FACTOR_LINK] + hash_field(p, FIELD_SRC) + hash_field(p, FIELD_DST);
 	if (!p->segments)
 		return TO_DAEMON;
-	scratch->flow_hash += hash_field(p, FIELD_SRC_PORT) + hash_field(p, FIELD_DST_PORT) + hash_field(p, FIELD_PROTO);
-
 	void *table = value_at(&sluice_tables, scratch, link->fast_slot);
 	if (!table)
 		return TO_DAEMON;
@@ -258,7 +210,7 @@ static __always_inline int try_fast_path(struct __sk_buff *skb, bool ethernet, s
 		scratch->cost += cost_of(table, head, scratch, p->full_length) * (p->segments - 1);
 	if (!is_in_profile(table, scratch))
 		return TO_DAEMON;
-	if (is_in_daemon(scratch, scratch->flow_hash) || is_in_daemon(scratch, scratch->hosts_hash)) {
+	if (is_in_daemon(scratch)) {
 		// A flow that is faster than the daemon would otherwise follow itself through a full ring for ever.
 		if (!link->shed_until || bpf_ktime_get_ns() > link->shed_until)
 			return TO_DAEMON;
@@ -276,19 +228,4 @@ static __always_inline int try_fast_path(struct __sk_buff *skb, bool ethernet, s
 		__sync_fetch_and_add(&class->bytes, scratch->cost);
 	}
 	return NEXT;
-}
-
-// take_ticket follows try_fast_path. Later packets of the flow cross the daemon until it has finished with this one.
-static __always_inline void take_ticket(struct __sk_buff *skb, struct scratch *scratch)
-{
-	struct ticket *ticket = &scratch->context.ticket;
-	ticket->slot = scratch->flow_hash >> (64 - ORDER_BITS);
-	struct order *order = value_at(&sluice_order, scratch, ticket->slot);
-	if (!order)
-		return;
-	// The kernel's count is right for a tunnel too, but a guest's packet has none yet.
-	ticket->segments = scratch->packet.segments ?: 1;
-	if (skb->gso_size && skb->gso_segs)
-		ticket->segments = skb->gso_segs;
-	ticket->first = __sync_fetch_and_add(&order->steered, ticket->segments);
 }

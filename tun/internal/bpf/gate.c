@@ -22,6 +22,14 @@ struct {
 	__type(value, __u32);
 } sluice_tags SEC(".maps");
 
+// The latest of the cgroup's datagrams that came in fragments.
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1024);
+	__type(key, struct datagram);
+	__type(value, __u8);
+} sluice_datagrams SEC(".maps");
+
 // sluice_steer.
 struct {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
@@ -64,6 +72,39 @@ static __always_inline void turn_round(struct packet *p)
 	p->fields[FIELD_DST_PORT] = port;
 }
 
+static __always_inline bool has_tagged_socket(struct __sk_buff *skb, struct scratch *scratch)
+{
+	if (!ingress)
+		turn_round(&scratch->packet);
+	struct bpf_sock *socket = find_socket(skb, scratch);
+	bool tagged = socket && is_tagged(socket) && is_for(socket, skb, scratch);
+	if (socket)
+		bpf_sk_release(socket);
+	if (!ingress)
+		turn_round(&scratch->packet);
+	return tagged;
+}
+
+// datagram_of returns null unless the packet is a fragment.
+static __always_inline const struct datagram *datagram_of(struct __sk_buff *skb, struct scratch *scratch)
+{
+	const __u16 more_or_offset = 0x3fff;
+	const struct packet *p = &scratch->packet;
+	__u32 at = ethernet ? ETHERNET_BYTES : 0, id_bytes = 2;
+	if (p->fields[FIELD_VERSION].low == 4) {
+		if (bpf_skb_load_bytes(skb, at, &scratch->ipv4, sizeof scratch->ipv4) || !(scratch->ipv4.fragment & bpf_htons(more_or_offset)))
+			return 0;
+	} else {
+		if (!p->fields[FIELD_VERSION].low || bpf_skb_load_bytes(skb, at, &scratch->ipv6, sizeof scratch->ipv6) || scratch->ipv6.proto != PROTO_FRAGMENT)
+			return 0;
+		at += sizeof(struct ipv6_header);
+		id_bytes = 4;
+	}
+	scratch->datagram = (struct datagram){p->fields[FIELD_SRC], p->fields[FIELD_DST], 0};
+	bpf_skb_load_bytes(skb, at + 4, &scratch->datagram.id, id_bytes);
+	return &scratch->datagram;
+}
+
 static __always_inline bool is_ours(struct __sk_buff *skb)
 {
 	// A packet that has been through another daemon has that one's device for a socket, and a SYN-ACK has only half of one.
@@ -72,14 +113,22 @@ static __always_inline bool is_ours(struct __sk_buff *skb)
 		return is_tagged(socket);
 
 	struct scratch *scratch = only_value(&sluice_scratch);
-	if (!scratch || !parse(skb, ethernet, scratch))
+	if (!scratch)
 		return false;
-	if (!ingress)
-		turn_round(&scratch->packet);
-	if (!(socket = find_socket(skb, scratch)))
-		return false;
-	bool ours = is_tagged(socket) && is_for(socket, skb, scratch);
-	bpf_sk_release(socket);
+	if (parse(skb, ethernet, scratch))
+		return has_tagged_socket(skb, scratch);
+
+	// Only a datagram's first fragment has the ports by which to find its socket.
+	bool first = find_ports(skb, ethernet, scratch), ours = first && has_tagged_socket(skb, scratch);
+	const struct datagram *datagram = datagram_of(skb, scratch);
+	if (!datagram)
+		return ours;
+	if (!first)
+		return bpf_map_lookup_elem(&sluice_datagrams, datagram);
+	if (ours)
+		bpf_map_update_elem(&sluice_datagrams, datagram, datagram, BPF_ANY); // the value means nothing
+	else
+		bpf_map_delete_elem(&sluice_datagrams, datagram);
 	return ours;
 }
 

@@ -16,15 +16,16 @@ import (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	GateMapSluiceBehind  = "sluice_behind"
-	GateMapSluiceScratch = "sluice_scratch"
-	GateMapSluiceShared  = "sluice_shared"
-	GateMapSluiceTags    = "sluice_tags"
-	GateProgSluiceGate   = "sluice_gate"
-	GateProgSluiceTag    = "sluice_tag"
-	GateProgSluiceTagTcp = "sluice_tag_tcp"
-	GateVarEthernet      = "ethernet"
-	GateVarIngress       = "ingress"
+	GateMapSluiceBehind    = "sluice_behind"
+	GateMapSluiceDatagrams = "sluice_datagrams"
+	GateMapSluiceScratch   = "sluice_scratch"
+	GateMapSluiceShared    = "sluice_shared"
+	GateMapSluiceTags      = "sluice_tags"
+	GateProgSluiceGate     = "sluice_gate"
+	GateProgSluiceTag      = "sluice_tag"
+	GateProgSluiceTagTcp   = "sluice_tag_tcp"
+	GateVarEthernet        = "ethernet"
+	GateVarIngress         = "ingress"
 )
 
 // LoadGate returns the embedded CollectionSpec for Gate.
@@ -78,10 +79,11 @@ type GateProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type GateMapSpecs struct {
-	SluiceBehind  *ebpf.MapSpec `ebpf:"sluice_behind"`
-	SluiceScratch *ebpf.MapSpec `ebpf:"sluice_scratch"`
-	SluiceShared  *ebpf.MapSpec `ebpf:"sluice_shared"`
-	SluiceTags    *ebpf.MapSpec `ebpf:"sluice_tags"`
+	SluiceBehind    *ebpf.MapSpec `ebpf:"sluice_behind"`
+	SluiceDatagrams *ebpf.MapSpec `ebpf:"sluice_datagrams"`
+	SluiceScratch   *ebpf.MapSpec `ebpf:"sluice_scratch"`
+	SluiceShared    *ebpf.MapSpec `ebpf:"sluice_shared"`
+	SluiceTags      *ebpf.MapSpec `ebpf:"sluice_tags"`
 }
 
 // GateVariableSpecs contains global variables before they are loaded into the kernel.
@@ -112,15 +114,17 @@ func (o *GateObjects) Close() error {
 //
 // It can be passed to LoadGateObjects or ebpf.CollectionSpec.LoadAndAssign.
 type GateMaps struct {
-	SluiceBehind  *ebpf.Map `ebpf:"sluice_behind"`
-	SluiceScratch *ebpf.Map `ebpf:"sluice_scratch"`
-	SluiceShared  *ebpf.Map `ebpf:"sluice_shared"`
-	SluiceTags    *ebpf.Map `ebpf:"sluice_tags"`
+	SluiceBehind    *ebpf.Map `ebpf:"sluice_behind"`
+	SluiceDatagrams *ebpf.Map `ebpf:"sluice_datagrams"`
+	SluiceScratch   *ebpf.Map `ebpf:"sluice_scratch"`
+	SluiceShared    *ebpf.Map `ebpf:"sluice_shared"`
+	SluiceTags      *ebpf.Map `ebpf:"sluice_tags"`
 }
 
 func (m *GateMaps) Close() error {
 	return _GateClose(
 		m.SluiceBehind,
+		m.SluiceDatagrams,
 		m.SluiceScratch,
 		m.SluiceShared,
 		m.SluiceTags,

@@ -3,32 +3,36 @@
 
 #include "shared.h"
 
-enum link_state { LINK_NEW, LINK_STEERED, LINK_PAUSED };
+enum link_state {
+	LINK_NEW,
+	LINK_STEERED,
+	LINK_LEAVING, // a packet is steered only to follow an earlier one of its flow
+	LINK_PAUSED,
+};
 
 // One interface's part of the memory that Go maps.
 struct link {
 	__u64 bridge_address; // set while the bridge is steered at its ports
 	__u64 shed_until;     // while the reader works off an overflow
 	__u32 index;          // 0 while there is no such interface
+	__u32 target;         // its key in sluice_targets
 	__u32 state;
 	__u32 exempt_slot; // the rules in use; 0 for none
 	__u32 fast_slot;   // the fast path's table; 0 for none
-	__u32 ticketing;   // set for good once there has been a table
 	__u32 gather_owner;
+	__u32 exempt_connections; // the daemon's own
 	__u32 tunnel_mtu; // the longest IP packet that fits the tunnel's path, if that is under its MTU
 
 	// Only the reader looks at these.
 	__u32 mtu, gather_cgroup, gather_conntrack;
-	__u8 to_next_cache_line[8];
+	__u8 to_next_cache_line[4];
 
 	// Written as packets pass.
-	__u64 too_big_paid_until;
-	__u64 ptp_paid_until;
 	__u64 dropped_packets;
 	__u64 retry_at;
-	__u64 steered; // frames; only the low 16 bits count
+	__u32 steered; // frames; only the low 16 bits count
 	__u32 read;    // the sequence of the last that the reader has had
-	__u8 to_last_cache_line[20];
+	__u8 to_last_cache_line[40];
 };
 
 // Go gives this map, and those that hold something for each link, their lengths.
@@ -49,14 +53,30 @@ struct {
 	__type(value, __u32);
 } sluice_numbers SEC(".maps");
 
-// Bridges' numbers, by the interface indexes of their ports.
+struct port {
+	__u32 bridge; // its number
+	__u32 target;
+};
+
+// The ports of bridges, by interface index.
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, 1024); // as many as a bridge can have
 	__type(key, __u32);
-	__type(value, __u32);
+	__type(value, struct port);
 } sluice_ports SEC(".maps");
+
+// The interfaces that packets are redirected to, each under a key that is never used again. The kernel
+// removes one that is deleted or leaves the namespace, before another can take its index.
+struct {
+	__uint(type, BPF_MAP_TYPE_DEVMAP_HASH);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} sluice_targets SEC(".maps");
+
+#define DEVICE_TARGET 0 // our own
 
 static __always_inline struct link *present_link(struct scratch *scratch)
 {
@@ -76,24 +96,4 @@ static __always_inline struct link *find_link(struct __sk_buff *skb, bool ingres
 		return 0;
 	scratch->link = *number;
 	return present_link(scratch);
-}
-
-// claim_ring counts a packet into the device's ring, unless its link has its whole share there.
-static __always_inline bool claim_ring(struct link *link, struct scratch *scratch, __u32 frames, __u32 share)
-{
-	const __u64 millisecond = 1000000;
-	if ((__s16)(link->steered - link->read) >= (__s16)share) {
-		__u64 now = bpf_ktime_get_ns();
-		// Frames that were lost are never read. The sequence of one that gets through puts the count right.
-		if (now < link->retry_at) {
-			if (now > link->shed_until)
-				link->shed_until = now + 20 * millisecond;
-			__sync_fetch_and_add(&link->dropped_packets, frames);
-			return false;
-		}
-		link->retry_at = now + 10 * millisecond;
-	}
-	__sync_fetch_and_add(&link->steered, frames);
-	scratch->context.sequence = link->steered;
-	return true;
 }

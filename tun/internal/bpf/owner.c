@@ -11,12 +11,14 @@
 char _license[] SEC("license") = "Dual MIT/GPL";
 
 const volatile bool ingress;
+const volatile bool ethernet;
 
 // assign_socket gives an arriving packet the socket that will receive it, in
-// place of any other: on a veth it may still have the sender's. Only this copy
-// of the packet has it, and that ends in our device.
+// place of any other: on a veth it may still have the sender's.
 static __always_inline bool assign_socket(struct __sk_buff *skb, struct scratch *scratch)
 {
+	if (!scratch->packet.segments && !find_ports(skb, ethernet, scratch))
+		return false;
 	struct bpf_sock *socket = find_socket(skb, scratch);
 	if (!socket)
 		return false;
@@ -47,5 +49,5 @@ int sluice_find_owner(struct __sk_buff *skb)
 		for (int level = 0; level < CGROUP_LEVELS; level++)
 			context->cgroups[level] = bpf_skb_ancestor_cgroup_id(skb, level + 1);
 	}
-	return redirect_to_device(skb, shared);
+	return redirect_to_device(skb, shared, &scratch->context);
 }

@@ -19,6 +19,7 @@ const (
 	OwnerMapSluiceScratch    = "sluice_scratch"
 	OwnerMapSluiceShared     = "sluice_shared"
 	OwnerProgSluiceFindOwner = "sluice_find_owner"
+	OwnerVarEthernet         = "ethernet"
 	OwnerVarIngress          = "ingress"
 )
 
@@ -79,7 +80,8 @@ type OwnerMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type OwnerVariableSpecs struct {
-	Ingress *ebpf.VariableSpec `ebpf:"ingress"`
+	Ethernet *ebpf.VariableSpec `ebpf:"ethernet"`
+	Ingress  *ebpf.VariableSpec `ebpf:"ingress"`
 }
 
 // OwnerObjects contains all objects after they have been loaded into the kernel.
@@ -117,7 +119,8 @@ func (m *OwnerMaps) Close() error {
 //
 // It can be passed to LoadOwnerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type OwnerVariables struct {
-	Ingress *ebpf.Variable `ebpf:"ingress"`
+	Ethernet *ebpf.Variable `ebpf:"ethernet"`
+	Ingress  *ebpf.Variable `ebpf:"ingress"`
 }
 
 // OwnerPrograms contains all programs after they have been loaded into the kernel.

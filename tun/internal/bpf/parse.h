@@ -7,6 +7,11 @@
 #define ETHERNET_BYTES 14
 #define MAX_TRAILER_BYTES 64
 
+static __always_inline bool is_extension(__u64 proto)
+{
+	return proto == PROTO_HOP_BY_HOP || proto == PROTO_ROUTING || proto == PROTO_FRAGMENT || proto == PROTO_AUTH || proto == PROTO_DESTINATION;
+}
+
 // The parsers of IP return the packet's length, or 0.
 
 static __always_inline __u32 parse_ipv4(struct __sk_buff *skb, __u32 at, struct packet *p, struct ipv4_header *ip)
@@ -35,16 +40,8 @@ static __always_inline __u32 parse_ipv6(struct __sk_buff *skb, __u32 at, struct 
 	p->fields[FIELD_DSCP].low = bpf_ntohs(ip->version_and_class) >> 6 & 0x3f;
 	p->fields[FIELD_PROTO].low = ip->proto;
 	p->dont_fragment = true;
-	if (bpf_ntohs(ip->version_and_class) >> 12 != 6 || !ip->payload_length)
+	if (bpf_ntohs(ip->version_and_class) >> 12 != 6 || !ip->payload_length || is_extension(ip->proto))
 		return 0;
-	switch (ip->proto) {
-	case PROTO_HOP_BY_HOP:
-	case PROTO_ROUTING:
-	case PROTO_FRAGMENT:
-	case PROTO_AUTH:
-	case PROTO_DESTINATION:
-		return 0;
-	}
 	return sizeof *ip + bpf_ntohs(ip->payload_length);
 }
 
@@ -71,7 +68,7 @@ static __always_inline int parse_transport(struct __sk_buff *skb, __u32 at, stru
 		if (bpf_skb_load_bytes(skb, at, header, 4))
 			return -1;
 		break;
-	case PROTO_ICMPV6: // neighbour discovery belongs to no class
+	case PROTO_ICMPV6: // the engine decides what is neighbour discovery
 		if (bpf_skb_load_bytes(skb, at, header, 1) || (header->icmp_type >= router_solicitation && header->icmp_type <= redirect))
 			return -1;
 		return 0;

@@ -21,12 +21,13 @@ enum note {
 };
 
 // Where return leaves what the redirect to the interface may clear.
-enum { CB_MARK, CB_PRIORITY, CB_DEVICE };
+enum { CB_MARK, CB_PRIORITY, CB_DEVICE, CB_ORDER };
 
 enum context_flag {
 	CONTEXT_VERIFIED = 1 << 0, // the card has checked the transport checksum
 	CONTEXT_AT_PORT = 1 << 1,  // it was steered at a port of the bridge
 	CONTEXT_OWNED = 1 << 2,    // uid and cgroups are set
+	CONTEXT_COPY = 1 << 3,     // the packet itself has gone on, on credit
 };
 
 #define CGROUP_LEVELS 8
@@ -39,33 +40,32 @@ struct ticket {
 	__u16 segments; // 0 if there is no ticket
 };
 
-// What the kernel knew about a packet. internal/packet reads it.
+// What the kernel knew about a packet.
 struct context {
-	__u64 cookie;
+	struct ticket ticket;
 	__u32 flags;
 	__u32 ifindex;
+	__u32 target; // the interface to return to, as a key of sluice_targets
 	__u32 mark;
 	__u32 priority;
 	__u32 uid;
-	__u16 link;     // its number
-	__u16 sequence; // how many frames of that link had been steered, with this one
-	struct ticket ticket;
-	__u64 cgroups[CGROUP_LEVELS]; // from below the root downwards; sent only if owned
+	__u32 claim;     // to its flow's credit; 0 if the flow has no use for any
+	__u16 link;      // its number
+	__u16 sequence;  // how many frames of that link had been steered, with this one
+	__u16 serial;    // the same for the device. It is the frame's tag.
+	__u16 displaced; // the bytes of the frame that the tag lies over
+	__u8 to_next_cache_line[12];
+	__u64 cgroups[CGROUP_LEVELS]; // from below the root downwards; set only if owned
 };
 
 // Memory that Go maps, and so reads and writes without system calls.
 struct shared {
 	__s64 steer_until;  // the lease, on CLOCK_MONOTONIC in nanoseconds
 	__u32 device_index; // our device; 0 stops steering
-	__u32 link_index;   // the interface that packets return to, unless many share the device
-	__u32 saw_rps;      // written by the programs
-	__u8 to_next_cache_line[44];
+	__u8 to_second_cache_line[52];
 
-	// Of the packet that the reader is writing.
-	__u32 return_flags;
-	__u32 return_ifindex;
-	__u32 return_mark;
-	__u32 return_priority;
+	__u32 steered; // frames; only the low 16 bits count
+	__u32 read;    // the serial of the last that the reader has had
 };
 
 // The order is that of internal/exempt.
@@ -110,6 +110,11 @@ struct ipv6_header {
 	__be64 src[2], dst[2];
 };
 
+struct ipv6_extension {
+	__u8 proto, length;
+	__be16 offset; // of a fragment
+};
+
 union transport_header {
 	struct {
 		__be16 src, dst;
@@ -117,6 +122,18 @@ union transport_header {
 		__u8 words, flags;
 	};
 	__u8 icmp_type;
+};
+
+// A flow of one of the daemon's own sockets, as internal/ownflow has it.
+struct own_flow {
+	struct value near, far;
+	__u64 proto_and_ports;
+};
+
+// What the fragments of one datagram have in common.
+struct datagram {
+	struct value src, dst;
+	__u64 id;
 };
 
 #define MAX_BUCKETS 8 // on one packet's way
@@ -138,11 +155,10 @@ struct scratch {
 	struct packet packet;
 	struct context context;
 	__u64 now;
+	__u64 flow_hash, hosts_hash;
 
 	// Of the fast path.
-	__u64 ticketed;
 	struct way way;
-	__u64 flow_hash, hosts_hash;
 	__u64 cost, prices[MAX_BUCKETS];
 
 	// What one call of a helper reads or writes.
@@ -152,9 +168,12 @@ struct scratch {
 			__u8 address[6];
 			__u16 link;
 		} mac;
-		__be16 protocol;
+		__be16 protocol, tag, echo_id;
+		struct own_flow own_flow;
+		struct datagram datagram;
 		struct ipv4_header ipv4;
 		struct ipv6_header ipv6;
+		struct ipv6_extension extension;
 		union transport_header transport;
 		struct bpf_xfrm_state xfrm;
 		struct bpf_fib_lookup route;
@@ -201,13 +220,17 @@ static __always_inline __u32 pick(const __u32 values[8], __u64 index)
 	return (low ^ ((low ^ high) & upper)) >> 32 * ((index ^ (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)) & 1);
 }
 
-static __always_inline int redirect_to_device(struct __sk_buff *skb, const struct shared *shared)
+static __always_inline int redirect_to_device(struct __sk_buff *skb, const struct shared *shared, const struct context *context)
 {
-	__u32 device = shared->device_index;
+	__u32 device = shared->device_index, note = skb->tc_index;
 	if (!device)
 		return NEXT;
 	skb->tc_index = NOTE_STEERED;
-	return bpf_redirect(device, 0);
+	if (!(context->flags & CONTEXT_COPY))
+		return bpf_redirect(device, 0);
+	bpf_clone_redirect(skb, device, 0);
+	skb->tc_index = note;
+	return NEXT;
 }
 
 // The few numbers that we need from the kernel's headers, which assume the host's byte order.
@@ -221,6 +244,7 @@ enum {
 	PACKET_OTHERHOST = 3,
 
 	PROTO_HOP_BY_HOP = 0,
+	PROTO_ICMP = 1,
 	PROTO_TCP = 6,
 	PROTO_UDP = 17,
 	PROTO_DCCP = 33,

@@ -2,7 +2,9 @@
 // bpf_fib_lookup only to programs under a licence that suits the GPL.
 #pragma once
 
-#include "shared.h"
+#include "parse.h"
+
+#define MAX_EXTENSIONS 8
 
 enum { AF_INET = 2, AF_INET6 = 10 };
 
@@ -31,12 +33,43 @@ static __always_inline bool is_forwarded(struct __sk_buff *skb, const struct pac
 	return result == BPF_FIB_LKUP_RET_SUCCESS || result == BPF_FIB_LKUP_RET_NO_NEIGH || result == BPF_FIB_LKUP_RET_FRAG_NEEDED;
 }
 
+// find_ports goes on where parse has given up: past IPv4 options and IPv6 extension headers, and into a first fragment.
+static __always_inline bool find_ports(struct __sk_buff *skb, bool ethernet, struct scratch *scratch)
+{
+	const __u16 ipv4_offset = 0x1fff, ipv6_offset = 0xfff8;
+	struct packet *p = &scratch->packet;
+	__u64 at = ethernet ? ETHERNET_BYTES : 0, *proto = &p->fields[FIELD_PROTO].low;
+	switch (p->fields[FIELD_VERSION].low) {
+	case 4:
+		if (bpf_skb_load_bytes(skb, at, &scratch->ipv4, sizeof scratch->ipv4) || scratch->ipv4.fragment & bpf_htons(ipv4_offset))
+			return false;
+		at += (scratch->ipv4.version_and_length & 0x0f) * 4;
+		break;
+	case 6:
+		at += sizeof(struct ipv6_header);
+#pragma clang loop unroll(full)
+		for (int i = 0; i < MAX_EXTENSIONS; i++) {
+			const struct ipv6_extension *next = &scratch->extension;
+			if (!is_extension(*proto) || bpf_skb_load_bytes(skb, at, &scratch->extension, sizeof *next))
+				break;
+			if (*proto == PROTO_FRAGMENT && next->offset & bpf_htons(ipv6_offset))
+				return false;
+			at += *proto == PROTO_FRAGMENT ? 8 : *proto == PROTO_AUTH ? (next->length + 2) * 4 : (next->length + 1) * 8;
+			*proto = next->proto;
+		}
+		break;
+	default:
+		return false;
+	}
+	return parse_transport(skb, at, p, &scratch->transport) >= 0;
+}
+
 // find_socket's result must be released.
 static __always_inline struct bpf_sock *find_socket(struct __sk_buff *skb, struct scratch *scratch)
 {
 	const struct packet *p = &scratch->packet;
 	__u64 proto = p->fields[FIELD_PROTO].low;
-	if (!p->segments || (proto != PROTO_TCP && proto != PROTO_UDP))
+	if (proto != PROTO_TCP && proto != PROTO_UDP)
 		return 0;
 
 	struct bpf_sock_tuple *tuple = &scratch->tuple;

@@ -9,6 +9,8 @@
 #include "parse.h"
 #include "exempt.h"
 #include "fastpath.h"
+#include "ring.h"
+#include "own.h"
 
 char _license[] SEC("license") = "Apache-2.0";
 
@@ -17,8 +19,6 @@ const volatile bool ingress;
 const volatile bool ethernet;
 const volatile bool gated; // steer runs behind gate.c
 const volatile bool offloads; // the device takes super-packets whole
-const volatile __u32 ring_share; // the most frames of one link in the ring; 0 unless many share the device
-const volatile __u64 context_cookie; // 0 if the reader wants plain frames
 
 // The program of owner.c, once it has been asked for.
 struct {
@@ -96,37 +96,26 @@ static __always_inline bool is_out_of_scope(struct __sk_buff *skb, const struct 
 	if (!link->bridge_address)
 		return false;
 	// On its way between two ports, it comes by only to find its neighbour, halfway through NAT.
-	const __u32 *bridge = value_at(&sluice_ports, scratch, skb->ingress_ifindex);
-	return bridge && *bridge == scratch->link;
+	const struct port *port = value_at(&sluice_ports, scratch, skb->ingress_ifindex);
+	return port && port->bridge == scratch->link;
 }
 
-// within_allowance is a token bucket that holds 100 ms, and may go into debt.
-static __always_inline bool within_allowance(__u64 *paid_until, __u64 now, __u64 bytes, __u64 bits_per_second)
+// find_target reports whether a packet that is steered now has a way there and back.
+static __always_inline bool find_target(struct __sk_buff *skb, const struct link *link, struct scratch *scratch)
 {
-	const __u64 second = 1000000000;
-	__u64 from = *paid_until > now ? *paid_until : now;
-	if (from > now + second / 10)
-		return false;
-	*paid_until = from + bytes * (8 * second / bits_per_second);
-	return true;
-}
-
-// needs_kernel picks out packets whose purpose the trip would defeat. Anyone can forge them, so only a trickle passes.
-static __always_inline bool needs_kernel(struct __sk_buff *skb, struct link *link, const struct packet *p, __u64 now)
-{
-	const __u32 ptp_event_port = 319, longest_ptp_event = 256;
-	// A tunnel reports its path's MTU through the packet's route.
-	if (!ingress && link->tunnel_mtu && p->full_length > link->tunnel_mtu && p->dont_fragment)
-		return within_allowance(&link->too_big_paid_until, now, skb->len, 1000000);
-	if (p->fields[FIELD_DST_PORT].low == ptp_event_port + 1 && p->fields[FIELD_PROTO].low == PROTO_UDP && skb->len <= longest_ptp_event)
-		return within_allowance(&link->ptp_paid_until, now, skb->len, 256000);
-	return false;
+	scratch->context.target = link->target;
+	if (scratch->at_port) {
+		const struct port *port = value_at(&sluice_ports, scratch, skb->ifindex);
+		if (!port)
+			return false;
+		scratch->context.target = port->target;
+	}
+	return value_at(&sluice_targets, scratch, scratch->context.target) && value_at(&sluice_targets, scratch, DEVICE_TARGET);
 }
 
 static __always_inline void gather_context(struct __sk_buff *skb, struct scratch *scratch)
 {
 	struct context *context = &scratch->context;
-	context->cookie = context_cookie;
 	context->flags = scratch->at_port ? CONTEXT_AT_PORT : 0;
 	if (ingress && bpf_csum_level(skb, BPF_CSUM_LEVEL_QUERY) >= 0)
 		context->flags |= CONTEXT_VERIFIED;
@@ -148,46 +137,45 @@ static __always_inline __u32 frames_of(struct __sk_buff *skb, const struct packe
 // steer_unexempt is the last part of both steer and search.
 static __always_inline int steer_unexempt(struct __sk_buff *skb, struct link *link, struct scratch *scratch)
 {
-	if (scratch->packet.segments && needs_kernel(skb, link, &scratch->packet, scratch->now))
+	hash_flow(scratch);
+	scratch->context.ticket.key = 0;
+	int verdict = try_fast_path(skb, ethernet, link, scratch);
+	if (verdict != TO_DAEMON)
+		return verdict;
+	if (link->state == LINK_LEAVING && !is_in_daemon(scratch))
 		return NEXT;
-	scratch->context.ticket = (struct ticket){};
-	scratch->ticketed = link->ticketing && scratch->packet.fields[FIELD_VERSION].low;
-	if (scratch->ticketed) {
-		int verdict = try_fast_path(skb, ethernet, link, scratch);
-		if (verdict != TO_DAEMON)
-			return verdict;
-	}
-	if (ring_share && !claim_ring(link, scratch, frames_of(skb, &scratch->packet), ring_share))
+	struct shared *shared = only_value(&sluice_shared);
+	if (!shared || !find_target(skb, link, scratch))
+		return NEXT;
+	gather_context(skb, scratch);
+	if (!enter_ring(skb, ingress, shared, link, scratch, frames_of(skb, &scratch->packet)))
 		return DROP;
-	if (scratch->ticketed)
-		take_ticket(skb, scratch);
 
 	if (ingress && ethernet && !scratch->at_port)
 		learn_own_mac(skb, scratch);
-	if (context_cookie) {
-		gather_context(skb, scratch);
-		if (link->gather_owner)
-			bpf_tail_call(skb, &sluice_owner, 0); // which redirects, too
-	}
-	const struct shared *shared = only_value(&sluice_shared);
-	return shared ? redirect_to_device(skb, shared) : NEXT;
+	if (link->gather_owner)
+		bpf_tail_call(skb, &sluice_owner, 0); // which redirects, too
+	return redirect_to_device(skb, shared, &scratch->context);
 }
 
-// can_return reports whether a packet that is steered now will come back.
-static __always_inline bool can_return(__u64 now)
+static __always_inline bool is_steered(const struct link *link, __u64 now)
 {
 	const struct shared *shared = only_value(&sluice_shared);
-	return shared && shared->device_index && (__s64)now <= shared->steer_until && !(ring_share && shared->saw_rps);
+	return link->state - LINK_STEERED <= LINK_LEAVING - LINK_STEERED && shared && shared->device_index && (__s64)now <= shared->steer_until;
 }
 
 static __always_inline int steer_new(struct __sk_buff *skb, struct link *link, struct scratch *scratch)
 {
 	scratch->now = bpf_ktime_get_ns();
-	if (link->state != LINK_STEERED || !can_return(scratch->now) || is_out_of_scope(skb, link, scratch))
+	if (!is_steered(link, scratch->now) || is_out_of_scope(skb, link, scratch))
 		return NEXT;
 	// Each reason to stay in the kernel looks at the one parsed packet.
-	if (parse(skb, ethernet, scratch) && link->exempt_slot)
-		bpf_tail_call(skb, &sluice_searcher, 0);
+	if (parse(skb, ethernet, scratch)) {
+		if (is_own(skb, ingress, ethernet, link, scratch))
+			return NEXT;
+		if (link->exempt_slot)
+			bpf_tail_call(skb, &sluice_searcher, 0);
+	}
 	return steer_unexempt(skb, link, scratch);
 }
 
@@ -204,12 +192,13 @@ int sluice_search(struct __sk_buff *skb)
 	return steer_unexempt(skb, link, scratch);
 }
 
-static __always_inline void restore_context(struct __sk_buff *skb)
+static __always_inline void restore_context(struct __sk_buff *skb, struct scratch *scratch)
 {
-	if (context_cookie) {
-		skb->mark = skb->cb[CB_MARK];
-		skb->priority = skb->cb[CB_PRIORITY];
-	}
+	skb->mark = skb->cb[CB_MARK];
+	skb->priority = skb->cb[CB_PRIORITY];
+	struct order *order = value_at(&sluice_order, scratch, skb->cb[CB_ORDER] >> 16);
+	if (order)
+		order->returned = skb->cb[CB_ORDER];
 }
 
 // steer sends new packets to our device while the reader is alive, and lets
@@ -237,14 +226,14 @@ int sluice_steer(struct __sk_buff *skb)
 		if (at_port)
 			return NEXT;
 		skb->tc_index = 0;
-		restore_context(skb);
+		restore_context(skb, scratch);
 		if (ingress && ethernet)
 			restore_own_mac(skb, scratch);
 		return NEXT;
 	case NOTE_RETURNED_TO_PORT:
 		if (at_port) {
 			skb->tc_index = NOTE_PAID_AT_PORT;
-			restore_context(skb);
+			restore_context(skb, scratch);
 		}
 		return NEXT;
 	case NOTE_RETURNED_TO_GATE: // it has been here
@@ -265,43 +254,15 @@ int sluice_steer(struct __sk_buff *skb)
 	return steer_new(skb, link, scratch);
 }
 
-// insert_context puts the context after the MAC addresses, because the device
-// will put a VLAN tag at that offset, whatever is there. The kernel refuses to
-// lengthen an ordinary packet of about 16 KB or more, which then goes without.
-static __always_inline bool insert_context(struct __sk_buff *skb, struct scratch *scratch, const __u32 bytes)
-{
-	void *addresses = scratch->words;
-	if (ethernet && bpf_skb_load_bytes(skb, 0, addresses, ADDRESSES_BYTES))
-		return false;
-	if (bpf_skb_change_head(skb, bytes, 0))
-		return false;
-	if (ethernet)
-		bpf_skb_store_bytes(skb, 0, addresses, ADDRESSES_BYTES, 0);
-	bpf_skb_store_bytes(skb, ethernet ? ADDRESSES_BYTES : 0, &scratch->context, bytes, 0);
-	return true;
-}
-
-// guard drops whatever the host itself sends on our device, such as a DHCP
-// client's requests, which would otherwise come out of the real interface.
+// guard files a packet's context and tags the frame. It drops whatever the host itself sends on
+// our device, such as a DHCP client's requests, which would otherwise come out of the real interface.
 SEC("tc")
 int sluice_guard(struct __sk_buff *skb)
 {
-	if (skb->tc_index != NOTE_STEERED)
-		return DROP;
-	if (!context_cookie)
-		return NEXT;
 	struct scratch *scratch = only_value(&sluice_scratch);
-	if (!scratch)
-		return NEXT;
-	bool inserted;
-	if (scratch->context.flags & CONTEXT_OWNED)
-		inserted = insert_context(skb, scratch, sizeof(struct context));
-	else
-		inserted = insert_context(skb, scratch, __builtin_offsetof(struct context, cgroups));
-	if (inserted || !ring_share)
-		return NEXT;
-	// The reader must at least know the link. A VLAN tag fits any packet, and even a TUN device writes it out.
-	return bpf_skb_vlan_push(skb, bpf_htons(ETH_P_8021Q), scratch->context.link) ? DROP : NEXT;
+	if (skb->tc_index != NOTE_STEERED || !scratch)
+		return DROP;
+	return file_context(skb, ethernet, scratch) ? NEXT : DROP;
 }
 
 // return sends everything written to our device to the hook that it came from,
@@ -309,30 +270,29 @@ int sluice_guard(struct __sk_buff *skb)
 SEC("tc")
 int sluice_return(struct __sk_buff *skb)
 {
-	struct shared *shared = only_value(&sluice_shared);
-	if (!shared)
+	struct scratch *scratch = only_value(&sluice_scratch);
+	if (!scratch)
 		return DROP;
-	__u32 to = ring_share ? shared->return_ifindex : shared->link_index;
+	struct returning *frame = untag(skb, ethernet, scratch);
+	if (!frame)
+		return DROP; // the writer has counted it
 	skb->tc_index = gated ? NOTE_RETURNED_TO_GATE : NOTE_RETURNED;
-	if (gated)
-		skb->cb[CB_DEVICE] = skb->ifindex;
+	if (frame->flags & CONTEXT_AT_PORT)
+		skb->tc_index = NOTE_RETURNED_TO_PORT;
+	if (frame->flags & CONTEXT_VERIFIED)
+		bpf_csum_level(skb, BPF_CSUM_LEVEL_INC);
+	skb->cb[CB_DEVICE] = skb->ifindex;
+	skb->cb[CB_MARK] = frame->mark;
+	skb->cb[CB_PRIORITY] = frame->priority;
+	skb->cb[CB_ORDER] = frame->order_slot << 16 | scratch->tag;
 
-	// This runs within the reader's write, unless RPS has hashed the packet and
-	// passed it to another processor. What is shared may then be a later packet's.
-	if (context_cookie && skb->hash) {
-		shared->saw_rps = true;
-		if (ring_share)
-			return DROP; // rather than send it out of another interface
-		skb->cb[CB_MARK] = skb->cb[CB_PRIORITY] = 0;
-	} else if (context_cookie) {
-		skb->cb[CB_MARK] = shared->return_mark;
-		skb->cb[CB_PRIORITY] = shared->return_priority;
-		if (shared->return_flags & CONTEXT_VERIFIED)
-			bpf_csum_level(skb, BPF_CSUM_LEVEL_INC);
-		if (shared->return_flags & CONTEXT_AT_PORT) {
-			to = shared->return_ifindex;
-			skb->tc_index = NOTE_RETURNED_TO_PORT;
-		}
+	const __u32 *index = value_at(&sluice_targets, scratch, frame->target);
+	if (!index) {
+		struct link *link = value_at(&sluice_links, scratch, frame->link);
+		if (link)
+			__sync_fetch_and_add(&link->dropped_packets, 1);
 	}
-	return bpf_redirect(to, ingress ? BPF_F_INGRESS : 0);
+	barrier();
+	frame->tag = 0;
+	return index ? bpf_redirect(*index, ingress ? BPF_F_INGRESS : 0) : DROP;
 }

@@ -13,6 +13,30 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type SteerContext struct {
+	_      structs.HostLayout
+	Ticket struct {
+		_        structs.HostLayout
+		Key      uint64
+		First    uint32
+		Slot     uint16
+		Segments uint16
+	}
+	Flags           uint32
+	Ifindex         uint32
+	Target          uint32
+	Mark            uint32
+	Priority        uint32
+	Uid             uint32
+	Claim           uint32
+	Link            uint16
+	Sequence        uint16
+	Serial          uint16
+	Displaced       uint16
+	ToNextCacheLine [12]uint8
+	Cgroups         [8]uint64
+}
+
 type SteerCounter struct {
 	_       structs.HostLayout
 	Packets uint64
@@ -26,34 +50,70 @@ type SteerHead struct {
 }
 
 type SteerLink struct {
-	_               structs.HostLayout
-	BridgeAddress   uint64
-	ShedUntil       uint64
-	Index           uint32
-	State           uint32
-	ExemptSlot      uint32
-	FastSlot        uint32
-	Ticketing       uint32
-	GatherOwner     uint32
-	TunnelMtu       uint32
-	Mtu             uint32
-	GatherCgroup    uint32
-	GatherConntrack uint32
-	ToNextCacheLine [8]uint8
-	TooBigPaidUntil uint64
-	PtpPaidUntil    uint64
-	DroppedPackets  uint64
-	RetryAt         uint64
-	Steered         uint64
-	Read            uint32
-	ToLastCacheLine [20]uint8
+	_                 structs.HostLayout
+	BridgeAddress     uint64
+	ShedUntil         uint64
+	Index             uint32
+	Target            uint32
+	State             uint32
+	ExemptSlot        uint32
+	FastSlot          uint32
+	GatherOwner       uint32
+	ExemptConnections uint32
+	TunnelMtu         uint32
+	Mtu               uint32
+	GatherCgroup      uint32
+	GatherConntrack   uint32
+	ToNextCacheLine   [4]uint8
+	DroppedPackets    uint64
+	RetryAt           uint64
+	Steered           uint32
+	Read              uint32
+	ToLastCacheLine   [40]uint8
 }
 
 type SteerOrder struct {
-	_        structs.HostLayout
-	Steered  uint64
-	Finished uint32
-	Unused   uint32
+	_         structs.HostLayout
+	Steered   uint32
+	Finished  uint32
+	Written   uint16
+	Returned  uint16
+	OwedBytes uint32
+	LastClaim uint64
+}
+
+type SteerOwnFlow struct {
+	_             structs.HostLayout
+	Near          SteerValue
+	Far           SteerValue
+	ProtoAndPorts uint64
+}
+
+type SteerPort struct {
+	_      structs.HostLayout
+	Bridge uint32
+	Target uint32
+}
+
+type SteerReturning struct {
+	_         structs.HostLayout
+	Tag       uint32
+	Target    uint32
+	Flags     uint32
+	Mark      uint32
+	Priority  uint32
+	Link      uint16
+	OrderSlot uint16
+	Displaced uint16
+	Unused    [3]uint16
+}
+
+type SteerRingLock struct {
+	_    structs.HostLayout
+	Lock struct {
+		_   structs.HostLayout
+		Val uint32
+	}
 }
 
 type SteerScratch struct {
@@ -71,51 +131,28 @@ type SteerScratch struct {
 		TcpFlags     uint32
 		_            [4]byte
 	}
-	Context struct {
-		_        structs.HostLayout
-		Cookie   uint64
-		Flags    uint32
-		Ifindex  uint32
-		Mark     uint32
-		Priority uint32
-		Uid      uint32
-		Link     uint16
-		Sequence uint16
-		Ticket   struct {
-			_        structs.HostLayout
-			Key      uint64
-			First    uint32
-			Slot     uint16
-			Segments uint16
-		}
-		Cgroups [8]uint64
-	}
-	Now      uint64
-	Ticketed uint64
-	Way      struct {
+	Context   SteerContext
+	Now       uint64
+	FlowHash  uint64
+	HostsHash uint64
+	Way       struct {
 		_       structs.HostLayout
 		Class   uint32
 		Buckets [8]uint32
 	}
-	_         [4]byte
-	FlowHash  uint64
-	HostsHash uint64
-	Cost      uint64
-	Prices    [8]uint64
-	Words     [8]uint64
+	_      [4]byte
+	Cost   uint64
+	Prices [8]uint64
+	Words  [8]uint64
 }
 
 type SteerShared struct {
-	_               structs.HostLayout
-	SteerUntil      int64
-	DeviceIndex     uint32
-	LinkIndex       uint32
-	SawRps          uint32
-	ToNextCacheLine [44]uint8
-	ReturnFlags     uint32
-	ReturnIfindex   uint32
-	ReturnMark      uint32
-	ReturnPriority  uint32
+	_                 structs.HostLayout
+	SteerUntil        int64
+	DeviceIndex       uint32
+	ToSecondCacheLine [52]uint8
+	Steered           uint32
+	Read              uint32
 }
 
 type SteerStep struct {
@@ -137,30 +174,36 @@ type SteerValue struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	SteerMapSluiceContexts = "sluice_contexts"
 	SteerMapSluiceExempt   = "sluice_exempt"
 	SteerMapSluiceFields   = "sluice_fields"
 	SteerMapSluiceLinks    = "sluice_links"
+	SteerMapSluiceLock     = "sluice_lock"
 	SteerMapSluiceNumbers  = "sluice_numbers"
 	SteerMapSluiceOrder    = "sluice_order"
+	SteerMapSluiceOwn      = "sluice_own"
 	SteerMapSluiceOwnMacs  = "sluice_own_macs"
 	SteerMapSluiceOwner    = "sluice_owner"
 	SteerMapSluicePorts    = "sluice_ports"
+	SteerMapSluiceReturns  = "sluice_returns"
 	SteerMapSluiceScratch  = "sluice_scratch"
 	SteerMapSluiceSearcher = "sluice_searcher"
 	SteerMapSluiceShared   = "sluice_shared"
 	SteerMapSluiceTables   = "sluice_tables"
+	SteerMapSluiceTargets  = "sluice_targets"
 	SteerProgSluiceGuard   = "sluice_guard"
 	SteerProgSluiceReturn  = "sluice_return"
 	SteerProgSluiceSearch  = "sluice_search"
 	SteerProgSluiceSteer   = "sluice_steer"
-	SteerVarContextCookie  = "context_cookie"
+	SteerVarContextSlots   = "context_slots"
 	SteerVarEntryType      = "entry_type"
 	SteerVarEthernet       = "ethernet"
 	SteerVarFactors        = "factors"
 	SteerVarGated          = "gated"
 	SteerVarIngress        = "ingress"
+	SteerVarLinkFrames     = "link_frames"
 	SteerVarOffloads       = "offloads"
-	SteerVarRingShare      = "ring_share"
+	SteerVarRingFrames     = "ring_frames"
 )
 
 // LoadSteer returns the embedded CollectionSpec for Steer.
@@ -215,32 +258,38 @@ type SteerProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type SteerMapSpecs struct {
+	SluiceContexts *ebpf.MapSpec `ebpf:"sluice_contexts"`
 	SluiceExempt   *ebpf.MapSpec `ebpf:"sluice_exempt"`
 	SluiceFields   *ebpf.MapSpec `ebpf:"sluice_fields"`
 	SluiceLinks    *ebpf.MapSpec `ebpf:"sluice_links"`
+	SluiceLock     *ebpf.MapSpec `ebpf:"sluice_lock"`
 	SluiceNumbers  *ebpf.MapSpec `ebpf:"sluice_numbers"`
 	SluiceOrder    *ebpf.MapSpec `ebpf:"sluice_order"`
+	SluiceOwn      *ebpf.MapSpec `ebpf:"sluice_own"`
 	SluiceOwnMacs  *ebpf.MapSpec `ebpf:"sluice_own_macs"`
 	SluiceOwner    *ebpf.MapSpec `ebpf:"sluice_owner"`
 	SluicePorts    *ebpf.MapSpec `ebpf:"sluice_ports"`
+	SluiceReturns  *ebpf.MapSpec `ebpf:"sluice_returns"`
 	SluiceScratch  *ebpf.MapSpec `ebpf:"sluice_scratch"`
 	SluiceSearcher *ebpf.MapSpec `ebpf:"sluice_searcher"`
 	SluiceShared   *ebpf.MapSpec `ebpf:"sluice_shared"`
 	SluiceTables   *ebpf.MapSpec `ebpf:"sluice_tables"`
+	SluiceTargets  *ebpf.MapSpec `ebpf:"sluice_targets"`
 }
 
 // SteerVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type SteerVariableSpecs struct {
-	ContextCookie *ebpf.VariableSpec `ebpf:"context_cookie"`
-	EntryType     *ebpf.VariableSpec `ebpf:"entry_type"`
-	Ethernet      *ebpf.VariableSpec `ebpf:"ethernet"`
-	Factors       *ebpf.VariableSpec `ebpf:"factors"`
-	Gated         *ebpf.VariableSpec `ebpf:"gated"`
-	Ingress       *ebpf.VariableSpec `ebpf:"ingress"`
-	Offloads      *ebpf.VariableSpec `ebpf:"offloads"`
-	RingShare     *ebpf.VariableSpec `ebpf:"ring_share"`
+	ContextSlots *ebpf.VariableSpec `ebpf:"context_slots"`
+	EntryType    *ebpf.VariableSpec `ebpf:"entry_type"`
+	Ethernet     *ebpf.VariableSpec `ebpf:"ethernet"`
+	Factors      *ebpf.VariableSpec `ebpf:"factors"`
+	Gated        *ebpf.VariableSpec `ebpf:"gated"`
+	Ingress      *ebpf.VariableSpec `ebpf:"ingress"`
+	LinkFrames   *ebpf.VariableSpec `ebpf:"link_frames"`
+	Offloads     *ebpf.VariableSpec `ebpf:"offloads"`
+	RingFrames   *ebpf.VariableSpec `ebpf:"ring_frames"`
 }
 
 // SteerObjects contains all objects after they have been loaded into the kernel.
@@ -263,34 +312,44 @@ func (o *SteerObjects) Close() error {
 //
 // It can be passed to LoadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type SteerMaps struct {
+	SluiceContexts *ebpf.Map `ebpf:"sluice_contexts"`
 	SluiceExempt   *ebpf.Map `ebpf:"sluice_exempt"`
 	SluiceFields   *ebpf.Map `ebpf:"sluice_fields"`
 	SluiceLinks    *ebpf.Map `ebpf:"sluice_links"`
+	SluiceLock     *ebpf.Map `ebpf:"sluice_lock"`
 	SluiceNumbers  *ebpf.Map `ebpf:"sluice_numbers"`
 	SluiceOrder    *ebpf.Map `ebpf:"sluice_order"`
+	SluiceOwn      *ebpf.Map `ebpf:"sluice_own"`
 	SluiceOwnMacs  *ebpf.Map `ebpf:"sluice_own_macs"`
 	SluiceOwner    *ebpf.Map `ebpf:"sluice_owner"`
 	SluicePorts    *ebpf.Map `ebpf:"sluice_ports"`
+	SluiceReturns  *ebpf.Map `ebpf:"sluice_returns"`
 	SluiceScratch  *ebpf.Map `ebpf:"sluice_scratch"`
 	SluiceSearcher *ebpf.Map `ebpf:"sluice_searcher"`
 	SluiceShared   *ebpf.Map `ebpf:"sluice_shared"`
 	SluiceTables   *ebpf.Map `ebpf:"sluice_tables"`
+	SluiceTargets  *ebpf.Map `ebpf:"sluice_targets"`
 }
 
 func (m *SteerMaps) Close() error {
 	return _SteerClose(
+		m.SluiceContexts,
 		m.SluiceExempt,
 		m.SluiceFields,
 		m.SluiceLinks,
+		m.SluiceLock,
 		m.SluiceNumbers,
 		m.SluiceOrder,
+		m.SluiceOwn,
 		m.SluiceOwnMacs,
 		m.SluiceOwner,
 		m.SluicePorts,
+		m.SluiceReturns,
 		m.SluiceScratch,
 		m.SluiceSearcher,
 		m.SluiceShared,
 		m.SluiceTables,
+		m.SluiceTargets,
 	)
 }
 
@@ -298,14 +357,15 @@ func (m *SteerMaps) Close() error {
 //
 // It can be passed to LoadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type SteerVariables struct {
-	ContextCookie *ebpf.Variable `ebpf:"context_cookie"`
-	EntryType     *ebpf.Variable `ebpf:"entry_type"`
-	Ethernet      *ebpf.Variable `ebpf:"ethernet"`
-	Factors       *ebpf.Variable `ebpf:"factors"`
-	Gated         *ebpf.Variable `ebpf:"gated"`
-	Ingress       *ebpf.Variable `ebpf:"ingress"`
-	Offloads      *ebpf.Variable `ebpf:"offloads"`
-	RingShare     *ebpf.Variable `ebpf:"ring_share"`
+	ContextSlots *ebpf.Variable `ebpf:"context_slots"`
+	EntryType    *ebpf.Variable `ebpf:"entry_type"`
+	Ethernet     *ebpf.Variable `ebpf:"ethernet"`
+	Factors      *ebpf.Variable `ebpf:"factors"`
+	Gated        *ebpf.Variable `ebpf:"gated"`
+	Ingress      *ebpf.Variable `ebpf:"ingress"`
+	LinkFrames   *ebpf.Variable `ebpf:"link_frames"`
+	Offloads     *ebpf.Variable `ebpf:"offloads"`
+	RingFrames   *ebpf.Variable `ebpf:"ring_frames"`
 }
 
 // SteerPrograms contains all programs after they have been loaded into the kernel.

@@ -115,13 +115,14 @@ func (p *Port) NewFastPath(*shaper.Plan, device.FastPath) (device.FastPath, erro
 	return p.FastPath, nil
 }
 
-func (p *Port) Write([]byte, *packet.Context) bool { p.Sent.Add(1); return true }
-func (p *Port) ID() uint16                         { return p.id }
-func (p *Port) PollFD() int                        { return p.near }
-func (*Port) Framing() packet.Framing              { return packet.IP }
-func (*Port) Gather(device.Extras) error           { return nil }
-func (*Port) KernelDrops() uint64                  { return 0 }
-func (*Port) Use(device.FastPath)                  {}
+func (p *Port) Write([]byte, *packet.Context) error { p.Sent.Add(1); return nil }
+func (*Port) Leave()                                {}
+func (p *Port) ID() uint16                          { return p.id }
+func (p *Port) PollFD() int                         { return p.near }
+func (*Port) Framing() packet.Framing               { return packet.IP }
+func (*Port) Gather(device.Extras) error            { return nil }
+func (*Port) KernelDrops() uint64                   { return 0 }
+func (*Port) Use(device.FastPath)                   {}
 
 // Datagram returns 1,000 bytes of IPv4 and UDP for a port.
 func Datagram(port uint16) []byte {
