@@ -96,7 +96,11 @@ var events = []struct {
 		}
 	}},
 	{"give a stranger the interface's index after a volley of", func(s *scenario) (string, func(*run)) {
-		return s.volley(func(f *flow) bool { return f.direction == egress }, func(r *run, f *flow) {
+		lingers := func(f *flow) bool {
+			rate := s.latest.slowest(f)
+			return f.direction == egress && (rate > 0 && rate < 1_000_000 || s.latest.delay(f) > time.Second)
+		}
+		return s.volley(lingers, func(r *run, f *flow) {
 			dev, stranger := linkName(f.link), r.newHost("a stranger")
 			index := labtest.Must(r.router.Netlink.LinkByName(dev))(r.t).Attrs().Index
 			r.ip(stranger, "link add eth0 up type veth peer spare index %d", index+100)

@@ -21,10 +21,11 @@ import (
 // A kind is a kind of packet.
 type kind struct {
 	name, proto string
-	payloads    []int                       // bytes, in turn
-	segments    int                         // above one, datagrams leave in super-packets of so many
-	icmpType    [2]byte                     // over IPv4 and IPv6
-	port        uint16                      // a well-known destination
+	payloads    []int   // bytes, in turn
+	segments    int     // above one, datagrams leave in super-packets of so many
+	icmpType    [2]byte // over IPv4 and IPv6
+	port        uint16  // a well-known destination
+	onlyV6      bool
 	dontFrag    bool                        // it ignores the path's MTU, so a tunnel may refuse it
 	fits        func(*scenario, *flow) bool // nil if always
 }
@@ -42,9 +43,7 @@ var kinds = []kind{
 	{name: "pings of a probe's length", proto: "icmp", payloads: []int{12}, icmpType: [2]byte{8, 128}, fits: func(s *scenario, f *flow) bool {
 		return s.reflectors && needsNoMapping(s, f)
 	}},
-	{name: "forged neighbour discovery", proto: "icmp", payloads: []int{pathMTU - 48}, icmpType: [2]byte{1: 136}, fits: func(s *scenario, f *flow) bool {
-		return f.v6 && needsNoMapping(s, f)
-	}},
+	{name: "forged neighbour discovery", proto: "icmp", payloads: []int{pathMTU - 48}, icmpType: [2]byte{1: 136}, onlyV6: true, fits: needsNoMapping},
 }
 
 func needsNoMapping(s *scenario, f *flow) bool { return !s.nat || f.direction == egress }
@@ -80,6 +79,7 @@ func (s *scenario) drawFlow() {
 		s.drawFlow()
 		return
 	}
+	f.v6 = f.v6 || f.onlyV6
 	if f.port != 0 {
 		f.dport = f.port
 	}

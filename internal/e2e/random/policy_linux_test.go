@@ -23,6 +23,7 @@ var hostFeatures = []struct {
 	add     func(*scenario)
 }{
 	{45, func(s *scenario) { s.many, s.links = true, pick(s, 1, 2, 2) }},
+	{20, func(s *scenario) { s.fast = true }},
 	{20, func(s *scenario) { s.tunnel = true }},
 	{35, func(s *scenario) { s.nat, s.settings = true, append(s.settings, "nat = true") }},
 	{25, func(s *scenario) { s.settings = append(s.settings, `fast_path = "off"`) }},
@@ -42,13 +43,13 @@ var classFeatures = []struct {
 	fits    func(*scenario, *class) bool
 	add     func(*scenario, *class)
 }{
-	{75, anyClass, func(s *scenario, c *class) {
+	{80, func(s *scenario, _ *class) bool { return !s.fast }, func(s *scenario, c *class) {
 		c.setRate(pick(s, rates...))
 		if c.burst = leastBurst; s.chance(70) { // At these rates, a queue's default is the least.
 			c.setBurst(pick(s, leastBurst, 5000, 15_000, 40_000))
 		}
 	}},
-	{25, isRoot, func(_ *scenario, c *class) { c.setRate(fastRate); c.setBurst(5000) }},
+	{100, func(s *scenario, c *class) bool { return s.fast && c.root }, func(_ *scenario, c *class) { c.setRate(fastRate); c.setBurst(5000) }},
 	{45, func(_ *scenario, c *class) bool { return c.rate > 0 && c.rate < fastRate }, func(s *scenario, c *class) {
 		c.meter = pick(s, meters...)
 		c.setBurst(c.burst)
@@ -82,8 +83,7 @@ var classFeatures = []struct {
 	}},
 }
 
-func anyClass(*scenario, *class) bool   { return true }
-func isRoot(_ *scenario, c *class) bool { return c.root }
+func anyClass(*scenario, *class) bool { return true }
 
 // An envelope lets burst + rate·t through in any time t.
 type envelope struct {

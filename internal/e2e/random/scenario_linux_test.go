@@ -32,6 +32,7 @@ type scenario struct {
 
 	links                                      int  // shaped interfaces of the router
 	many, tunnel, nat, reflectors, subscribers bool // many: the daemon is one for many interfaces
+	fast                                       bool // only the directions have a rate, and it is high
 	directions                                 []direction
 	settings                                   []string // top-level lines of the file
 	flows                                      []*flow
