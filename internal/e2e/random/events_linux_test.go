@@ -68,12 +68,10 @@ var events = []struct {
 		// Making up for lateness shows only where it is worth more than a burst.
 		fast := func(f *flow) bool { return s.latest.slowest(f) == fastRate }
 		return s.volley(fast, func(r *run, f *flow) {
-			r.volley(f)
-			r.during(paused, allLinks, func() {
-				labtest.Check(r.t, r.daemon.Signal(syscall.SIGSTOP))
-				time.Sleep(pause)
-				labtest.Check(r.t, r.daemon.Signal(syscall.SIGCONT))
-			})
+			// The first pause lets a backlog form, however slow the sender is, and the second meets it.
+			r.pause(func() { r.volley(f) })
+			time.Sleep(tick)
+			r.pause(func() { time.Sleep(pause) })
 		})
 	}},
 	{"block the log, and reload", func(s *scenario) (string, func(*run)) {
@@ -184,6 +182,14 @@ func (r *run) volley(f *flow) {
 		for range 400 / max(f.segments, 1) {
 			f.emit(r.now())
 		}
+	})
+}
+
+func (r *run) pause(meanwhile func()) {
+	r.during(paused, allLinks, func() {
+		labtest.Check(r.t, r.daemon.Signal(syscall.SIGSTOP))
+		meanwhile()
+		labtest.Check(r.t, r.daemon.Signal(syscall.SIGCONT))
 	})
 }
 
