@@ -164,10 +164,10 @@ func TestAgreesWithASlowObviousModel(t *testing.T) {
 	})
 }
 
-// Up to 20 Mbit/s every piece is one segment, so times must agree too.
+// Up to 6 Mbit/s even the 2 ms piece of a lone flow is one segment, so times must agree too.
 func TestOffloadsChangeNoVerdict(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		m, gap := drawModel(t, 20e6)
+		m, gap := drawModel(t, 6e6)
 		keys := m.keys() + `, overhead = "pppoe-vcmux"`
 		offloaded, plain := newRig(t, "%s", keys), newRig(t, "%s", keys)
 		drawArrivals(t, 4*gap, func(at time.Duration) {
