@@ -59,8 +59,17 @@ type addressTable struct {
 
 // findAddress returns the copy of the class's meter that the packet must pass, or nil if there is no room for it.
 func (s *Shaper) findAddress(c *class, p *Packet) *address {
-	key, table := mix(p.eachKey(c), c.addresses.key), &s.addresses
+	salt := c.addresses.key
+	if c.isSlowed() {
+		salt = c.parent.addresses.key // an address keeps its bucket as its quota ends and renews
+	}
+	key, table := mix(p.eachKey(c), salt), &s.addresses
 	if a := table.byKey.Find(key); a != nil {
+		if a.group != c.addresses {
+			a.group.count--
+			a.group = c.addresses
+			a.group.count++
+		}
 		s.followMeter(a)
 		// When it was forgotten must not decide whether it starts afresh.
 		if c.meter.startEmpty && a.node == nil && !s.renewIfUsed(a) && s.isExpired(a) {

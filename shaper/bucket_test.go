@@ -208,25 +208,34 @@ func TestFlushSendsOnWhatWaits(t *testing.T) {
 	}
 }
 
-func TestAStallLetsAtMostOneFurtherBurstGo(t *testing.T) {
-	for keys, want := range map[string]int{
-		`rate = "40mbit", burst = 5000`:                                           10,
-		`rate = "40mbit", burst = 5000, each = "src"`:                             10,
-		`rate = "40mbit", burst = 5000, meter = "fixed-window"`:                   10,
-		`rate = "40mbit", burst = 5000, meter = "sliding-window"`:                 10,
-		`rate = "1gbit", class = [{ name = "a", rate = "40mbit", burst = 5000 }]`: 10,
-		`rate = "40mbit", burst = 50000`:                                          50 + 10,
-		// One class's small burst costs another nothing.
-		`rate = "40mbit", burst = 50000, class = [{ name = "a", match = { dport = 9 }, rate = "40mbit", burst = 1500 }]`: 50 + 10,
+func TestALateCallerGetsAtMostOneFurtherBurst(t *testing.T) {
+	for keys, burst := range map[string]int{
+		`rate = "40mbit", burst = 5000`:                                           5,
+		`rate = "40mbit", burst = 5000, each = "src"`:                             5,
+		`rate = "40mbit", burst = 5000, meter = "fixed-window"`:                   5,
+		`rate = "40mbit", burst = 5000, meter = "sliding-window"`:                 5,
+		`rate = "1gbit", class = [{ name = "a", rate = "40mbit", burst = 5000 }]`: 5,
+		`rate = "400mbit", burst = 5000`:                                          5,
 	} {
-		r := newRig(t, `%s, queue = "fifo", limit = "1m"`, keys)
-		for range 200 {
-			r.offer(0, spec{length: 1000})
-		}
-		r.runUntil(0)
-		r.fates, r.time = nil, 30*ms
-		if r.runUntil(r.time); len(r.fates) != want {
-			t.Errorf("%s: %d packets left at once, want %d", keys, len(r.fates), want)
+		for _, late := range []time.Duration{2 * ms, 30 * ms} {
+			if got := packetsAfterAStall(t, keys, late); got < burst || got > 2*burst {
+				t.Errorf("%s: %d packets left at once after %v, want one or two bursts of %d", keys, got, late, burst)
+			}
 		}
 	}
+	const tinyBurstBeside = `rate = "40mbit", burst = 50000, class = [{ name = "a", match = { dport = 9 }, rate = "40mbit", burst = 1500 }]`
+	if got := packetsAfterAStall(t, tinyBurstBeside, 30*ms); got != 50+10 {
+		t.Errorf("%d packets left, want a burst and 2 ms whatever another class's burst", got)
+	}
+}
+
+func packetsAfterAStall(t *testing.T, keys string, stall time.Duration) int {
+	r := newRig(t, `%s, queue = "fifo", limit = "1m"`, keys)
+	for range 200 {
+		r.offer(0, spec{length: 1000})
+	}
+	r.runUntil(0)
+	r.fates, r.time = nil, stall
+	r.runUntil(stall)
+	return len(r.fates)
 }

@@ -92,7 +92,7 @@ func TestAQueueFollowsItsLimitWhenItsRateFalls(t *testing.T) {
 	}
 }
 
-func TestAnAddressKeepsItsOrderAsItsQuotaEndsAndRenews(t *testing.T) {
+func TestAnAddressKeepsItsOrderAndItsBucketAsItsQuotaEndsAndRenews(t *testing.T) {
 	r := newRig(t, `rate = "8mbit", each = "src", limit = "1m", queue = "fifo", quota = "1GB/day", over_quota = "1mbit"`)
 	for i := range 6 {
 		r.SetOverQuota(Root, host4(1), i%2 == 1)
@@ -106,6 +106,7 @@ func TestAnAddressKeepsItsOrderAsItsQuotaEndsAndRenews(t *testing.T) {
 			t.Fatalf("departure %d is %+v", i, f)
 		}
 	}
+	checkEnvelope(t, r.fates, 5000, 8e6)
 }
 
 func TestGuaranteesLeaveOthersAPartOfAFallenRate(t *testing.T) {

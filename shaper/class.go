@@ -29,7 +29,7 @@ type class struct {
 	capped   bool // as in policy.Rates
 	fairness policy.Side
 	each     policy.Side
-	catchUp  int32      // the nanoseconds of a caller's lateness that its meter makes up for
+	catchUp  int32      // the nanoseconds in which its burst accrues, as far as a catch-up cares
 	policers []*class   // itself and those above it that meter on arrival, from the leaf up
 	link     *link      // the first that its packets cross: its own, or that of a class above it
 	piece    queue.Load // the most that leaves at once

@@ -1,7 +1,6 @@
 package shaper
 
 import (
-	"math/rand/v2"
 	"net/netip"
 	"time"
 
@@ -109,11 +108,13 @@ func (c *class) addQuota() {
 		id: c.id, asked: c.asked, index: c.index, parent: c, key: c.key, each: c.each, fairness: c.fairness,
 		queues: c.queues, link: c.link, meter: c.meter,
 	}
-	c.slowed.addresses = &addressGroup{class: c.slowed, key: rand.Uint64()}
+	c.slowed.addresses = &addressGroup{class: c.slowed}
 	n := &c.slowed.node
 	n.init(c.slowed, 0)
 	n.parent, n.children = &c.node, new(activeList)
 }
+
+func (c *class) isSlowed() bool { return c.parent != nil && c.parent.slowed == c }
 
 func slowsAddresses(c *policy.Class) bool {
 	return c.Quota != nil && !c.Quota.Over.IsZero() && c.Each != policy.Neither && !c.Exempt

@@ -113,7 +113,7 @@ func (s *Shaper) follow(n *node) {
 		above, c.history.movedAt = c.parent.rates, max(c.history.movedAt, c.parent.history.movedAt)
 	}
 	c.rewrites, n.stride = c.asked.Rewrite, strideOfOne/int64(c.asked.Weight)
-	if c.parent != nil && c.parent.slowed == c {
+	if c.isSlowed() {
 		c.moved, n.stride = c.parent.slowedRate(), strideOfOne
 	}
 	rates := s.policy.Rates(c.index, above, c.moved)
@@ -157,7 +157,7 @@ func (s *Shaper) tuneMeter(c *class, rates *policy.Rates) {
 	}
 	before := c.meter
 	c.meter = newMeter(rates.Meter)
-	c.catchUp = int32(min(c.meter.committed.nanoseconds(), float64(maxCatchUp)))
+	c.catchUp = int32(min(c.meter.committed.nanoseconds(), float64(2*maxCatchUp)))
 	if c.meter == before {
 		return
 	}

@@ -104,8 +104,7 @@ func (s *Shaper) firstBlocked(leaf *node, load queue.Load) (*node, time.Duration
 		if n.level != nil {
 			m := &n.class.meter
 			m.refill(n.level, s.now, &s.admissions)
-			// What a late caller makes up for leaves at once, so it must be no more than one further burst.
-			until = max(m.readyAt(n.level, costOf(load, m.perPacket)), s.called-time.Duration(n.class.catchUp))
+			until = max(m.readyAt(n.level, costOf(load, m.perPacket)), s.catchUpFrom(n.class))
 		}
 		if n.pace != nil {
 			until = max(until, n.paceReadyAt(s.now, load))
@@ -115,6 +114,16 @@ func (s *Shaper) firstBlocked(leaf *node, load queue.Load) (*node, time.Duration
 		}
 	}
 	return nil, 0
+}
+
+// catchUpFrom returns the earliest time at which a late caller may still use a class's meter. What it
+// makes up for leaves at once, so that is at most one further burst. After a stall it is half of
+// that, since the stall may also have held back packets that the caller had already been given.
+func (s *Shaper) catchUpFrom(c *class) time.Duration {
+	if s.stalled {
+		return s.called - time.Duration(c.catchUp/2)
+	}
+	return s.called - time.Duration(c.catchUp)
 }
 
 // depart charges every meter and pace that has just allowed the packet, and lets it go.

@@ -37,9 +37,10 @@ type Options struct {
 
 // Shaper runs the policy of one direction. But for [Shaper.Prepare], it is not safe for concurrent use.
 type Shaper struct {
-	now    time.Duration // the latest time seen
-	wake   time.Duration // when the scheduler next has work
-	called time.Duration // the caller's time, which now lags behind during a catch-up
+	now     time.Duration // the latest time seen
+	wake    time.Duration // when the scheduler next has work
+	called  time.Duration // the caller's time, which now lags behind during a catch-up
+	stalled bool          // the caller was then later than maxCatchUp
 
 	policy   *policy.Policy
 	overhead policy.Overhead
@@ -166,6 +167,7 @@ func (s *Shaper) advance(now time.Duration) {
 
 func (s *Shaper) catchUp() {
 	s.called = min(s.now, Never-1)
+	s.stalled = s.called-s.wake > maxCatchUp
 	for s.wake <= s.called {
 		s.now = max(s.wake, s.called-maxCatchUp)
 		s.schedule()

@@ -41,8 +41,9 @@ func wakeupsFor(p *policy.Policy) wakeups {
 	for i := range p.Classes {
 		class := &p.Classes[i]
 		if class.Waits {
-			// Packets that leave together must stay a small part of the burst.
-			burstSeconds := float64(class.Meter.Burst) / class.Meter.Rate.PerSecond()
+			// Packets that leave together must stay a small part of the burst, also while the rate is raised.
+			meter := p.HighestRates(i).Meter
+			burstSeconds := float64(meter.Burst) / meter.Rate.PerSecond()
 			w.coalescing = time.Duration(min(w.coalescing.Seconds(), burstSeconds/4) * float64(time.Second))
 		}
 		if !class.Pace.IsZero() {
