@@ -112,10 +112,10 @@ func keptItsEnvelopes(r *record, c *class, link int) error {
 }
 
 // within checks envelopes over every span of time. A packet counts in a span if it surely paid within it: between being
-// sent and arriving, or as it left a queue. A daemon that is held up between paying and sending adds one further burst.
+// sent and arriving, or as it left a queue. A daemon that is held up adds one further burst, and the packet that it had in hand.
 func (r *record) within(arrivals []arrival, envelopes ...envelope) error {
 	for _, e := range envelopes {
-		bound := where(arrivals, func(a arrival) bool { return !e.unmarked || !a.marked && !r.reassembled(a.flow) })
+		bound := where(r.withoutCredit(arrivals), func(a arrival) bool { return !e.unmarked || !a.marked && !r.reassembled(a.flow) })
 		paid := make([]time.Duration, len(bound)) // at the earliest
 		for i, a := range bound {
 			if paid[i] = a.sent; e.queues && r.policyAt(a.sent).delay(a.flow) == 0 && !r.reassembled(a.flow) {
@@ -129,7 +129,7 @@ func (r *record) within(arrivals []arrival, envelopes ...envelope) error {
 					continue
 				}
 				sum += a.length
-				if allowed := 2*e.burst + int(float64(e.rate)/8*(a.at-from).Seconds()); sum > allowed {
+				if allowed := 2*e.burst + mtu + int(float64(e.rate)/8*(a.at-from).Seconds()); sum > allowed {
 					return fmt.Errorf("%d bytes passed in %v from %v, where %+v allows %d; the last was of %v", sum, a.at-from, from, e, allowed, a.flow)
 				}
 			}
@@ -149,7 +149,7 @@ func quotaLinks(c *class, link int) int {
 // quotaActs returns the time by which a quota must be acting on packets that used it up, if they did.
 func (r *record) quotaActs(c *class, arrivals []arrival) (time.Duration, bool) {
 	left := c.quota
-	for _, a := range arrivals {
+	for _, a := range r.withoutCredit(arrivals) {
 		if left -= a.length; c.quota > 0 && left <= 0 {
 			return max(a.at, r.since(allLinks, a.at+quotaLag, paused, stalled)) + quotaLag, true
 		}
@@ -161,7 +161,7 @@ func keptItsQuota(r *record, c *class, link int) error {
 	for _, arrivals := range byMeter(c, r.shaped(c, quotaLinks(c, link))) {
 		acts, usedUp := r.quotaActs(c, arrivals)
 		late := where(arrivals, func(a arrival) bool { return usedUp && a.link == link && a.sent > acts })
-		if len(late) > 0 && c.overQuota == 0 {
+		if late = r.withoutCredit(late); len(late) > 0 && c.overQuota == 0 {
 			return fmt.Errorf("%d bytes passed that were sent after %v, when it was long used up; the first was of %v, at %v", bytesOf(late), acts, late[0].flow, late[0].at)
 		}
 		slowed := envelope{rate: c.overQuota, burst: max(c.burst+c.excessBurst, leastBurst)}
@@ -301,7 +301,7 @@ func countedWhatArrived(r *record, c *class, s reading) error {
 	surely := where(all, func(a arrival) bool {
 		return a.sent > began && a.at < s.asked && !r.disturbed(s.link, a.sent, a.at, stalled)
 	})
-	if counted < bytesOf(surely) {
+	if counted < bytesOf(r.withoutCredit(surely)) {
 		return fmt.Errorf("it counted %d bytes as sent, but %d had arrived, of %v", counted, bytesOf(surely), flows)
 	}
 	unseen := c.root && r.reflectors || r.disturbed(s.link, 0, s.answered+lease, unplugged) || s.of(r.first[c.direction]).WriteErrors > 0 ||
@@ -326,9 +326,9 @@ func keptItsUsage(r *record, c *class, s reading) error {
 	if c.quota == 0 || !s.Shaping {
 		return nil
 	}
-	used := bytesOf(where(r.shaped(c, quotaLinks(c, s.link)), func(a arrival) bool {
+	used := bytesOf(r.withoutCredit(where(r.shaped(c, quotaLinks(c, s.link)), func(a arrival) bool {
 		return a.at < s.asked-quotaLag && !r.disturbed(allLinks, a.at, s.asked, stalled)
-	}))
+	})))
 	if shown := s.of(c).Quota.Used; shown < used {
 		return fmt.Errorf("it shows %d bytes used, but %d had arrived", shown, used)
 	}

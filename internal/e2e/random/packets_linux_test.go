@@ -18,6 +18,8 @@ import (
 	"sluice/internal/lab/labtest"
 )
 
+const ptpEventPort = 319
+
 // A kind is a kind of packet.
 type kind struct {
 	name, proto string
@@ -37,7 +39,7 @@ var kinds = []kind{
 	{name: "fragments", proto: "udp", payloads: []int{1600, 3200}},
 	{name: "UDP super-packets", proto: "udp", payloads: []int{1000}, segments: 6},
 	{name: "TCP", proto: "tcp", payloads: []int{8000}},
-	{name: "PTP events", proto: "udp", payloads: []int{200, 200, 400}, port: 319},
+	{name: "PTP events", proto: "udp", payloads: []int{200, 200, 400}, port: ptpEventPort},
 	{name: "too-big packets", proto: "udp", payloads: []int{mtu - 52, 400}, dontFrag: true, fits: func(s *scenario, _ *flow) bool { return s.tunnel }},
 	{name: "pings", proto: "icmp", payloads: []int{1000}, icmpType: [2]byte{8, 128}, fits: needsNoMapping},
 	{name: "pings of a probe's length", proto: "icmp", payloads: []int{12}, icmpType: [2]byte{8, 128}, fits: func(s *scenario, f *flow) bool {
