@@ -139,3 +139,18 @@ func (c *Config) setOption(changed setting) {
 	maps.Copy(options, c.options)
 	options[changed.key], c.options = changed, options
 }
+
+// blockedKey holds a rate of "drop". It is kept apart from "rate", so that a flag that blocks
+// a class leaves in place the rate that its burst and its children's percentages refer to.
+const blockedKey = "rate=drop"
+
+// put stores a setting, replacing any earlier one of its key.
+func put(settings map[string]setting, given setting) {
+	key := given.key
+	if key == "rate" {
+		if delete(settings, blockedKey); strings.EqualFold(given.text(), "drop") {
+			key = blockedKey
+		}
+	}
+	settings[key] = given
+}

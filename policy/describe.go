@@ -88,7 +88,9 @@ func (c *Class) describe(line lineWriter) {
 	if c.depth > 0 {
 		line("share", "guarantee %v, priority %d, weight %d", c.Guarantee, c.Priority, c.Weight)
 	}
-	if !c.Meter.Rate.IsZero() {
+	if c.Blocked {
+		line("rate", "drop")
+	} else if !c.Meter.Rate.IsZero() {
 		c.describeMeter(line)
 	}
 	if c.Trace != nil {
@@ -97,7 +99,7 @@ func (c *Class) describe(line lineWriter) {
 		line("pace", "%v", c.Pace)
 	}
 	if c.Schedule != nil {
-		c.Schedule.describe(line, cmp.Or(c.Meter.Rate, c.Pace))
+		c.Schedule.describe(line, Span{cmp.Or(c.Meter.Rate, c.Pace), c.Blocked})
 	}
 	if c.Quota != nil {
 		c.Quota.describe(line, c.Each)
@@ -105,7 +107,7 @@ func (c *Class) describe(line lineWriter) {
 	if c.Budget != nil {
 		c.Budget.describe(line)
 	}
-	if c.Leaf {
+	if c.Leaf && (!c.Blocked || c.Schedule != nil) {
 		c.describeQueue(line)
 	}
 	if c.Link != nil {

@@ -69,7 +69,7 @@ func (p *Policy) meetsOnlyTokenBuckets(leaf int) bool {
 	for i := leaf; i >= 0; i = p.Classes[i].Parent {
 		c := &p.Classes[i]
 		// The kernel counts by class, so a quota for each address must see every packet.
-		if !c.Pace.IsZero() || c.Link != nil || c.Quota != nil && c.Each != Neither {
+		if c.MayBlock() || !c.Pace.IsZero() || c.Link != nil || c.Quota != nil && c.Each != Neither {
 			return false
 		}
 		if m := &c.Meter; !m.Rate.IsZero() {

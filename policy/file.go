@@ -184,7 +184,7 @@ func addSetting(settings map[string]setting, field *value, keys []string, tables
 		}
 		s.items = append(s.items, strings.TrimSpace(item.text))
 	}
-	settings[field.key] = s
+	put(settings, s)
 	return nil
 }
 

@@ -15,7 +15,7 @@ func (p *Policy) HighestRates(class int) Rates {
 	}
 	if c.Schedule != nil {
 		for _, step := range c.Schedule.steps {
-			consider(step.rate)
+			consider(step.Rate)
 		}
 	}
 	if class == 0 {

@@ -71,6 +71,10 @@ type Class struct {
 	Trace   *Trace // if not nil, it takes the place of Pace, which is then its mean
 	Link    *Link  // nil without delay or loss of its own
 
+	// Blocked says that its rate is written as "drop": no packet of it or of a class below passes, unless
+	// that class is exempt. A span of its Schedule that has a rate lifts the block.
+	Blocked bool
+
 	// The caller acts on these; a shaper only counts what a quota is to be charged.
 	Schedule *Schedule
 	Quota    *Quota

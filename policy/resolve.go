@@ -62,7 +62,7 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 		return nil, r.err
 	}
 	if !c.AllowNoLimit && r.list == nil && !slices.ContainsFunc(r.Classes, func(c Class) bool {
-		return !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Rewrite || c.Link != nil || c.Quota != nil
+		return c.Blocked || !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Rewrite || c.Link != nil || c.Quota != nil
 	}) {
 		return nil, root.at.errorf("nothing limits %v; set a rate, a pace, a delay or a loss", d)
 	}
@@ -194,7 +194,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 	r.readListing(s, &class)
 	read(r, s, "exempt", &class.Exempt, parseSwitch)
 	if class.Exempt {
-		r.refuse(s, "an exempt class is never limited or queued; remove one of the two", "rate", "pace", "guarantee", "priority", "weight", "limit", "queue", "fairness", "trace", "rtt", "ack_filter", "charge_drops")
+		r.refuse(s, "an exempt class is never limited or queued; remove one of the two", "rate", blockedKey, "pace", "guarantee", "priority", "weight", "limit", "queue", "fairness", "trace", "rtt", "ack_filter", "charge_drops")
 		r.refuse(s, "an exempt class is never delayed or lost; remove one of the two", linkKeys...)
 		if !class.Leaf {
 			r.refuse(s, "an exempt class cannot have classes of its own", "exempt")

@@ -27,9 +27,11 @@ const (
 
 func (r *resolver) readMeter(s *section, class *Class, ceiling Rate) {
 	meter := &class.Meter
+	class.Blocked = s.has(blockedKey)
 	if !read(r, s, "rate", &meter.Rate, shareOf(ceiling)) {
-		meter.Rate = standIn(s, "rate")
-		r.refuse(s, "needs a rate beside it; give one, or take this setting away", keysNeedingARate(meter.Rate)...)
+		if meter.Rate = standIn(s, "rate"); !class.Blocked {
+			r.refuse(s, "needs a rate beside it; give one, or take this setting away", keysNeedingARate(meter.Rate)...)
+		}
 	}
 	read(r, s, "meter", &meter.Kind, oneOf[MeterKind](meterNames...))
 	read(r, s, "start", &meter.StartEmpty, isFirst("empty", "full"))

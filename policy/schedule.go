@@ -26,11 +26,35 @@ type Schedule struct {
 
 type scheduleStep struct {
 	from time.Duration
-	rate Rate // zero where the written one holds
+	Span
 }
 
-// At returns the rate at an instant, which is zero where the written one holds, and a later instant before which it does not change.
+// Span is what a schedule asks for during part of the week. The zero Span leaves the class as it is written.
+type Span struct {
+	Rate    Rate // replaces the written rate, even if that is "drop"
+	Blocked bool // its rate is "drop"; Rate is then zero
+}
+
+func (s Span) String() string {
+	if s.Blocked {
+		return "drop"
+	}
+	return s.Rate.String()
+}
+
+// MayBlock reports whether the class's rate is "drop", now or at some time of the week.
+func (c *Class) MayBlock() bool {
+	return c.Blocked || c.Schedule != nil && slices.ContainsFunc(c.Schedule.steps, func(s scheduleStep) bool { return s.Blocked })
+}
+
+// At is [Schedule.SpanAt] for the rate alone.
 func (s *Schedule) At(t time.Time) (rate Rate, until time.Time) {
+	span, until := s.SpanAt(t)
+	return span.Rate, until
+}
+
+// SpanAt returns what holds at an instant, and a later instant before which that does not change.
+func (s *Schedule) SpanAt(t time.Time) (span Span, until time.Time) {
 	t = t.Round(0).In(s.zone)
 	hour, minute, second := t.Clock()
 	at := time.Duration(daysSinceMonday(t))*oneDay + time.Duration(hour*3600+minute*60+second)*time.Second + time.Duration(t.Nanosecond())
@@ -39,7 +63,7 @@ func (s *Schedule) At(t time.Time) (rate Rate, until time.Time) {
 	if _, shift := t.ZoneBounds(); shift.After(t) && shift.Before(until) {
 		until = shift
 	}
-	return s.steps[step].rate, until
+	return s.steps[step].Span, until
 }
 
 func (s *Schedule) end(step int) time.Duration {
@@ -73,7 +97,7 @@ func (s *section) addSchedule(field *value) error {
 // scheduleEntry is one table of a schedule.
 type scheduleEntry struct {
 	spans   []weekSpan
-	rate    Rate
+	asks    Span
 	applies bool
 }
 
@@ -91,7 +115,11 @@ func (r *resolver) readSchedule(s *section, class *Class) {
 	entries, spans := make([]scheduleEntry, len(s.schedule)), 0
 	for i, table := range s.schedule {
 		r.refuse(table, fmt.Sprintf("a schedule moves the rate, or the pace where there is no rate; here write %s", key), other)
-		if !read(r, table, key, &entries[i].rate, rateLike(written)) || !table.has("when") {
+		asks := &entries[i].asks
+		if asks.Blocked = table.has(blockedKey); asks.Blocked {
+			r.refuse(table, `has no effect beside rate = "drop"; remove one of the two`, "pace")
+		}
+		if !asks.Blocked && !read(r, table, key, &asks.Rate, rateLike(written)) || !table.has("when") {
 			r.fail(table.at.errorf(`schedule: needs a when and a %s, as in when = "Mon-Fri 09:00-17:00" and %[1]s = "5mbit"`, key))
 		}
 		entries[i].spans = r.readWhen(table.settings["when"])
@@ -159,8 +187,8 @@ func stepsOf(entries []scheduleEntry) []scheduleStep {
 		for _, span := range entry.spans {
 			first, _ := slices.BinarySearch(edges, span.from)
 			for n := 0; n < len(edges) && span.contains(edges[(first+n)%len(edges)]); n++ {
-				if step := &steps[(first+n)%len(edges)]; step.rate.IsZero() {
-					step.rate, entries[i].applies = entry.rate, true
+				if step := &steps[(first+n)%len(edges)]; step.Span == (Span{}) {
+					step.Span, entries[i].applies = entry.asks, true
 				}
 			}
 		}
@@ -168,18 +196,18 @@ func stepsOf(entries []scheduleEntry) []scheduleStep {
 	for i, edge := range edges {
 		steps[i].from = edge
 	}
-	return slices.CompactFunc(steps, func(a, b scheduleStep) bool { return a.rate == b.rate })
+	return slices.CompactFunc(steps, func(a, b scheduleStep) bool { return a.Span == b.Span })
 }
 
 // describe prints the week, a line for each day.
-func (s *Schedule) describe(line lineWriter, written Rate) {
+func (s *Schedule) describe(line lineWriter, written Span) {
 	line("week", "by %s", describeZone(s.zone))
 	for day, name := range dayNames {
 		midnight := time.Duration(day) * oneDay
 		var parts []string
 		for i, step := range s.steps {
 			if from, to := max(step.from-midnight, 0), min(s.end(i)-midnight, oneDay); from < to {
-				parts = append(parts, fmt.Sprintf("%s-%s %v", clockText(from), clockText(to), cmp.Or(step.rate, written)))
+				parts = append(parts, fmt.Sprintf("%s-%s %v", clockText(from), clockText(to), cmp.Or(step.Span, written)))
 			}
 		}
 		line(strings.ToUpper(name[:1])+name[1:3], "%s", strings.Join(parts, ", "))

@@ -86,7 +86,7 @@ func (s *section) with(path []string, changed setting) *section {
 	if len(path) == 0 {
 		copied.settings = map[string]setting{}
 		maps.Copy(copied.settings, s.settings)
-		if copied.settings[changed.key] = changed; strings.EqualFold(changed.text(), "default") {
+		if put(copied.settings, changed); strings.EqualFold(changed.text(), "default") {
 			delete(copied.settings, changed.key)
 		}
 		return &copied

@@ -30,10 +30,11 @@ func (r Rate) forSizing() Rate {
 func standIn(s *section, key string) Rate {
 	moved, to := "rate", s.settings["over_quota"]
 	if len(s.schedule) > 0 {
-		if s.schedule[0].has("pace") && !s.has("trace") {
+		first := s.schedule[max(slices.IndexFunc(s.schedule, func(entry *section) bool { return !entry.has(blockedKey) }), 0)]
+		if first.has("pace") && !s.has("trace") {
 			moved = "pace"
 		}
-		to = s.schedule[0].settings[moved]
+		to = first.settings[moved]
 	}
 	rate, err := ParseRate(to.text())
 	needsOne := (err == nil || len(s.schedule) > 0) && !s.has("pace")

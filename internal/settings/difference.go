@@ -92,7 +92,7 @@ func pairClasses(before, after *policy.Policy) []int {
 
 // isSameSubscriber spares putting thousands into words. It may say no wrongly.
 func isSameSubscriber(a, b *policy.Class) bool {
-	return a.Meter == b.Meter && a.Guarantee == b.Guarantee && a.Limit == b.Limit && a.Drain == b.Drain && a.Pace == b.Pace &&
+	return a.Blocked == b.Blocked && a.Meter == b.Meter && a.Guarantee == b.Guarantee && a.Limit == b.Limit && a.Drain == b.Drain && a.Pace == b.Pace &&
 		a.Each == b.Each && a.EachIPv4 == b.EachIPv4 && a.EachIPv6 == b.EachIPv6 && a.Waits == b.Waits && a.Actions == b.Actions &&
 		a.Priority == b.Priority && a.Weight == b.Weight && a.Rewrite == b.Rewrite && a.DSCP == b.DSCP &&
 		a.Fair == b.Fair && a.Fairness == b.Fairness && a.Queue == b.Queue &&

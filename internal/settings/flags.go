@@ -33,7 +33,7 @@ func (s Settings) With(r Request) (Settings, error) {
 		s.flags[d] = flagValues{}
 		maps.Copy(s.flags[d], earlier)
 	}
-	if r.IngressRate != "" && !strings.EqualFold(r.IngressRate, "default") {
+	if r.IngressRate != "" && !strings.EqualFold(r.IngressRate, "default") && !strings.EqualFold(r.IngressRate, "drop") {
 		if _, err := policy.ParseRate(r.IngressRate); err != nil {
 			return s, fmt.Errorf("--ingress-rate: %w", err)
 		}

@@ -125,6 +125,11 @@ func hazardsOfClass(p *policy.Policy, leaf int) (found []hazard) {
 		if c.Link != nil {
 			delay, loss = delay+c.Link.Delay, loss+(1-loss)*c.Link.Loss
 		}
+		if c.Blocked {
+			add("rate", `"drop"`, true)
+		} else if c.MayBlock() {
+			add("scheduled rate", `"drop"`, true)
+		}
 		if c.Quota != nil && c.Quota.Over.IsZero() {
 			add("over_quota", `"drop"`, true)
 		}
@@ -169,9 +174,9 @@ func limitsOf(p *policy.Policy, class int) []limit {
 	if c.Schedule != nil {
 		const twoWeeks = 14 * 24 * time.Hour // daylight saving may skip an hour of one
 		for start, at := time.Unix(0, 0), time.Unix(0, 0); at.Sub(start) < twoWeeks; {
-			var rate policy.Rate
-			rate, at = c.Schedule.At(at)
-			limits = append(limits, limit{"scheduled rate", rate})
+			var span policy.Span
+			span, at = c.Schedule.SpanAt(at)
+			limits = append(limits, limit{"scheduled rate", span.Rate})
 		}
 	}
 	return limits
