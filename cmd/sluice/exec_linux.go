@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/daemon/command"
+	"sluice/internal/exec"
 )
 
 func newExecCommand() *cobra.Command {
@@ -43,19 +43,19 @@ it. A wrong call or a failure of Sluice's own is 125.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			options, err := execOptions(cmd, args)
-			if err == nil && options.SummaryFile != "" && !force && !command.IsLaunched() {
+			if err == nil && options.SummaryFile != "" && !force && !exec.IsLaunched() {
 				if err = options.CheckSummaryFile(); err != nil {
 					err = fmt.Errorf("--summary %w", err)
 				}
 			}
-			status := command.ExitFailure
+			status := exec.ExitFailure
 			switch {
 			case err != nil:
-			case command.IsLaunched():
+			case exec.IsLaunched():
 				options.Warnings = ignoredValues(cmd.Flags())
-				status, err = command.Run(options)
+				status, err = exec.Run(options)
 			default:
-				status, err = command.Launch(options.Dev != "")
+				status, err = exec.Launch(options.Dev != "")
 			}
 			return exitError{status, err}
 		},
@@ -76,14 +76,14 @@ it. A wrong call or a failure of Sluice's own is 125.`,
 	cmd.PreRun = nil // it would warn in both processes
 	// Any lower status could be the command's.
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		return exitError{command.ExitFailure, fmt.Errorf(`%w; see "sluice exec --help"`, err)}
+		return exitError{exec.ExitFailure, fmt.Errorf(`%w; see "sluice exec --help"`, err)}
 	})
 	return cmd
 }
 
-func execOptions(cmd *cobra.Command, args []string) (options command.Options, err error) {
+func execOptions(cmd *cobra.Command, args []string) (options exec.Options, err error) {
 	text := func(flag string) string { return cmd.Flag(flag).Value.String() }
-	options = command.Options{Args: args, Name: text("name"), Dev: text("dev"), SummaryFile: text("summary"), StartFlags: startFlags(cmd.Flags()), Version: version()}
+	options = exec.Options{Args: args, Name: text("name"), Dev: text("dev"), SummaryFile: text("summary"), StartFlags: startFlags(cmd.Flags()), Version: version()}
 	if options.Request, err = absoluteRequest(cmd.Flags()); err != nil {
 		return options, err
 	}
