@@ -1,4 +1,6 @@
 // Package histogram keeps the distribution of delays in a fixed, small space.
+//
+// TEMPORARY: delete this package once the daemon uses internal/stats.
 package histogram
 
 import (

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sluice/internal/format"
+	"sluice/internal/stats"
 	"sluice/policy"
 	"sluice/shaper"
 )
@@ -40,7 +41,7 @@ func (r *Result) Failures() (lines []string) {
 type checker struct {
 	*Expectation
 	covered  [2][]bool // by direction, as in its policy's Classes
-	counters Counters
+	counters stats.Counters
 
 	bound                       time.Duration
 	below, above                uint64
@@ -59,8 +60,8 @@ func (c *checker) add(d policy.Direction, class int, p *shaper.Packet) {
 	if !c.covered[d][class] {
 		return
 	}
-	c.counters.add(p)
-	switch delay := queueDelay(p); {
+	c.counters.Add(p)
+	switch delay := stats.QueueDelay(p); {
 	case p.Verdict == shaper.Dropped:
 	case delay < c.bound:
 		c.below, c.longestBelow = c.below+1, max(c.longestBelow, delay)

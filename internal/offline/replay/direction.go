@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sluice/internal/offline/pcap"
+	"sluice/internal/stats"
 	"sluice/policy"
 	"sluice/shaper"
 )
@@ -13,9 +14,9 @@ import (
 // Direction is the engine of one direction in one scenario, and the record of what it did.
 type Direction struct {
 	Policy        *policy.Policy
-	Total         Counters
-	Classes       []*Counters // as in Policy.Classes; nil for a class that took no packet
-	PeakBacklog   int64       // bytes
+	Total         stats.Counters
+	Classes       []*stats.Counters // as in Policy.Classes; nil for a class that took no packet
+	PeakBacklog   int64             // bytes
 	LastDeparture time.Duration
 
 	History *History // only if Options.Detail was set
@@ -33,7 +34,7 @@ type Direction struct {
 
 func newDirection(p *policy.Policy) *Direction {
 	d := &Direction{
-		Policy: p, Classes: make([]*Counters, len(p.Classes)), smallestBurst: make([]int64, len(p.Classes)),
+		Policy: p, Classes: make([]*stats.Counters, len(p.Classes)), smallestBurst: make([]int64, len(p.Classes)),
 		engine: shaper.New(p, shaper.Options{BoundMemory: true}), wake: shaper.Never,
 	}
 	for i, class := range p.Classes {
@@ -104,7 +105,7 @@ func (d *Direction) next(now time.Duration) *shaper.Packet {
 			d.History.settle(now)
 		}
 	case p.Verdict == shaper.Bypassed:
-		d.Total.add(p)
+		d.Total.Add(p)
 	default:
 		d.count(p)
 	}
@@ -118,9 +119,9 @@ func (d *Direction) count(p *shaper.Packet) {
 	class, cost := d.classOf(p), int64(p.Cost)
 	d.backlogBytes -= cost
 	if d.Classes[class] == nil {
-		d.Classes[class] = new(Counters)
+		d.Classes[class] = new(stats.Counters)
 	}
-	d.Classes[class].add(p)
+	d.Classes[class].Add(p)
 	for _, c := range d.checkers {
 		c.add(d.Policy.Direction, class, p)
 	}
@@ -149,18 +150,16 @@ func (d *Direction) warnings() []string {
 
 // subscriberWarnings catches a list that faces the wrong way, under which everything seems to fit.
 func (d *Direction) subscriberWarnings() []string {
-	if d.Policy.SubscribersFile == "" {
+	coverage := stats.CoverageOf(d.Policy, d.Total.Impact().Offered, func(class int) int64 {
+		if d.Classes[class] == nil {
+			return 0
+		}
+		return d.Classes[class].Packets.In
+	})
+	if !coverage.IsPoor() {
 		return nil
 	}
-	var warnings []string
-	for i, class := range d.Classes {
-		if class != nil && d.Policy.Classes[i].Subscriber {
-			return nil
-		} else if class != nil && warnings == nil {
-			warnings = []string{fmt.Sprintf("%v: no packet met a subscriber's plan; check the list's addresses, facing under [subscribers], and --local", d.Policy.Direction)}
-		}
-	}
-	return warnings
+	return []string{fmt.Sprintf("%v: %s", d.Policy.Direction, coverage.Warning("--local"))}
 }
 
 func (d *Direction) oversizeWarnings() []string {
@@ -173,4 +172,15 @@ func (d *Direction) oversizeWarnings() []string {
 	}
 	return []string{fmt.Sprintf("%v: %s larger than the burst (up to %d bytes) and never in profile; %s",
 		d.Policy.Direction, packetsAre(d.oversize), d.worstBytes, advice)}
+}
+
+// NotableClasses returns the indexes of at most so many classes: those that suffered most, and the busiest.
+func (d *Direction) NotableClasses(most int) []int {
+	impacts := make([]stats.Impact, len(d.Classes))
+	for i, class := range d.Classes {
+		if class != nil {
+			impacts[i] = class.Impact()
+		}
+	}
+	return stats.Notable(impacts, most)
 }

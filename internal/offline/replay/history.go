@@ -6,6 +6,7 @@ import (
 
 	"sluice/internal/container"
 	"sluice/internal/controller"
+	"sluice/internal/stats"
 	"sluice/policy"
 	"sluice/shaper"
 )
@@ -20,6 +21,8 @@ const (
 	// windowSamples is how often a window meter is looked at in the time that it takes to empty.
 	windowSamples = 24
 
+	maxFlows = 32768
+
 	unknownTokens = math.MaxInt64
 )
 
@@ -27,7 +30,7 @@ const (
 type History struct {
 	// Series is as in the policy's Classes, with nil for a class that took no packet. The first is the whole direction's.
 	Series []*Series
-	Flows  *Flows
+	Flows  *stats.Flows
 	Excess Excess
 
 	direction *Direction
@@ -46,9 +49,9 @@ type Excess struct {
 }
 
 func (e *Excess) add(p *shaper.Packet) {
-	if p.Verdict != shaper.Dropped && queueDelay(p) > 0 {
+	if p.Verdict != shaper.Dropped && stats.QueueDelay(p) > 0 {
 		e.Delayed++
-	} else if p.Verdict != shaper.Marked && !droppedByLimit(p) {
+	} else if p.Verdict != shaper.Marked && !stats.DroppedByLimit(p) {
 		if p.Colour != policy.Green {
 			e.Tolerated++
 		}
@@ -61,7 +64,7 @@ func (e *Excess) add(p *shaper.Packet) {
 }
 
 func newHistory(d *Direction, maxBins int) *History {
-	h := &History{Series: make([]*Series, len(d.Policy.Classes)), Flows: newFlows(maxFlows), direction: d, classBins: maxBins}
+	h := &History{Series: make([]*Series, len(d.Policy.Classes)), Flows: stats.NewFlows(maxFlows), direction: d, classBins: maxBins}
 	h.Series[0] = h.newSeries(0, maxBins)
 	return h
 }
@@ -124,7 +127,7 @@ func (h *History) depart(p *shaper.Packet, class int) {
 		s.depart(p)
 		h.unsettle(s)
 	}
-	h.Flows.add(p, class)
+	h.Flows.Add(p, class)
 	h.Excess.add(p)
 }
 

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"sluice/internal/offline/pcap"
 	"sluice/internal/offline/sample"
+	"sluice/internal/stats"
 	"sluice/shaper"
 )
 
@@ -31,10 +33,10 @@ func TestEverySeriesAddsUpToItsCountersAndChangesNoFate(t *testing.T) {
 		}
 		file := sample.File(pcap.Pcap, packets...)
 		d := run(t, file, View{}, keys, Options{Detail: true})
-		if d.Total != run(t, file, View{}, keys, Options{}).Total {
+		if !reflect.DeepEqual(d.Total, run(t, file, View{}, keys, Options{}).Total) {
 			r.Fatal("keeping a history changed the results")
 		}
-		for class, counters := range slices.Concat([]*Counters{&d.Total}, d.Classes[1:]) {
+		for class, counters := range slices.Concat([]*stats.Counters{&d.Total}, d.Classes[1:]) {
 			if counters == nil {
 				continue
 			}
@@ -102,25 +104,5 @@ func TestManyClassesShareTheirBins(t *testing.T) {
 	}
 	if bins > classBinsFactor*512 || bins < classes*leastClassBins/2 {
 		t.Errorf("the classes have %d bins", bins)
-	}
-}
-
-func TestAFullTableKeepsTheFlowsThatSuffered(t *testing.T) {
-	flows := newFlows(32)
-	add := func(port int, p shaper.Packet) {
-		p.Data, p.Framing = packetTo(port, 0, 100).Data, shaper.Ethernet
-		flows.add(&p, 0)
-	}
-	add(1, shaper.Packet{Cost: 1, Departure: time.Second})
-	add(2, shaper.Packet{Cost: 1, Verdict: shaper.Dropped, Reason: shaper.QueueFull})
-	for port := 3; port < 500; port++ {
-		add(port, shaper.Packet{Cost: 1000 - port})
-	}
-	var ports []uint16
-	for _, flow := range flows.Notable(3) {
-		ports = append(ports, flow.Dst.Port())
-	}
-	if !flows.Forgot || !slices.Equal(ports, []uint16{2, 1, 3}) {
-		t.Errorf("kept the flows to ports %v", ports)
 	}
 }

@@ -114,7 +114,7 @@ func FuzzReplay(f *testing.F) {
 			t.Fatal(err)
 		}
 		directions := result.Outcomes[0].Directions
-		counts := directions[0].Total.Packets.plus(directions[1].Total.Packets)
+		counts := directions[0].Total.Packets.Plus(directions[1].Total.Packets)
 		written := run(t, shaped.Bytes(), View{}, `rate = "1gbit", exceed = "drop"`, Options{}).Total.Packets.In
 		if counts.In != result.Packets || written != counts.In-counts.Dropped {
 			t.Fatalf("%d packets read, %d written; counted %+v", result.Packets, written, counts)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"sluice/internal/container"
+	"sluice/internal/stats"
 	"sluice/shaper"
 )
 
@@ -83,7 +84,7 @@ func (s *Series) depart(p *shaper.Packet) {
 	amount := s.amount(int64(p.Cost))
 	bin.Departures, bin.Shaped = bin.Departures+1, bin.Shaped+amount
 	bin.PeakShaped = max(bin.PeakShaped, s.shaped.add(p.Departure, s.PeakWindow, amount))
-	bin.MaxDelay = max(bin.MaxDelay, queueDelay(p))
+	bin.MaxDelay = max(bin.MaxDelay, stats.QueueDelay(p))
 }
 
 // settle records the levels once all that happens now has happened.

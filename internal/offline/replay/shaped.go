@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sluice/internal/offline/pcap"
+	"sluice/internal/stats"
 	"sluice/shaper"
 )
 
@@ -82,7 +83,7 @@ func (s *shapedCapture) settle(p *shaper.Packet) error {
 	}
 	if s.format == pcap.PcapNG {
 		s.comment = append(append(s.comment[:0], p.Verdict.String()...), ", delay "...)
-		s.comment = append(s.comment, queueDelay(p).String()...)
+		s.comment = append(s.comment, stats.QueueDelay(p).String()...)
 		if p.LinkDelay != 0 {
 			s.comment = append(append(s.comment, ", link "...), p.LinkDelay.String()...)
 		}

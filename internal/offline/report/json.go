@@ -6,14 +6,15 @@ import (
 	"time"
 
 	"sluice/internal/offline/replay"
+	"sluice/internal/stats"
 	"sluice/policy"
 	"sluice/shaper"
 )
 
 type countersJSON struct {
 	Name    string           `json:"name,omitempty"`
-	Packets replay.Counts    `json:"packets"`
-	Bytes   replay.Counts    `json:"bytes"`
+	Packets stats.Counts     `json:"packets"`
+	Bytes   stats.Counts     `json:"bytes"`
 	Drops   map[string]int64 `json:"drops"`
 	Delay   delayJSON        `json:"delay_ns"`
 
@@ -57,7 +58,8 @@ func outcomeJSON(outcome replay.Outcome) *countersJSON {
 		return directionJSON(outcome.Name, outcome.Directions[0])
 	}
 	egress, ingress := outcome.Directions[policy.Egress], outcome.Directions[policy.Ingress]
-	total := egress.Total
+	var total stats.Counters
+	total.Merge(&egress.Total)
 	total.Merge(&ingress.Total)
 	both := newCountersJSON(outcome.Name, &total)
 	both.Egress, both.Ingress = directionJSON("", egress), directionJSON("", ingress)
@@ -74,7 +76,7 @@ func directionJSON(name string, direction *replay.Direction) *countersJSON {
 	return &total
 }
 
-func newCountersJSON(name string, t *replay.Counters) countersJSON {
+func newCountersJSON(name string, t *stats.Counters) countersJSON {
 	drops := map[string]int64{}
 	for reason := shaper.OutOfProfile; int(reason) < len(t.Drops); reason++ {
 		if reason <= shaper.AQM || t.Drops[reason] != 0 {

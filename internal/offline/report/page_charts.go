@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"sluice/internal/histogram"
 	"sluice/internal/offline/replay"
+	"sluice/internal/stats"
 	"sluice/policy"
 )
 
@@ -135,7 +135,7 @@ func (d namedDirection) chartSeries(class, bins int) chartSeries {
 }
 
 // delaysBelow merges those of a class and of all below it.
-func (d namedDirection) delaysBelow(class int) (delays histogram.Histogram) {
+func (d namedDirection) delaysBelow(class int) (delays stats.Histogram) {
 	below := make([]bool, len(d.Classes))
 	for i := class; i < len(below); i++ {
 		parent := d.Policy.Classes[i].Parent

@@ -9,6 +9,7 @@ import (
 
 	"sluice/internal/format"
 	"sluice/internal/offline/replay"
+	"sluice/internal/stats"
 	"sluice/policy"
 	"sluice/shaper"
 )
@@ -61,11 +62,11 @@ func openingOf(result *replay.Result, directions []namedDirection) (o opening) {
 }
 
 func (d namedDirection) finding() finding {
-	toll, excess := d.Total.Toll(), d.History.Excess
+	impact, excess := d.Total.Impact(), d.History.Excess
 	f := finding{Exceeded: excess.Packets > 0}
 	var details []string
 	switch {
-	case toll.Offered == 0:
+	case impact.Offered == 0:
 		f.Headline = "There were no IP packets to shape."
 	case f.Exceeded:
 		const stretches = 128
@@ -74,7 +75,7 @@ func (d namedDirection) finding() finding {
 		if hasCalm(timeline, max(timeline.Width, (excess.To-excess.From)/10)) {
 			f.Headline = "The limit was exceeded on and off " + during(excess.From, excess.To) + "."
 		}
-		details = append(details, harm(toll, excess.Delayed), d.victims())
+		details = append(details, harm(impact, excess.Delayed), d.victims())
 		if d.History.Flows.Forgot {
 			details = append(details, "Not every flow could be counted, so another may have suffered more.")
 		}
@@ -90,8 +91,8 @@ func (d namedDirection) finding() finding {
 	default:
 		f.Headline = "No limit was set."
 	}
-	if toll.Lost > 0 {
-		details = append(details, fmt.Sprintf("The link lost %s of %s.", format.Share(toll.Lost, toll.Offered), packets(toll.Offered)))
+	if impact.Lost > 0 {
+		details = append(details, fmt.Sprintf("The link lost %s of %s.", format.Share(impact.Lost, impact.Offered), packets(impact.Offered)))
 	}
 	f.Detail = strings.Join(details, " ")
 	return f
@@ -133,33 +134,33 @@ func moment(at time.Duration) string {
 }
 
 // harm says what the limit did to the packets.
-func harm(toll replay.Toll, delayed int64) string {
+func harm(impact stats.Impact, delayed int64) string {
 	var deeds []string
-	if toll.Dropped > 0 {
-		deeds = append(deeds, "dropped "+format.Share(toll.Dropped, toll.Offered))
+	if impact.Dropped > 0 {
+		deeds = append(deeds, "dropped "+format.Share(impact.Dropped, impact.Offered))
 	}
-	if toll.Marked > 0 {
-		deeds = append(deeds, "marked "+format.Share(toll.Marked, toll.Offered))
+	if impact.Marked > 0 {
+		deeds = append(deeds, "marked "+format.Share(impact.Marked, impact.Offered))
 	}
 	if delayed > 0 {
-		deeds = append(deeds, fmt.Sprintf("delayed %s by up to %s", format.Share(delayed, toll.Offered), format.Duration(toll.MaxDelay)))
+		deeds = append(deeds, fmt.Sprintf("delayed %s by up to %s", format.Share(delayed, impact.Offered), format.Duration(impact.MaxDelay)))
 	}
-	return fmt.Sprintf("Of %s it %s.", packets(toll.Offered), list(deeds))
+	return fmt.Sprintf("Of %s it %s.", packets(impact.Offered), list(deeds))
 }
 
 // victims names the class and the flow that suffered most. The flow need not be of that class.
 func (d namedDirection) victims() string {
 	flow := d.History.Flows.Notable(1)[0]
-	text := fmt.Sprintf("%s → %s (%s)", endpoint(flow.Src, flow.HasPorts), endpoint(flow.Dst, flow.HasPorts), suffering(flow.Toll))
+	text := fmt.Sprintf("%s → %s (%s)", endpoint(flow.Src, flow.HasPorts), endpoint(flow.Dst, flow.HasPorts), suffering(flow.Impact))
 	if !d.hasClasses() {
 		return "Worst hit was the flow " + text + "."
 	}
 	class := d.NotableClasses(1)[0]
-	return fmt.Sprintf("Worst hit were the class “%s” (%s) and the flow %s.", label(d.Policy.Classes[class].Name), suffering(d.Classes[class].Toll()), text)
+	return fmt.Sprintf("Worst hit were the class “%s” (%s) and the flow %s.", label(d.Policy.Classes[class].Name), suffering(d.Classes[class].Impact()), text)
 }
 
-// suffering gives the gravest part of a toll.
-func suffering(t replay.Toll) string {
+// suffering gives the gravest part of an impact.
+func suffering(t stats.Impact) string {
 	switch {
 	case t.Dropped > 0:
 		return fmt.Sprintf("%s of %s dropped", format.Count(t.Dropped), format.Count(t.Offered))
@@ -176,7 +177,7 @@ func (d namedDirection) worstMoment(timeline replay.Timeline) *span {
 	if excess.To-excess.From <= timeline.Width || moment(excess.From) == moment(excess.To) {
 		return nil
 	}
-	byLimit := min(d.Total.Toll().Dropped, 1) // else the only drops are of filtered ACKs
+	byLimit := min(d.Total.Impact().Dropped, 1) // else the only drops are of filtered ACKs
 	worst := slices.MaxFunc(timeline.Bins, func(a, b replay.Bin) int {
 		return cmp.Or(cmp.Compare(a.Dropped*byLimit, b.Dropped*byLimit), cmp.Compare(a.Marked, b.Marked), cmp.Compare(a.MaxDelay, b.MaxDelay))
 	})
@@ -203,20 +204,20 @@ func comparison(result *replay.Result, directions []namedDirection) string {
 		}
 	}
 	sentences := []string{fmt.Sprintf("The limit was exceeded under %d of %d policies, %s.", exceeded, len(result.Outcomes), during(from, to))}
-	for _, alike := range byWay(result, directions) {
-		sentences = append(sentences, extremes(alike, "Drops", func(t replay.Toll) int64 { return t.Dropped }, format.Count)...)
-		sentences = append(sentences, extremes(alike, "Marks", func(t replay.Toll) int64 { return t.Marked }, format.Count)...)
-		sentences = append(sentences, extremes(alike, "Longest waits", func(t replay.Toll) time.Duration { return t.MaxDelay }, format.Duration)...)
+	for _, alike := range byDirection(result, directions) {
+		sentences = append(sentences, extremes(alike, "Drops", func(t stats.Impact) int64 { return t.Dropped }, format.Count)...)
+		sentences = append(sentences, extremes(alike, "Marks", func(t stats.Impact) int64 { return t.Marked }, format.Count)...)
+		sentences = append(sentences, extremes(alike, "Longest waits", func(t stats.Impact) time.Duration { return t.MaxDelay }, format.Duration)...)
 	}
 	return strings.Join(sentences, " ")
 }
 
 // extremes has a sentence on the best and the worst of some directions, or none if they are alike.
-func extremes[T cmp.Ordered](directions []namedDirection, what string, measure func(replay.Toll) T, write func(T) string) []string {
+func extremes[T cmp.Ordered](directions []namedDirection, what string, measure func(stats.Impact) T, write func(T) string) []string {
 	names := map[T][]string{}
 	var values []T
 	for _, d := range directions {
-		value := measure(d.Total.Toll())
+		value := measure(d.Total.Impact())
 		names[value], values = append(names[value], d.name), append(values, value)
 	}
 	if len(names) == 1 {

@@ -11,6 +11,7 @@ import (
 
 	"sluice/internal/format"
 	"sluice/internal/offline/replay"
+	"sluice/internal/stats"
 	"sluice/shaper"
 )
 
@@ -36,7 +37,7 @@ func figure[T int64 | time.Duration](text string, value T) cell {
 }
 
 // delayCell has no value if no packet left.
-func delayCell(delay time.Duration, packets replay.Counts) cell {
+func delayCell(delay time.Duration, packets stats.Counts) cell {
 	if packets.Sent+packets.Marked == 0 {
 		return cell{Text: noValue}
 	}
@@ -60,19 +61,19 @@ func pageSummaries(result *replay.Result, directions []namedDirection) (tables [
 	if len(result.Outcomes) == 1 {
 		return []pageTable{summaryTable(result, directions, noValue).forPage()}
 	}
-	for _, alike := range byWay(result, directions) {
+	for _, alike := range byDirection(result, directions) {
 		tables = append(tables, summaryTable(result, alike, noValue).forPage())
 	}
 	return tables
 }
 
-// byWay groups the directions that can be compared with each other.
-func byWay(result *replay.Result, directions []namedDirection) [][]namedDirection {
-	ways := make([][]namedDirection, len(result.Outcomes[0].Directions))
+// byDirection groups the directions that can be compared with each other.
+func byDirection(result *replay.Result, directions []namedDirection) [][]namedDirection {
+	groups := make([][]namedDirection, len(result.Outcomes[0].Directions))
 	for i, d := range directions {
-		ways[i%len(ways)] = append(ways[i%len(ways)], d)
+		groups[i%len(groups)] = append(groups[i%len(groups)], d)
 	}
-	return ways
+	return groups
 }
 
 func checksOf(result *replay.Result) (checks []replay.Check) {
@@ -99,11 +100,11 @@ func (d namedDirection) fateHead() []string {
 	return head
 }
 
-func (d namedDirection) fateCells(packets replay.Counts, toll replay.Toll) []cell {
+func (d namedDirection) fateCells(packets stats.Counts, impact stats.Impact) []cell {
 	share := func(count int64) cell { return figure(format.Share(count, packets.In), count) }
-	cells := []cell{figure(format.Count(packets.In), packets.In), figure(format.Bytes(toll.Bytes), toll.Bytes), share(packets.Marked), share(packets.Dropped)}
+	cells := []cell{figure(format.Count(packets.In), packets.In), figure(format.Bytes(impact.Bytes), impact.Bytes), share(packets.Marked), share(packets.Dropped)}
 	if d.Total.Drops[shaper.Loss] > 0 {
-		cells = append(cells, share(toll.Lost))
+		cells = append(cells, share(impact.Lost))
 	}
 	return cells
 }
@@ -119,7 +120,7 @@ func (d namedDirection) pageClasses(maxRows int) pageTable {
 	}
 	for _, i := range classes {
 		c := d.Classes[i]
-		t.Rows = append(t.Rows, slices.Concat([]cell{{Text: label(d.Policy.Classes[i].Name)}}, d.fateCells(c.Packets, c.Toll()), []cell{
+		t.Rows = append(t.Rows, slices.Concat([]cell{{Text: label(d.Policy.Classes[i].Name)}}, d.fateCells(c.Packets, c.Impact()), []cell{
 			delayCell(c.Delay.Percentile(50), c.Packets), delayCell(c.Delay.Percentile(99), c.Packets), delayCell(c.Delay.Max(), c.Packets),
 		}))
 	}
@@ -140,7 +141,7 @@ func (d namedDirection) pageFlows(maxRows int) pageTable {
 	}
 	for _, f := range flows.Notable(maxRows) {
 		words := []cell{{Text: endpoint(f.Src, f.HasPorts)}, {Text: endpoint(f.Dst, f.HasPorts)}, {Text: protocolName(f.Proto)}, {Text: d.classesOf(&f)}}
-		t.Rows = append(t.Rows, slices.Concat(words[:t.Labels], d.fateCells(f.Packets, f.Toll), []cell{delayCell(f.MeanDelay(), f.Packets), delayCell(f.MaxDelay, f.Packets)}))
+		t.Rows = append(t.Rows, slices.Concat(words[:t.Labels], d.fateCells(f.Packets, f.Impact), []cell{delayCell(f.MeanDelay(), f.Packets), delayCell(f.MaxDelay, f.Packets)}))
 	}
 	return t
 }
@@ -149,7 +150,7 @@ func notableNote(shown, all int, what string) string {
 	return fmt.Sprintf("%d of %s %s: those that lost most, those that waited longest, and the busiest.", shown, format.Count(int64(all)), what)
 }
 
-func (d namedDirection) classesOf(f *replay.Flow) string {
+func (d namedDirection) classesOf(f *stats.Flow) string {
 	var names []string
 	for _, class := range f.Classes() {
 		names = append(names, label(d.Policy.Classes[class].Name))

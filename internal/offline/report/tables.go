@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"sluice/internal/format"
-	"sluice/internal/histogram"
 	"sluice/internal/offline/replay"
+	"sluice/internal/stats"
 	"sluice/shaper"
 )
 
@@ -80,7 +80,7 @@ func summaryTable(result *replay.Result, directions []namedDirection, noDelay st
 			add(name, func(d namedDirection) string { return format.Share(count(d), d.Total.Packets.In) })
 		}
 	}
-	addDelay := func(name string, of func(*histogram.Histogram) time.Duration) {
+	addDelay := func(name string, of func(*stats.Histogram) time.Duration) {
 		add(name, func(d namedDirection) string {
 			if d.Total.Delay.Count() == 0 {
 				return noDelay
@@ -103,9 +103,9 @@ func summaryTable(result *replay.Result, directions []namedDirection, noDelay st
 	add("bytes out", func(d namedDirection) string { return format.Bytes(left(d)) })
 	add("mean rate in", func(d namedDirection) string { return meanRate(d.Total.Bytes.In, result.Duration) })
 	add("mean rate out", func(d namedDirection) string { return meanRate(left(d), max(result.Duration, d.LastDeparture)) })
-	addDelay("median delay", func(h *histogram.Histogram) time.Duration { return h.Percentile(50) })
-	addDelay("99th percentile", func(h *histogram.Histogram) time.Duration { return h.Percentile(99) })
-	addDelay("longest delay", (*histogram.Histogram).Max)
+	addDelay("median delay", func(h *stats.Histogram) time.Duration { return h.Percentile(50) })
+	addDelay("99th percentile", func(h *stats.Histogram) time.Duration { return h.Percentile(99) })
+	addDelay("longest delay", (*stats.Histogram).Max)
 	add("peak backlog", func(d namedDirection) string { return format.Bytes(d.PeakBacklog) })
 	return t
 }

@@ -1,4 +1,4 @@
-package replay
+package stats
 
 import (
 	"net/netip"
@@ -9,10 +9,9 @@ import (
 	"sluice/shaper"
 )
 
-const maxFlows = 32768
-
-// Flows counts flows in bounded memory. When the table is full it forgets the
-// less notable half, so a flow that returns is counted only from then on.
+// Flows counts each flow exactly, in bounded memory. When the table is full it forgets the
+// less notable half, so a flow that returns is counted only from then on. Forgetting
+// takes milliseconds, so a live packet loop uses [Talkers] instead.
 type Flows struct {
 	Forgot bool // some flows were forgotten
 
@@ -21,17 +20,24 @@ type Flows struct {
 	capacity int
 }
 
-// FlowKey names a flow.
+// FlowKey names a flow. Its addresses are not valid if the packet was too short to show them.
 type FlowKey struct {
 	Src, Dst netip.AddrPort
 	Proto    uint8
 	HasPorts bool
 }
 
+func flowKeyOf(p *shaper.Packet) FlowKey {
+	var h packet.Header
+	h.Parse(p.Data, p.Framing, p.WireLength)
+	src, dst := packet.Endpoints(&p.Context, &h, p.Data)
+	return FlowKey{src, dst, h.Proto, h.HasPorts}
+}
+
 // Flow sums up the fates of one flow's packets.
 type Flow struct {
 	FlowKey
-	Toll
+	Impact
 	Packets     Counts
 	MoreClasses bool // than Classes gives
 
@@ -57,19 +63,18 @@ func (f *Flow) add(p *shaper.Packet, class int32) {
 		f.classes[f.classCount], f.classCount = class, f.classCount+1
 	}
 	f.Packets.add(p.Verdict, 1)
-	f.Toll.add(p)
+	f.Impact.add(p)
 	if p.Verdict != shaper.Dropped {
-		f.delaySum += float64(queueDelay(p))
+		f.delaySum += float64(QueueDelay(p))
 	}
 }
 
-func newFlows(capacity int) *Flows { return &Flows{index: map[FlowKey]int{}, capacity: capacity} }
+// NewFlows returns a table for at most so many flows.
+func NewFlows(capacity int) *Flows { return &Flows{index: map[FlowKey]int{}, capacity: capacity} }
 
-func (f *Flows) add(p *shaper.Packet, class int) {
-	var h packet.Header
-	h.Parse(p.Data, p.Framing, p.WireLength)
-	src, dst := packet.Endpoints(&p.Context, &h, p.Data)
-	key := FlowKey{src, dst, h.Proto, h.HasPorts}
+// Add counts a packet that has left the engine. The class is an index in the policy's Classes.
+func (f *Flows) Add(p *shaper.Packet, class int) {
+	key := flowKeyOf(p)
 	i, known := f.index[key]
 	if !known {
 		if len(f.flows) == f.capacity {
@@ -94,12 +99,12 @@ func (f *Flows) Len() int { return len(f.flows) }
 
 // Notable returns at most so many flows: those that suffered most, and the busiest.
 func (f *Flows) Notable(most int) []Flow {
-	tolls := make([]Toll, len(f.flows))
+	impacts := make([]Impact, len(f.flows))
 	for i := range f.flows {
-		tolls[i] = f.flows[i].Toll
+		impacts[i] = f.flows[i].Impact
 	}
 	chosen := make([]Flow, 0, most)
-	for _, i := range notable(tolls, most) {
+	for _, i := range Notable(impacts, most) {
 		chosen = append(chosen, f.flows[i])
 	}
 	return chosen

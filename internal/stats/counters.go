@@ -1,9 +1,12 @@
-package replay
+// Package stats sums up what happened to packets, in the same way for the daemon and for a replay.
+//
+// It takes memory only for classes and flows that saw traffic, and allocates nothing
+// for each packet. Nothing in it is safe for concurrent use.
+package stats
 
 import (
 	"time"
 
-	"sluice/internal/histogram"
 	"sluice/shaper"
 )
 
@@ -30,7 +33,8 @@ func (c *Counts) add(verdict shaper.Verdict, amount int64) {
 	}
 }
 
-func (c Counts) plus(other Counts) Counts {
+// Plus returns the sum.
+func (c Counts) Plus(other Counts) Counts {
 	return Counts{c.In + other.In, c.Sent + other.Sent, c.Marked + other.Marked, c.Dropped + other.Dropped, c.Bypassed + other.Bypassed}
 }
 
@@ -39,29 +43,30 @@ type Counters struct {
 	Packets, Bytes Counts
 	Drops          [shaper.OverQuota + 1]int64 // packets, by shaper.Reason
 	Congested      int64                       // packets that left with ECN's "congestion experienced" set
-	Delay          histogram.Histogram         // of those sent or marked
+	Delay          Histogram                   // of those sent or marked
 }
 
-func (c *Counters) add(p *shaper.Packet) {
+// Add counts a packet that has left the engine.
+func (c *Counters) Add(p *shaper.Packet) {
 	c.Packets.add(p.Verdict, 1)
 	c.Bytes.add(p.Verdict, int64(p.Cost))
 	switch p.Verdict {
 	case shaper.Dropped:
 		c.Drops[p.Reason]++
 	case shaper.Sent, shaper.Marked:
-		c.Delay.Add(queueDelay(p))
+		c.Delay.Add(QueueDelay(p))
 		if p.Congested {
 			c.Congested++
 		}
 	}
 }
 
-// queueDelay is how long a packet waited, apart from what a link added.
-func queueDelay(p *shaper.Packet) time.Duration { return p.Departure - p.Arrival - p.LinkDelay }
+// QueueDelay is how long a packet waited, apart from what a link added.
+func QueueDelay(p *shaper.Packet) time.Duration { return p.Departure - p.Arrival - p.LinkDelay }
 
 // Merge adds other counters.
 func (c *Counters) Merge(other *Counters) {
-	c.Packets, c.Bytes = c.Packets.plus(other.Packets), c.Bytes.plus(other.Bytes)
+	c.Packets, c.Bytes = c.Packets.Plus(other.Packets), c.Bytes.Plus(other.Bytes)
 	for reason, packets := range other.Drops {
 		c.Drops[reason] += packets
 	}
