@@ -108,6 +108,9 @@ func (d *direction) combine(c *class) (moved policy.Rate, setBy Source) {
 		}
 		if replaces := by <= Adaptive && setBy == Policy; replaces || want.PerSecond() < cmp.Or(moved, written).PerSecond() {
 			moved, setBy = want, by
+		} else if by == Quota {
+			// The rate stays, but a moved one also holds for a class that marks its excess.
+			moved = cmp.Or(moved, written)
 		}
 	}
 	return moved, setBy

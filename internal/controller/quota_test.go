@@ -195,3 +195,20 @@ func TestRestoringForgetsAddressesOnlyPastTheLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestAUsedUpQuotaCapsAMarkingClassThatIsNoFaster(t *testing.T) {
+	for _, over := range []string{"1mbit", "2mbit"} {
+		r := start(t, "egress = {rate = '1mbit', exceed = 'mark', quota = '1kB/day', over_quota = '"+over+"'}", "2026-05-08", nil)
+		check := func(capped bool) {
+			t.Helper()
+			if rate := r.rate(policy.Egress); rate != mbit(1) || r.engines[policy.Egress].Stats(0)[0].Rates.Capped != capped {
+				t.Errorf("over_quota %s: the rate is %v, and capped is not %v", over, rate, capped)
+			}
+		}
+		check(false)
+		r.Count(policy.Egress, shaper.Root, netip.Addr{}, 1000)
+		check(true)
+		r.pass(24 * time.Hour)
+		check(false)
+	}
+}
