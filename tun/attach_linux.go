@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/setup"
 )
 
 // Options says what to steer.
@@ -35,14 +38,14 @@ type Options struct {
 // interface or a name is in use.
 func Attach(dev string, opts Options) (*Link, error) {
 	if opts.Cgroup != "" {
-		return attach(dev, opts, hookLast)
+		return attach(dev, opts, netdev.HookLast)
 	}
-	return attach(dev, opts, hookBest)
+	return attach(dev, opts, netdev.HookBest)
 }
 
 // attach makes a group of one, which ends with its link.
-func attach(dev string, opts Options, place hookFunc) (*Link, error) {
-	g, err := newGroup(opts, place, "")
+func attach(dev string, opts Options, place netdev.HookFunc) (*Link, error) {
+	g, err := newGroup(opts, place, loneSize, "")
 	if err != nil {
 		return nil, err
 	}
@@ -65,17 +68,17 @@ type attachment struct {
 
 func (a *attachment) setUp(dev string, wanted [2]bool) error {
 	if wanted == [2]bool{} {
-		return refuse(fs.ErrInvalid, "no direction to steer; choose egress, ingress or both")
+		return setup.Refuse(fs.ErrInvalid, "no direction to steer; choose egress, ingress or both")
 	}
 	link, err := a.find(dev)
 	if err != nil {
 		return err
 	}
 	a.name = link.Attrs().Name // dev may be an alternative name
-	if a.ethernet, err = carriesEthernet(link); err != nil {
+	if a.ethernet, err = netdev.CarriesEthernet(link); err != nil {
 		return err
 	}
-	if err := checkNetAdmin(); err != nil {
+	if err := netdev.CheckNetAdmin(); err != nil {
 		return err
 	}
 	if err := a.join(a); err != nil {
@@ -89,13 +92,17 @@ func (a *attachment) setUp(dev string, wanted [2]bool) error {
 		}
 	}
 	if a.opts.Cgroup == "" {
-		if err := a.claim(link, wanted); err != nil {
+		var devices []string
+		for _, s := range a.steerings {
+			devices = append(devices, s.device.name)
+		}
+		if err := a.ns.Claim(link, a.id, devices, &a.link.undo); err != nil {
 			return err
 		}
 	}
 	// After the claim, so that the hooks go before the lock does.
 	for _, s := range a.steerings {
-		a.link.undo.add(s.disconnect)
+		a.link.undo.Add(s.disconnect)
 	}
 	if err := a.repairSteerings(link); err != nil {
 		return err
@@ -107,8 +114,8 @@ func (a *attachment) setUp(dev string, wanted [2]bool) error {
 func (a *attachment) find(dev string) (netlink.Link, error) {
 	link, err := a.ns.LinkByName(dev)
 	// A name that no link could have is refused with EINVAL or ERANGE.
-	if isGone(err) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ERANGE) {
-		return nil, refuse(fs.ErrInvalid, "no such interface %q; `ip link` lists the ones there are", dev)
+	if netdev.IsGone(err) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ERANGE) {
+		return nil, setup.Refuse(fs.ErrInvalid, "no such interface %q; `ip link` lists the ones there are", dev)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("looking for %q: %w", dev, err)
@@ -118,8 +125,8 @@ func (a *attachment) find(dev string) (netlink.Link, error) {
 
 func (a *attachment) addSteering(d Direction) (*Port, error) {
 	r, err := a.redirectFor(d, a.ethernet, a.name)
-	if errors.Is(err, errNameTaken) && a.opts.Cgroup == "" && !a.isMany() {
-		return nil, cmp.Or(a.checkFree(deviceName(a.name, d)), err)
+	if errors.Is(err, errNameTaken) && a.opts.Cgroup == "" {
+		return nil, cmp.Or(a.ns.CheckFree(netdev.DeviceName(a.name, d), a.name), err)
 	}
 	if err != nil {
 		return nil, err
@@ -131,7 +138,7 @@ func (a *attachment) addSteering(d Direction) (*Port, error) {
 	a.steerings = append(a.steerings, s)
 	fd := r.device.fd
 	return &Port{
-		ReadFD: fd, writeFD: fd, Ethernet: a.ethernet, Virtio: a.opts.Offload, ID: uint16(s.entry.number),
+		ReadFD: fd, writeFD: fd, framing: r.device.framing.ofPackets(), ID: s.entry.Number(),
 		link: a.link, source: r.device, programs: r.programs, entry: s.entry, earlierDrops: r.device.drops.Load(),
 	}, nil
 }
@@ -139,18 +146,9 @@ func (a *attachment) addSteering(d Direction) (*Port, error) {
 // release gives the links' numbers back. It waits for the kernel, so it is done without the group's lock.
 func (a *attachment) release() (err error) {
 	for _, s := range a.steerings {
-		err = errors.Join(err, s.entry.release())
+		err = errors.Join(err, s.entry.Release())
 	}
 	return err
-}
-
-// deviceName names our device for one direction of dev: sle-eth0 or sli-eth0.
-func deviceName(dev string, d Direction) string {
-	prefix := "sl" + d.String()[:1] + "-"
-	if len(prefix)+len(dev) < unix.IFNAMSIZ {
-		return prefix + dev
-	}
-	return fmt.Sprintf("%s%s%08x", prefix, dev[:3], crc32.ChecksumIEEE([]byte(dev)))
 }
 
 func (a *attachment) repair() (mtu int, err error) {
@@ -164,7 +162,7 @@ func (a *attachment) repair() (mtu int, err error) {
 	if err = a.repairSteerings(link); err != nil {
 		return link.Attrs().MTU, err
 	}
-	if remote, _ := outerHeaders(link); remote != nil {
+	if netdev.IsTunnel(link) {
 		a.link.patience.Store(int64(lookInterval)) // its path may change
 	} else if link.Type() != "bridge" {
 		concerns := []int{link.Attrs().Index}
@@ -173,16 +171,16 @@ func (a *attachment) repair() (mtu int, err error) {
 		}
 		a.link.concerns.Store(&concerns)
 	}
-	if !isUp(link) {
+	if !netdev.IsUp(link) {
 		err = fmt.Errorf("%s is down", a.name)
 	}
 	return link.Attrs().MTU, err
 }
 
-// intact asks no netlink, whose answers would be most of what hundreds of idle links cost.
+// intact makes no netlink request, because those would be the main cost of hundreds of idle links.
 func (a *attachment) intact() bool {
 	for _, s := range a.steerings {
-		if !s.hook.endures() || !s.intact() {
+		if !s.hook.Intact() || !s.intact() {
 			return false
 		}
 	}
@@ -192,13 +190,13 @@ func (a *attachment) intact() bool {
 // current returns the interface that now bears the name, if our devices suit it.
 func (a *attachment) current() (netlink.Link, error) {
 	link, err := a.ns.LinkByName(a.name)
-	if isGone(err) {
+	if netdev.IsGone(err) {
 		return nil, fmt.Errorf("%s is gone; shaping resumes when it returns", a.name)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("looking at %s: %w", a.name, err)
 	}
-	ethernet, err := carriesEthernet(link)
+	ethernet, err := netdev.CarriesEthernet(link)
 	if err == nil && ethernet != a.ethernet {
 		err = fmt.Errorf("%s came back as another kind of link; restart sluice", a.name)
 	}
@@ -210,4 +208,13 @@ func (a *attachment) repairSteerings(link netlink.Link) (first error) {
 		first = cmp.Or(first, s.repair(link))
 	}
 	return first
+}
+
+func (a *attachment) warnings() []string {
+	link, err := a.current()
+	if err != nil {
+		return nil // the state reports it
+	}
+	shapedPorts := slices.ContainsFunc(a.steerings, func(s *steering) bool { return s.bridge.leftOut })
+	return netdev.Warnings(link, a.link.ports[Ingress] != nil, shapedPorts)
 }

@@ -2,27 +2,27 @@ package tun
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 
 	"github.com/vishvananda/netlink"
 
-	"sluice/tun/internal/bpf"
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/steer"
 )
 
 // bridgePorts runs a bridge's steering on its ports too, while br_netfilter is
 // loaded. sluice_steer gives the reason. On egress it only tells the program the ports.
 type bridgePorts struct {
 	*redirect
-	entry   *linkEntry
+	entry   *steer.Link
 	leftOut bool                // a port has a shaper of its own
 	ports   map[int]*bridgePort // by interface index
 }
 
 type bridgePort struct {
-	attachPoint
+	netdev.AttachPoint
 	target uint32
 }
 
@@ -43,18 +43,16 @@ func (b *bridgePorts) repair(link netlink.Link) (first error) {
 	if err != nil {
 		return err
 	}
-	var address [8]byte
-	copy(address[:], link.Attrs().HardwareAddr)
 	if len(ports) > 0 { // a bridge without ports may have no address
-		b.entry.setBridgeAddress(binary.NativeEndian.Uint64(address[:]))
+		b.entry.SetBridgeAddress(link.Attrs().HardwareAddr)
 	}
 	for index, port := range b.ports {
-		if ports[index] == nil || !b.programs.hasTarget(port.target) {
+		if ports[index] == nil || !b.programs.HasTarget(port.target) {
 			first = cmp.Or(first, b.remove(index))
 		}
 	}
 	for _, port := range ports {
-		if err := b.add(port); !isGone(err) {
+		if err := b.add(port); !netdev.IsGone(err) {
 			first = cmp.Or(first, err)
 		}
 	}
@@ -62,7 +60,7 @@ func (b *bridgePorts) repair(link netlink.Link) (first error) {
 }
 
 func (b *bridgePorts) list(bridge netlink.Link) (map[int]netlink.Link, error) {
-	links, err := whole(b.group.ns.LinkList)
+	links, err := b.group.ns.Links()
 	if err != nil {
 		return nil, fmt.Errorf("listing the ports of %s: %w", bridge.Attrs().Name, err)
 	}
@@ -70,7 +68,7 @@ func (b *bridgePorts) list(bridge netlink.Link) (map[int]netlink.Link, error) {
 	for _, link := range links {
 		names[link.Attrs().Name] = true
 	}
-	ports, rivals := map[int]netlink.Link{}, b.group.hasRival(links)
+	ports, rivals := map[int]netlink.Link{}, netdev.HasOtherGroup(links, b.group.id)
 	b.leftOut = false
 	for _, link := range links {
 		port := link.Attrs()
@@ -78,7 +76,7 @@ func (b *bridgePorts) list(bridge netlink.Link) (map[int]netlink.Link, error) {
 			continue
 		}
 		// Without TCX there is room for only one daemon's filter, and the port's own comes first.
-		if b.programs.direction == Ingress && (names[deviceName(port.Name, Ingress)] || b.steers(port.Index) || rivals && b.group.isLocked(port.Name)) {
+		if b.programs.Direction == Ingress && (names[netdev.DeviceName(port.Name, Ingress)] || b.steers(port.Index) || rivals && b.group.ns.IsLocked(port.Name)) {
 			b.leftOut = true
 		} else {
 			ports[port.Index] = link
@@ -93,32 +91,29 @@ func (b *bridgePorts) add(port netlink.Link) error {
 		if err := b.releasePort(index); err != nil { // it may have come from another bridge
 			return err
 		}
-		target, err := b.programs.newTarget(b.group.ns, index)
+		target, err := b.entry.AddBridgePort(b.group.ns, index)
 		if err != nil {
 			return err
 		}
-		if err := b.programs.SluicePorts.Put(uint32(index), bpf.SteerPort{Bridge: b.entry.number, Target: target}); err != nil {
-			return errors.Join(explainBPF(err), b.programs.removeTarget(target))
-		}
-		b.ports[index] = &bridgePort{attachPoint{direction: Ingress, program: b.programs.SluiceSteer}, target}
+		b.ports[index] = &bridgePort{netdev.AttachPoint{Direction: Ingress, Program: b.programs.SluiceSteer}, target}
 	}
-	if b.programs.direction == Egress || b.ports[index].attached(port) {
+	if b.programs.Direction == Egress || b.ports[index].Attached(port) {
 		return nil
 	}
-	if err := sweepFilters(b.group.ns, port, filterParents[Ingress]); err != nil {
+	if err := b.group.ns.SweepFilters(port, Ingress); err != nil {
 		return err
 	}
-	return b.ports[index].attach(b.group.place, b.group.ns, port)
+	return b.ports[index].Attach(b.group.place, b.group.ns, port)
 }
 
 func (b *bridgePorts) remove(index int) error {
 	port := b.ports[index]
 	delete(b.ports, index)
-	err := port.detach()
-	if isGone(err) {
+	err := port.Detach()
+	if netdev.IsGone(err) {
 		err = nil
 	}
-	return errors.Join(err, b.programs.SluicePorts.Delete(uint32(index)), b.programs.removeTarget(port.target))
+	return errors.Join(err, b.entry.RemoveBridgePort(index, port.target))
 }
 
 func (b *bridgePorts) close() (first error) {
@@ -126,6 +121,6 @@ func (b *bridgePorts) close() (first error) {
 		first = cmp.Or(first, b.remove(index))
 	}
 	b.leftOut = false
-	b.entry.setBridgeAddress(0)
+	b.entry.SetBridgeAddress(nil)
 	return first
 }

@@ -20,6 +20,8 @@ import (
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 	"sluice/internal/packet"
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/tuntest"
 )
 
 // contexts returns those of the packets with the echo port at either end that the relay carries during f.
@@ -95,7 +97,7 @@ func TestMarkAndPriorityComeBackAsTheyLeft(t *testing.T) {
 			chain inward { type filter hook input priority 0; udp sport 7007 meta mark 0x20 meta priority "2:5" counter; }
 		}`)
 	a.sh("tc qdisc add dev eth0 root handle 1: htb; tc class add dev eth0 parent 1: classid 1:6 htb rate 1gbit quantum 1500")
-	r := startRelay(t, a.mustAttach("eth0", both, hookBest))
+	r := startRelay(t, a.mustAttach("eth0", both, netdev.HookBest))
 
 	seen := r.contexts(t, func() { a.echo(b4); a.echo(b6) })
 	index := uint32(labtest.Must(a.Netlink.LinkByName("eth0"))(t).Attrs().Index)
@@ -121,7 +123,7 @@ func TestAMarkReachesTheRoutingOfATunnel(t *testing.T) {
 	tunnel(a, b, "vx0")
 	b.serveEcho()
 	a.nft(`table inet t { chain outward { type filter hook output priority 0; udp dport 7007 meta mark set 0x10; udp dport 4789 meta mark 0x10 counter; }; }`)
-	r := startRelay(t, a.mustAttach("vx0", both, hookBest))
+	r := startRelay(t, a.mustAttach("vx0", both, netdev.HookBest))
 	r.contexts(t, func() { a.echo(b4) })
 	if shown := a.sh("nft list chain inet t outward"); !strings.Contains(shown, "packets 1 ") {
 		t.Errorf("the outer packet did not have the mark:\n%s", shown)
@@ -156,7 +158,7 @@ func TestTheOwnerIsKnownInBothDirectionsWhileItIsAskedFor(t *testing.T) {
 	server := labtest.Must(b.Listen("tcp", fmt.Sprint(":", echoPort)))(t)
 	defer func() { _ = server.Close() }()
 	folder, cgroup := newCgroup(t)
-	r := startRelay(t, a.mustAttach("eth0", both, hookBest))
+	r := startRelay(t, a.mustAttach("eth0", both, netdev.HookBest))
 
 	const user = 54321
 	talk := func(script string, to netip.Addr) [2][]Context {
@@ -209,7 +211,7 @@ func TestForwardedPacketsHaveNoOwner(t *testing.T) {
 	client, router, server := newRow(t)
 	server.serveEcho()
 	router.serveEcho() // on every address, and so found for the server's packets too
-	r := startRelay(t, router.mustAttach(lab.ToClient, both, hookBest))
+	r := startRelay(t, router.mustAttach(lab.ToClient, both, netdev.HookBest))
 	labtest.Check(t, r.gather(Extras{User: true}))
 	for owner, targets := range map[bool][]netip.Addr{false: server.addresses("eth0"), true: router.addresses(lab.ToClient)} {
 		for _, to := range targets {
@@ -225,7 +227,7 @@ func TestTheHostBehindNATAndItsCtmarkAreKnownInBothDirections(t *testing.T) {
 	client, router, server := newRow(t)
 	server.serveEcho()
 	router.nft(fmt.Sprintf(`table inet t { chain post { type nat hook postrouting priority 100; oifname %q ct mark set 0x42 masquerade random; }; }`, lab.ToServer))
-	r := startRelay(t, router.mustAttach(lab.ToServer, both, hookBest))
+	r := startRelay(t, router.mustAttach(lab.ToServer, both, netdev.HookBest))
 	labtest.Check(t, r.gather(Extras{NAT: true, Ctmark: true}))
 
 	targets := server.addresses("eth0")
@@ -260,9 +262,9 @@ func TestTheHostBehindNATAndItsCtmarkAreKnownInBothDirections(t *testing.T) {
 
 func TestAFloodOfNewFlowsAllocatesNothing(t *testing.T) {
 	a, b := newWiredHosts(t)
-	port := a.mustAttach("eth0", Options{Ingress: true}, hookBest).Port(Ingress)
+	port := a.mustAttach("eth0", Options{Ingress: true}, netdev.HookBest).Port(Ingress)
 	labtest.Check(t, port.Gather(Extras{NAT: true}))
-	frame, buffer, c, sender := datagram(b6, a6, 0, 10), make([]byte, MaxFrame), new(Context), b.tap("eth0", 0)
+	frame, buffer, c, sender := tuntest.Datagram(b6, a6, 0, 10), make([]byte, MaxFrame), new(Context), b.tap("eth0", 0)
 	const portAt = 14 + 40
 	if allocations := testing.AllocsPerRun(200, func() {
 		port.Beat()
@@ -279,8 +281,8 @@ func TestAFloodOfNewFlowsAllocatesNothing(t *testing.T) {
 func TestAnExtraThatCannotBeGatheredIsRefusedByItsKey(t *testing.T) {
 	t.Parallel()
 	a, b := newHosts(t)
-	link := a.mustPair(PairOptions{Name: "test0", Addr: prefix("203.0.113.1/32"), Peer: prefix("203.0.113.2/32"), Netns: b.Path()})
+	link := a.mustPair(PairOptions{Name: "test0", Addrs: []AddrPair{{prefix("203.0.113.1/32"), prefix("203.0.113.2/32")}}, Netns: b.Path()})
 	for key, want := range map[string]Extras{"user": {User: true}, "cgroup": {Cgroup: true}, "ctmark": {Ctmark: true}, "nat": {NAT: true}} {
-		wantRefusal(t, link.Port(Egress).Gather(want), errors.ErrUnsupported, key+": ")
+		tuntest.WantRefusal(t, link.Port(Egress).Gather(want), errors.ErrUnsupported, key+": ")
 	}
 }

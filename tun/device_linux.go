@@ -2,35 +2,27 @@ package tun
 
 import (
 	"fmt"
-	"net"
 	"sync/atomic"
 	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/setup"
 )
 
 // ringPackets is how many packets wait for a reader before the kernel drops:
 // about 50 ms of full packets at 1 Gbit/s, enough to sit out a busy scheduler.
 const ringPackets = 4096
 
-// sharedRingPackets is the same for a group, in which each link may fill a sixteenth.
-const sharedRingPackets = 4 * ringPackets
-
-func ringLength(shared bool) int {
-	if shared {
-		return sharedRingPackets
-	}
-	return ringPackets
-}
-
 // device is a TUN or TAP device of ours. It can be created again after someone
 // deletes it, and keeps the number of its descriptor.
 type device struct {
-	ns      *namespace
+	ns      *netdev.Namespace
 	name    string
 	framing framing
-	many    bool                     // links share it
+	ring    int                      // its length, in packets
 	prepare func(netlink.Link) error // the owner's settings, made before the device goes up
 	hasLeft func() bool              // unless it is nil, says whether the index may now be another's
 
@@ -42,11 +34,11 @@ type device struct {
 }
 
 // open creates the device for the first time.
-func (d *device) open(undo *undoList) (err error) {
+func (d *device) open(undo *setup.Undo) (err error) {
 	if d.fd, err = d.create(); err != nil {
 		return err
 	}
-	undo.add(d.close)
+	undo.Add(d.close)
 	return nil
 }
 
@@ -61,7 +53,7 @@ func (d *device) close() error {
 
 func (d *device) create() (fd int, err error) {
 	fd = -1
-	err = d.ns.within(func() error {
+	err = d.ns.Within(func() error {
 		if fd, err = openQueue(d.name, d.framing); err != nil {
 			return err
 		}
@@ -81,7 +73,7 @@ func (d *device) configure() error {
 	if err != nil {
 		return err
 	}
-	if err := d.ns.LinkSetTxQLen(link, ringLength(d.many)); err != nil {
+	if err := d.ns.LinkSetTxQLen(link, d.ring); err != nil {
 		return err
 	}
 	// The ring never pushes back, so a qdisc before it would only cost time.
@@ -106,7 +98,7 @@ func (d *device) look() (netlink.Link, error) {
 	}
 	d.lookedAt = time.Now()
 	link, err := d.ns.LinkByIndex(d.index)
-	if isGone(err) {
+	if netdev.IsGone(err) {
 		return nil, nil
 	}
 	if err != nil {
@@ -140,8 +132,4 @@ func (d *device) replace() error {
 func (d *device) adopt(fd int) error {
 	defer func() { _ = unix.Close(fd) }()
 	return unix.Dup3(fd, d.fd, unix.O_CLOEXEC)
-}
-
-func isUp(link netlink.Link) bool {
-	return link.Attrs().Flags&net.FlagUp != 0
 }

@@ -3,8 +3,11 @@ package tun
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"golang.org/x/sys/unix"
+
+	"sluice/tun/internal/setup"
 )
 
 const driverPath = "/dev/net/tun"
@@ -46,7 +49,17 @@ func createDevice(name string, f framing) (fd int, err error) {
 	case errors.Is(err, unix.EBUSY):
 		err = errNameTaken
 	case errors.Is(err, unix.EPERM):
-		return -1, refuse(err, "not permitted to create %s; run as root (sudo), or grant CAP_NET_ADMIN in its network namespace", name)
+		return -1, setup.Refuse(err, "not permitted to create %s; run as root (sudo), or grant CAP_NET_ADMIN in its network namespace", name)
 	}
 	return -1, fmt.Errorf("creating %s: %w", name, err)
+}
+
+func explainDriver(err error) error {
+	switch {
+	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENODEV), errors.Is(err, unix.ENXIO):
+		return setup.Refuse(err, "%s is missing; run `modprobe tun`, or give the container that device", driverPath)
+	case errors.Is(err, fs.ErrPermission):
+		return setup.Refuse(err, "not permitted to open %s; run as root (sudo), or allow the service or container that device", driverPath)
+	}
+	return fmt.Errorf("opening %s: %w", driverPath, err)
 }

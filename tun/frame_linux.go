@@ -1,15 +1,12 @@
 package tun
 
 import (
-	"runtime"
-	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"sluice/internal/ownflow"
 	"sluice/internal/packet"
-	"sluice/tun/internal/bpf"
 )
 
 // Read returns the next frame, which lies within buffer, and sets its context. It returns nil if there is none.
@@ -37,40 +34,10 @@ func (p *Port) Read(buffer []byte, c *Context) []byte {
 //
 // It allocates and waits only to read the path of a cgroup that is new to it.
 func (p *Port) Unwrap(data []byte, c *Context) []byte {
-	code := p.programs
-	if *c = (Context{}); code == nil {
+	if *c = (Context{}); p.programs == nil {
 		return data
 	}
-	if data == nil {
-		code.order.empty()
-		return nil
-	}
-	var slot bpf.SteerContext
-	framing := p.Framing()
-	frame := code.untag(data, framing, &slot)
-	if frame == nil {
-		return nil
-	}
-	c.Flags, c.Interface, c.Port, c.Mark, c.Priority, c.UID = packet.ContextFlags(slot.Flags), slot.Ifindex, slot.Link, slot.Mark, slot.Priority, slot.Uid
-	c.Ticket = packet.Ticket{Key: slot.Ticket.Key, First: slot.Ticket.First, Slot: slot.Ticket.Slot, Segments: slot.Ticket.Segments}
-	c.Return = packet.Return{Target: slot.Target, Claim: slot.Claim}
-	link := code.link(slot.Link)
-	code.order.read(c.Ticket, packet.HasSegments(frame, framing), link)
-
-	// The trip has lost some of what the kernel knew about offloads.
-	if code.direction == Egress {
-		packet.FinishInnerChecksum(frame, framing)
-	} else if c.Has(packet.Verified) {
-		packet.MarkCoalesced(frame, framing, int(atomic.LoadUint32(&link.Mtu)))
-	}
-	if c.Has(packet.Owned) && atomic.LoadUint32(&link.GatherCgroup) != 0 {
-		c.Cgroup = code.cgroups.Load().Of(slot.Cgroups[:])
-	}
-	if atomic.LoadUint32(&link.GatherConntrack) != 0 {
-		code.conntrack.Load().Describe(time.Since(code.started), frame, framing, c)
-	}
-	runtime.KeepAlive(p)
-	return frame
+	return p.programs.Unwrap(data, p.framing, c)
 }
 
 // Write sends a frame on its way, with the context that it was read with. It changes the frame, but only until it returns.
@@ -78,25 +45,19 @@ func (p *Port) Unwrap(data []byte, c *Context) []byte {
 //
 // Any number of goroutines may write at once. Write does not allocate, and waits only while RPS holds hundreds of earlier frames.
 func (p *Port) Write(frame []byte, c *Context) error {
-	code, framing := p.programs, p.Framing()
-	place := packet.TagPlace(frame, framing)
+	place := packet.TagPlace(frame, p.framing)
 	switch {
 	case place == nil:
 		return unix.EINVAL
-	case code == nil:
+	case p.programs == nil:
 		return p.write(frame)
-	case c.Return.Claim != 0 && code.order.settle(frame, framing, c):
+	}
+	wrapped, send := p.programs.Wrap(frame, place, p.framing, c)
+	if !send {
 		return nil
 	}
-	displaced := native.Uint16(place)
-	slot := code.tag(place, c)
 	err := p.write(frame)
-	if native.PutUint16(place, displaced); err != nil {
-		atomic.StoreUint32(&slot.Tag, 0)
-	} else if c.Has(packet.Opening) {
-		code.conntrack.Load().Sent(frame, framing)
-	}
-	runtime.KeepAlive(p)
+	p.programs.Written(wrapped, frame, p.framing, c, err)
 	return err
 }
 
@@ -105,4 +66,10 @@ func (p *Port) write(frame []byte) error {
 		return errno
 	}
 	return nil
+}
+
+// isOwn does for a pair, which has no programs, what own.h does.
+func (p *Port) isOwn(frame []byte) bool {
+	f, found := ownflow.Find(frame, p.framing, p == p.link.ports[Egress])
+	return found && (f.IsProbe() || p.exemptsConnections.Load())
 }

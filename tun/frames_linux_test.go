@@ -11,17 +11,17 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"sluice/internal/lab/labtest"
+	"sluice/policy"
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/tuntest"
 )
 
 const testProtocol = 0x88b5 // set aside for experiments
 
-var (
-	testSource = net.HardwareAddr{2, 0, 0, 0, 0, 0x99}
-	strangeMAC = net.HardwareAddr{2, 0, 0, 0, 0, 0x77}
-)
-
 func testFrame(to net.HardwareAddr, tags ...byte) []byte {
-	return slices.Concat([]byte(to), testSource, tags, []byte{testProtocol >> 8, testProtocol & 0xff}, bytes.Repeat([]byte("sluice"), 20))
+	return slices.Concat([]byte(to), tuntest.SourceMAC, tags, []byte{testProtocol >> 8, testProtocol & 0xff}, bytes.Repeat([]byte("sluice"), 20))
 }
 
 // tap is a packet socket. With ETH_P_ALL it sees frames before our hook, and
@@ -68,7 +68,7 @@ func (s tap) next(patience time.Duration) (frame []byte, packetType uint8) {
 			time.Sleep(time.Millisecond)
 			continue
 		}
-		if frame = frame[:n]; !bytes.Equal(frame[6:12], testSource) {
+		if frame = frame[:n]; !bytes.Equal(frame[6:12], tuntest.SourceMAC) {
 			continue
 		}
 		if aux := (*unix.TpacketAuxdata)(unsafe.Pointer(&control[unix.CmsgLen(0)])); aux.Status&unix.TP_STATUS_VLAN_VALID != 0 {
@@ -89,7 +89,7 @@ func (s tap) expect(want []byte) (packetType uint8) {
 }
 
 func TestFramesKeepEveryByteAndTag(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		// A frame from b crosses a's bridge and comes back to b on another wire.
 		a, b := newHosts(t)
 		a.wire("in", b, "from")
@@ -100,7 +100,7 @@ func TestFramesKeepEveryByteAndTag(t *testing.T) {
 		eventually(t, "the bridge forwards", func() bool { return strings.Count(a.sh("bridge link"), "forwarding") == 2 })
 		tags := [][]byte{nil, {0x81, 0, 0xa0, 42}, {0x81, 0, 0, 0}, {0x88, 0xa8, 0, 7, 0x81, 0, 0x20, 42}}
 		for _, tag := range tags {
-			frame := testFrame(strangeMAC, tag...)
+			frame := testFrame(tuntest.StrangeMAC, tag...)
 			from.send(frame)
 			to.expect(frame)
 		}
@@ -111,7 +111,7 @@ func TestFramesKeepEveryByteAndTag(t *testing.T) {
 }
 
 func TestArrivingFramesKeepTheirPacketType(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		a, b := newHosts(t)
 		a.wire("eth0", b, "eth0")
 		a.sh("ip link add br0 address 02:00:00:00:00:01 up promisc on type bridge; ip link set eth0 master br0")
@@ -135,14 +135,14 @@ func TestArrivingFramesKeepTheirPacketType(t *testing.T) {
 		check("its port", portMAC, unix.PACKET_HOST)
 		check("everyone", net.HardwareAddr{255, 255, 255, 255, 255, 255}, unix.PACKET_BROADCAST)
 		check("a group", net.HardwareAddr{1, 0, 0x5e, 0, 0, 1}, unix.PACKET_MULTICAST)
-		check("a stranger", strangeMAC, unix.PACKET_OTHERHOST)
+		check("a stranger", tuntest.StrangeMAC, unix.PACKET_OTHERHOST)
 		a.sh("ip link set eth0 address 02:00:00:00:00:02")
 		check("the port's former address", portMAC, unix.PACKET_OTHERHOST)
 	})
 }
 
 func TestNothingOfTheHostsCrossesOurDevice(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		a, b := newWiredHosts(t)
 		r := startRelay(t, a.mustAttach("eth0", both, place))
 		if shown := a.sh("ip -o addr; ip -6 route show table all; ip route show table all"); strings.Contains(shown, "-eth0") {
@@ -165,5 +165,27 @@ func TestNothingOfTheHostsCrossesOurDevice(t *testing.T) {
 		if leaked, _ := onDevice.next(50 * time.Millisecond); leaked != nil {
 			t.Error("the host received a frame on our device")
 		}
+	})
+}
+
+func TestAnExemptRuleSeesTheVLANTag(t *testing.T) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
+		a, b := newWiredHosts(t)
+		r := startRelay(t, a.mustAttach("eth0", both, place))
+		text := "[ingress]\nrate = '1mbit'\n[[ingress.class]]\nname = 'lan'\nexempt = true\nmatch = { vlan = 42 }"
+		p := labtest.Must(labtest.Must(policy.Parse("test.toml", []byte(text)))(t).Resolve(policy.Ingress, 1500))(t)
+		exemptions := labtest.Must(r.Port(Ingress).Tables().LoadExemptions(p.ExemptRules(), nil))(t)
+		r.Port(Ingress).Tables().Exempt(exemptions)
+
+		datagram := append([]byte{8, 0, 0x45, 0, 0, 100, 0, 0, 0, 0, 64, 17}, make([]byte, 90)...)
+		sender := b.tap("eth0", 0)
+		for _, tag := range [][]byte{nil, {0x81, 0, 0, 43}, {0x81, 0, 0, 42}, {0x81, 0, 0xa0, 42}} {
+			sender.send(slices.Concat([]byte(tuntest.StrangeMAC), tuntest.SourceMAC, tag, datagram))
+		}
+		var keptBytes int64
+		eventually(t, "two frames are kept", func() bool {
+			exemptions.Collect(func(_ int, _, bytes int64) { keptBytes += bytes })
+			return keptBytes == 200
+		})
 	})
 }

@@ -21,6 +21,9 @@ import (
 
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
+	"sluice/tun/internal/bpf"
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/tuntest"
 )
 
 // groupRelay is a relay for a group: one reader for each device, which counts frames by their ports.
@@ -40,7 +43,7 @@ type portKey struct {
 	id uint16
 }
 
-func (h host) startGroup(t *testing.T, opts Options, place hookFunc) *groupRelay {
+func (h host) startGroup(t *testing.T, opts Options, place netdev.HookFunc) *groupRelay {
 	r := &groupRelay{t: t, read: map[int]bool{}}
 	h.must(func() (err error) { r.Group, err = openGroup(opts, place); return err })
 	ctx, cancel := context.WithCancel(context.Background())
@@ -107,7 +110,7 @@ func (r *groupRelay) steersOnly(a, b host, crossed []*Link, others ...*Link) boo
 }
 
 func TestLinksOfAGroupEachHaveTheirOwnPacketsOnce(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		a, b := newHosts(t)
 		tunnel(a, b, "vx0")
 		a.wire("eth1", b, "eth1")
@@ -118,7 +121,7 @@ func TestLinksOfAGroupEachHaveTheirOwnPacketsOnce(t *testing.T) {
 			t.Error("a tunnel and the link beneath it did not each have a packet once")
 		}
 		a.stream(b, a6, b6)
-		if devices := strings.Count(a.sh("ip -br link"), groupSeparator); devices != 2 {
+		if devices := strings.Count(a.sh("ip -br link"), "+"); devices != 2 {
 			t.Errorf("there are %d devices", devices)
 		}
 
@@ -161,11 +164,11 @@ func TestAGroupCarriesEachKindOfLinkAndFramesOfAnyLength(t *testing.T) {
 		for i, h := range []host{a, b} {
 			h.sh("ip link set eth1 mtu 60000; ip addr add 198.51.100.%d/24 dev eth1", 1+i)
 		}
-		startRelay(t, a.mustPair(PairOptions{Name: "ip0", Addr: prefix("203.0.113.1/32"), Peer: prefix("203.0.113.2/32"), Netns: b.Path(), Offload: true}))
-		startRelay(t, a.mustPair(PairOptions{Name: "ip1", Addr: prefix("203.0.113.3/32"), Peer: prefix("203.0.113.4/32"), Netns: b.Path(), Offload: true}))
+		startRelay(t, a.mustPair(PairOptions{Name: "ip0", Addrs: []AddrPair{{prefix("203.0.113.1/32"), prefix("203.0.113.2/32")}}, Netns: b.Path(), Offload: true}))
+		startRelay(t, a.mustPair(PairOptions{Name: "ip1", Addrs: []AddrPair{{prefix("203.0.113.3/32"), prefix("203.0.113.4/32")}}, Netns: b.Path(), Offload: true}))
 		a.sh("ip link set ip1 mtu 60000")
 		b.sh("ip link set ip1 mtu 60000")
-		r := a.startGroup(t, Options{Offload: offload}, hookBest)
+		r := a.startGroup(t, Options{Offload: offload}, netdev.HookBest)
 		for _, c := range []struct {
 			dev, peer string
 			bytes     int
@@ -188,8 +191,8 @@ func TestAFloodFillsOnlyItsOwnShareOfTheRing(t *testing.T) {
 	a.wire("eth1", b, "eth1")
 	a.sh("ip addr add 198.51.100.1/24 dev eth1")
 	b.sh("ip addr add 198.51.100.2/24 dev eth1")
-	const flood, trickle = 2 * sharedRingPackets, 100
-	r := a.startGroup(t, both, hookBest)
+	flood, trickle := 2*groupSize.RingPackets, 100
+	r := a.startGroup(t, both, netdev.HookBest)
 	flooded, quiet := r.add("eth1"), r.add("eth0")
 	sink, receiver := labtest.Must(b.Sink(netip.MustParseAddr("198.51.100.2")))(t), labtest.Must(b.Receive(b4, 0))(t)
 	a.bounce(b, sink.Addr(), nil) // so that ARP is done
@@ -201,10 +204,12 @@ func TestAFloodFillsOnlyItsOwnShareOfTheRing(t *testing.T) {
 	r.frozen.Store(false)
 	eventually(t, "all of the trickle arrives", func() bool { return receiver.Count() == trickle })
 	a.bounce(b, sink.Addr(), nil)
-	if shed := atomic.LoadUint64(&quiet.Port(Egress).entry.shared().ShedUntil); shed != 0 {
+	var shared bpf.SteerLink
+	labtest.Check(t, quiet.Port(Egress).programs.SluiceLinks.Lookup(uint32(quiet.Port(Egress).ID), &shared))
+	if shared.ShedUntil != 0 {
 		t.Error("the trickle is shed for the flood")
 	}
-	if dropped, others := flooded.Port(Egress).KernelDrops(), quiet.Port(Egress).KernelDrops(); dropped < sharedRingPackets || others != 0 {
+	if dropped, others := flooded.Port(Egress).KernelDrops(), quiet.Port(Egress).KernelDrops(); int(dropped) < groupSize.RingPackets || others != 0 {
 		t.Errorf("the flood is said to have lost %d, and the trickle %d", dropped, others)
 	}
 }
@@ -212,15 +217,15 @@ func TestAFloodFillsOnlyItsOwnShareOfTheRing(t *testing.T) {
 func TestABusyLinkPassesUnshapedWhileTheSharedDeviceIsMissing(t *testing.T) {
 	t.Parallel()
 	a, b := newWiredHosts(t)
-	r := a.startGroup(t, both, hookBest)
+	r := a.startGroup(t, both, netdev.HookBest)
 	sink := labtest.Must(b.Sink(b4))(t)
 	a.bounce(b, b4, nil) // so that ARP is done
 
 	port := labtest.Must(r.Attach("eth0", true, false))(t).Port(Egress) // with no Watch to repair it
-	port.programs.useDevice(0)
+	port.programs.UseDevice(0)
 	port.Beat()
 	r.running.Go(func() { r.carry(port) })
-	labtest.Must(lab.UDP{From: a.Host, To: sink, Length: 100, Count: sharedRingPackets / 4, Persist: true}.Send(t.Context()))(t)
+	labtest.Must(lab.UDP{From: a.Host, To: sink, Length: 100, Count: groupSize.RingPackets / 4, Persist: true}.Send(t.Context()))(t)
 	if dropped := port.KernelDrops(); dropped != 0 {
 		t.Errorf("%d packets were dropped", dropped)
 	}
@@ -228,9 +233,9 @@ func TestABusyLinkPassesUnshapedWhileTheSharedDeviceIsMissing(t *testing.T) {
 }
 
 func TestAGroupFollowsRenamesAndMoves(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		a, b := newWiredHosts(t)
-		a.mustPair(PairOptions{Name: "test0", Addr: prefix("203.0.113.1/32"), Peer: prefix("203.0.113.2/32"), Netns: b.Path()})
+		a.mustPair(PairOptions{Name: "test0", Addrs: []AddrPair{{prefix("203.0.113.1/32"), prefix("203.0.113.2/32")}}, Netns: b.Path()})
 		a.mustAttach("test0", both, place)
 		r := a.startGroup(t, both, place)
 		var names atomic.Value
@@ -266,18 +271,18 @@ func TestAnInterfaceHasOneShaperWhetherInAGroupOrNot(t *testing.T) {
 	t.Parallel()
 	a, b := newWiredHosts(t)
 	a.wire("eth1", b, "eth1")
-	first, second := a.startGroup(t, both, hookBest), a.startGroup(t, both, hookBest)
+	first, second := a.startGroup(t, both, netdev.HookBest), a.startGroup(t, both, netdev.HookBest)
 	held := first.add("eth0")
-	a.mustAttach("eth1", Options{Ingress: true}, hookBest)
+	a.mustAttach("eth1", Options{Ingress: true}, netdev.HookBest)
 
-	_, err := a.attach("eth0", both, hookBest)
-	wantRefusal(t, err, fs.ErrExist, "already running on eth0")
+	_, err := a.attach("eth0", both, netdev.HookBest)
+	tuntest.WantRefusal(t, err, fs.ErrExist, "already running on eth0")
 	for _, dev := range []string{"eth0", "eth1"} {
 		_, err = second.Attach(dev, true, false)
-		wantRefusal(t, err, fs.ErrExist, "already running on "+dev)
+		tuntest.WantRefusal(t, err, fs.ErrExist, "already running on "+dev)
 	}
 	_, err = first.Attach("eth0", true, true)
-	wantRefusal(t, err, fs.ErrExist, "being shaped already")
+	tuntest.WantRefusal(t, err, fs.ErrExist, "being shaped already")
 	if !first.steersOnly(a, b, []*Link{held}) {
 		t.Error("the refusals have disturbed the first")
 	}
@@ -288,13 +293,13 @@ func TestAnInterfaceHasOneShaperWhetherInAGroupOrNot(t *testing.T) {
 // It counts the whole process's descriptors, and so runs alone.
 func TestLinksLeaveNothingInTheirGroup(t *testing.T) {
 	a, b := newHosts(t)
-	r := a.startGroup(t, both, hookBest)
+	r := a.startGroup(t, both, netdev.HookBest)
 	held := func() string {
-		text := fmt.Sprintln(len(labtest.Must(os.ReadDir("/proc/self/fd"))(t)), "descriptors,", len(r.members), "members")
+		text := fmt.Sprintln(len(labtest.Must(os.ReadDir("/proc/self/fd"))(t)), "descriptors,", len(r.links), "links")
 		for _, d := range []Direction{Egress, Ingress} {
 			redirect := labtest.Must(r.redirectFor(d, true, ""))(t)
 			p := redirect.programs
-			text += fmt.Sprintln(d, len(redirect.steerings), slices.Index(p.taken, true))
+			text += fmt.Sprintln(d, len(redirect.steerings))
 			for _, m := range []*ebpf.Map{p.SluiceNumbers, p.SluicePorts, p.SluiceOwnMacs, p.SluiceTables, p.SluiceExempt} {
 				var key, value []byte
 				entries := 0
@@ -307,13 +312,13 @@ func TestLinksLeaveNothingInTheirGroup(t *testing.T) {
 		return text
 	}
 	before := held()
-	p := resolve(t, "[egress]\nrate = '1gbit'\n[[egress.class]]\nname = 'a'\nmatch = [{dport = 7}]\nexempt = true")
+	p := tuntest.Resolve(t, "[egress]\nrate = '1gbit'\n[[egress.class]]\nname = 'a'\nmatch = [{dport = 7}]\nexempt = true")
 	for i := range 2 {
 		wireUp(a, b)
 		link := r.add("eth0")
 		a.mustExchange(b)
-		labtest.Must(link.Port(Egress).LoadFastPath(p.FastPathLayout(), nil))(t)
-		labtest.Must(link.Port(Ingress).LoadExemptions(p.ExemptRules(), nil))(t)
+		labtest.Must(link.Port(Egress).Tables().LoadFastPath(p.FastPathLayout(), nil))(t)
+		labtest.Must(link.Port(Ingress).Tables().LoadExemptions(p.ExemptRules(), nil))(t)
 		if i == 0 {
 			labtest.Check(t, link.Close())
 		}
@@ -328,7 +333,7 @@ func TestLinksLeaveNothingInTheirGroup(t *testing.T) {
 func TestTroubleWithASharedDeviceDoesNotWaitForALinksTurn(t *testing.T) {
 	t.Parallel()
 	a, _ := newWiredHosts(t)
-	r := a.startGroup(t, both, hookBest)
+	r := a.startGroup(t, both, netdev.HookBest)
 	link := labtest.Must(r.Attach("eth0", true, false))(t)
 	r.running.Go(func() { r.Watch(r.ctx, func(map[int]string) {}) })
 	link.concerns.Store(new([]int)) // so that no announcement wakes it
@@ -338,11 +343,11 @@ func TestTroubleWithASharedDeviceDoesNotWaitForALinksTurn(t *testing.T) {
 	default:
 	}
 	r.mu.Lock()
-	guard := &r.members["eth0"].steerings[0].guard
-	labtest.Check(t, guard.detach())
+	guard := &r.links["eth0"].steerings[0].guard
+	labtest.Check(t, guard.Detach())
 	r.mu.Unlock()
 	eventually(t, "the link is woken", func() bool { return len(link.changed) > 0 })
-	if state, _ := link.look(); !state.Shaping || guard.hook == nil {
+	if state, _ := link.look(); !state.Shaping || !guard.Intact() {
 		t.Errorf("the state is %+v", state)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
+	"sluice/tun/internal/netdev"
 )
 
 // Tests run between two throw-away hosts, a and b. Sluice is on a.
@@ -78,7 +78,7 @@ func (h host) mac(dev string) net.HardwareAddr {
 	return labtest.Must(h.Netlink.LinkByName(dev))(h.t).Attrs().HardwareAddr
 }
 
-func (h host) attach(dev string, opts Options, place hookFunc) (link *Link, err error) {
+func (h host) attach(dev string, opts Options, place netdev.HookFunc) (link *Link, err error) {
 	err = h.Do(func() error { link, err = attach(dev, opts, place); return err })
 	if err == nil {
 		h.t.Cleanup(func() { _ = link.Close() })
@@ -86,7 +86,7 @@ func (h host) attach(dev string, opts Options, place hookFunc) (link *Link, err 
 	return link, err
 }
 
-func (h host) mustAttach(dev string, opts Options, place hookFunc) *Link {
+func (h host) mustAttach(dev string, opts Options, place netdev.HookFunc) *Link {
 	h.t.Helper()
 	link, err := h.attach(dev, opts, place)
 	if err != nil {
@@ -103,16 +103,18 @@ func (h host) mustPair(opts PairOptions) (link *Link) {
 }
 
 func haveTCX(h host) bool {
-	link, err := h.attach("eth0", Options{Ingress: true}, hookTCX)
-	if err != nil && !errors.Is(err, ebpf.ErrNotSupported) {
+	link, err := h.attach("eth0", Options{Ingress: true}, netdev.HookLast)
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		h.t.Fatal(err)
 	}
 	return err == nil && link.Close() == nil
 }
 
-func recordHooks(placed chan<- tcxHook) hookFunc {
-	return func(ns *namespace, link netlink.Link, d Direction, program *ebpf.Program) (hook, error) {
-		h, err := hookTCX(ns, link, d, program)
+type tcxHook interface{ Detach() error }
+
+func recordHooks(placed chan<- tcxHook) netdev.HookFunc {
+	return func(ns *netdev.Namespace, link netlink.Link, d Direction, program *ebpf.Program) (netdev.Hook, error) {
+		h, err := netdev.HookBest(ns, link, d, program)
 		if err == nil {
 			placed <- h.(tcxHook)
 		}
@@ -187,12 +189,5 @@ func eventually(t *testing.T, what string, happened func() bool) {
 	t.Helper()
 	if !lab.Eventually(patience, happened) {
 		t.Fatalf("gave up waiting until %s", what)
-	}
-}
-
-func wantRefusal(t *testing.T, err, kind error, says string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "\n") || (kind != nil && !errors.Is(err, kind)) {
-		t.Errorf("got the error %v; want one line with %q, of the kind %v", err, says, kind)
 	}
 }

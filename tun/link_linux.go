@@ -9,24 +9,18 @@ import (
 	"time"
 
 	"sluice/internal/nudge"
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/setup"
 )
 
-// Direction is the way a packet crosses the interface.
-type Direction uint8
+// Direction is egress or ingress. Its String method returns that word.
+type Direction = netdev.Direction
 
 // The two directions.
 const (
-	Egress  Direction = iota // leaving this host
-	Ingress                  // arriving at it
+	Egress  = netdev.Egress  // leaving this host
+	Ingress = netdev.Ingress // arriving at it
 )
-
-// String returns "egress" or "ingress".
-func (d Direction) String() string {
-	if d == Egress {
-		return "egress"
-	}
-	return "ingress"
-}
 
 // State says whether a link's packets can reach its ports.
 type State struct {
@@ -38,6 +32,7 @@ type State struct {
 // Link is an interface whose packets pass through this program.
 // Its methods are safe for concurrent use.
 type Link struct {
+	group   *Group // nil for a pair
 	ports   [2]*Port
 	changed chan struct{} // the kernel announced something about links or filters
 
@@ -58,7 +53,7 @@ type Link struct {
 
 	mu     *sync.Mutex // guards the rest, and everything that repair touches; a group has one for all
 	state  State
-	undo   undoList
+	undo   setup.Undo
 	closed bool
 }
 
@@ -70,7 +65,7 @@ func newLink(mu *sync.Mutex) *Link {
 
 // announce wakes Watch if the link with that index concerns it.
 func (l *Link) announce(index int) {
-	if concerns := l.concerns.Load(); concerns == nil || index == everyLink || slices.Contains(*concerns, index) {
+	if concerns := l.concerns.Load(); concerns == nil || index == netdev.EveryLink || slices.Contains(*concerns, index) {
 		nudge.Send(l.changed)
 	}
 }
@@ -171,7 +166,7 @@ func (l *Link) look() (state State, open bool) {
 func (l *Link) Pause() {
 	for _, port := range l.ports {
 		if port != nil && port.programs != nil {
-			port.entry.pause()
+			port.entry.Pause()
 		}
 	}
 }
@@ -184,11 +179,28 @@ func (l *Link) Close() error {
 	first := !l.closed
 	l.closed = true
 	l.state.Shaping, l.state.Reason = false, "closed"
-	err := l.undo.run()
+	err := l.undo.Run()
 	l.mu.Unlock()
 	nudge.Send(l.changed)
 	if first && l.release != nil {
 		err = errors.Join(err, l.release())
 	}
 	return err
+}
+
+// Warnings lists what steering cannot do on this link, each as one line that says
+// what to do instead. Some show only later, so ask again now and then.
+func (l *Link) Warnings() []string {
+	if last := l.lastWarnings.Load(); last == nil {
+		l.mu.Lock()
+	} else if !l.mu.TryLock() { // a group that is setting up other links keeps it for long
+		return *last
+	}
+	defer l.mu.Unlock()
+	if l.closed || l.warnings == nil {
+		return nil
+	}
+	lines := l.warnings()
+	l.lastWarnings.Store(&lines)
+	return lines
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"net/netip"
 	"os"
@@ -19,12 +18,14 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"github.com/google/gopacket"
 	"github.com/google/gopacket/layers"
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 	"sluice/internal/packet"
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/setup"
+	"sluice/tun/internal/tuntest"
 )
 
 // These links need something that a packet's bytes do not hold.
@@ -45,7 +46,7 @@ func (h host) upload(server net.Listener, address string) {
 }
 
 func TestPublishedPortsWorkOnABridgeWithNetfilter(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		l := labtest.Lab(t)
 		newHost := func(name string) host { return host{labtest.Must(l.NewHost(name))(t), t} }
 		node, outside, web, other := newHost("node"), newHost("outside"), newHost("web"), newHost("other")
@@ -104,20 +105,21 @@ func TestPublishedPortsWorkOnABridgeWithNetfilter(t *testing.T) {
 
 // mockCard has frames arrive on dev marked as verified.
 func (h host) mockCard(dev string) {
-	var undo undoList
-	h.t.Cleanup(func() { _ = undo.run() })
+	const verdictNext = -1
+	var undo setup.Undo
+	h.t.Cleanup(func() { _ = undo.Run() })
 	program := labtest.Must(ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.SchedCLS, Instructions: asm.Instructions{
 		asm.Mov.Imm(asm.R2, unix.BPF_CSUM_LEVEL_INC), asm.FnCsumLevel.Call(), asm.Mov.Imm(asm.R0, verdictNext), asm.Return(),
 	}}))(h.t)
-	undo.add(program.Close)
+	undo.Add(program.Close)
 	h.must(func() error {
-		ns, err := openNamespace(ownNamespace, func(int) {}, &undo)
+		ns, err := netdev.OpenNamespace(netdev.OwnNamespace, func(int) {}, &undo)
 		if err != nil {
 			return err
 		}
-		placed, err := hookBest(ns, labtest.Must(ns.LinkByName(dev))(h.t), Ingress, program)
+		placed, err := netdev.HookBest(ns, labtest.Must(ns.LinkByName(dev))(h.t), Ingress, program)
 		if err == nil {
-			undo.add(placed.Close)
+			undo.Add(placed.Close)
 		}
 		return err
 	})
@@ -130,7 +132,7 @@ func staleSegment(to net.HardwareAddr, port uint16, payloadBytes int) []byte {
 	tcp := &layers.TCP{SrcPort: 9, DstPort: layers.TCPPort(port), ACK: true}
 	_ = tcp.SetNetworkLayerForChecksum(ip) // it refuses only other layers
 	if err := gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true},
-		&layers.Ethernet{SrcMAC: testSource, DstMAC: to, EthernetType: layers.EthernetTypeIPv4}, ip, tcp, make(gopacket.Payload, payloadBytes)); err != nil {
+		&layers.Ethernet{SrcMAC: tuntest.SourceMAC, DstMAC: to, EthernetType: layers.EthernetTypeIPv4}, ip, tcp, make(gopacket.Payload, payloadBytes)); err != nil {
 		panic(err)
 	}
 	frame := buffer.Bytes()
@@ -149,7 +151,7 @@ func TestFramesThatTheCardCoalescedArrive(t *testing.T) {
 		a.address("eth0", 1)
 		b.address("eth0", 2)
 		a.mockCard("card")
-		r := startRelay(t, a.mustAttach("eth0", Options{Ingress: true, Offload: offload}, hookBest))
+		r := startRelay(t, a.mustAttach("eth0", Options{Ingress: true, Offload: offload}, netdev.HookBest))
 		segments := make(chan int, 10)
 		observe := func(_ Direction, frame []byte, _ Context) {
 			var h packet.Header
@@ -181,7 +183,7 @@ func TestPathMTUDiscoveryWorksThroughAShapedTunnel(t *testing.T) {
 		h.sh("ip addr add 198.51.100.%d/24 dev eth0; ip link add vx0 mtu 1450 type vxlan id 7 dstport 4789 remote 198.51.100.%d df set", 1+i, 2-i)
 		h.address("vx0", 1+i)
 	}
-	r := startRelay(t, a.mustAttach("vx0", both, hookBest))
+	r := startRelay(t, a.mustAttach("vx0", both, netdev.HookBest))
 	a.sh("ip route add 198.51.100.2 dev eth0 mtu 1350")
 	r.look()
 	for _, to := range []netip.Addr{b4, b6} {
@@ -199,7 +201,7 @@ func TestATunnelsInnerChecksumIsFinishedBeneathIt(t *testing.T) {
 	t.Parallel()
 	a, b := newHosts(t)
 	tunnel(a, b, "vx0")
-	r := startRelay(t, a.mustAttach("eth0", both, hookBest))
+	r := startRelay(t, a.mustAttach("eth0", both, netdev.HookBest))
 	observe := func(d Direction, frame []byte, _ Context) {
 		if start := binary.NativeEndian.Uint16(frame[6:]); d == Egress && frame[0]&unix.VIRTIO_NET_HDR_F_NEEDS_CSUM != 0 && start > 14+40 {
 			t.Errorf("a checksum from byte %d on is unfinished", start)
@@ -214,7 +216,7 @@ func TestAPTPEventNeverMeetsOurDevice(t *testing.T) {
 	t.Parallel()
 	a, b := newWiredHosts(t)
 	a.mustExchange(b) // so that ARP is done
-	port := a.mustAttach("eth0", Options{Egress: true}, hookBest).Port(Egress)
+	port := a.mustAttach("eth0", Options{Egress: true}, netdev.HookBest).Port(Egress)
 	receiver := labtest.Must(b.Receive(b4, 319))(t)
 	defer receiver.Close()
 	sender := a.dialPTP(ptpEventPort)
@@ -228,40 +230,4 @@ func TestAPTPEventNeverMeetsOurDevice(t *testing.T) {
 	a.tap("eth0", 0).send(frame)
 	wire.expect(frame)
 	eventually(t, "the event arrives", func() bool { return receiver.Count() == 1 })
-}
-
-func TestAnIFBDeviceIsRefused(t *testing.T) {
-	_, err := carriesEthernet(&netlink.Ifb{LinkAttrs: netlink.LinkAttrs{Name: "ifb0", EncapType: "ether"}})
-	wantRefusal(t, err, fs.ErrInvalid, "--direction ingress")
-}
-
-func TestGREToAGroupIsRefused(t *testing.T) {
-	for remote, refused := range map[string]bool{"192.0.2.1": false, "233.252.0.1": true} {
-		link := &netlink.Gretun{LinkAttrs: netlink.LinkAttrs{EncapType: "gre"}, Remote: net.ParseIP(remote)}
-		if _, err := carriesEthernet(link); (err != nil) != refused {
-			t.Errorf("to %s: %v", remote, err)
-		}
-	}
-}
-
-func TestWhatCannotWorkDrawsAWarning(t *testing.T) {
-	gre := &netlink.Gretun{LinkAttrs: netlink.LinkAttrs{EncapType: "gre"}}
-	card, ppp := &netlink.Device{}, &netlink.Device{LinkAttrs: netlink.LinkAttrs{EncapType: "ppp"}}
-	for _, c := range []struct {
-		surroundings
-		link netlink.Link
-		says string
-	}{
-		{surroundings{ingress: true}, card, ""},
-		{surroundings{espOffload: true}, card, ""},
-		{surroundings{espOffload: true, ingress: true}, card, "unload esp4_offload"},
-		{surroundings{release: "6.12.1"}, ppp, ""},
-		{surroundings{release: "5.10.0-8-amd64"}, ppp, "September 2023"},
-		{surroundings{release: "5.10.0-8-amd64", ingress: true}, gre, "the outer header"},
-		{surroundings{release: "5.14.0", ingress: true}, gre, ""},
-	} {
-		if got := strings.Join(c.warnings(c.link), "\n"); !strings.Contains(got, c.says) || (got == "") != (c.says == "") {
-			t.Errorf("%+v: the warnings are %q, want %q", c.surroundings, got, c.says)
-		}
-	}
 }

@@ -8,11 +8,15 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/setup"
 )
 
 const loopbackIndex = 1 // in every namespace
@@ -21,19 +25,23 @@ const loopbackIndex = 1 // in every namespace
 type PairOptions struct {
 	Name string // of both ends
 
-	// Addr is the address of the end here and Peer that of the other, both IPv4
-	// or both IPv6. An end whose prefix lacks the other's address, as a /32
-	// does, gets a route to just that address.
-	Addr, Peer netip.Prefix
+	Addrs []AddrPair // one for IPv4, one for IPv6, or both
 
-	// SecondAddr and SecondPeer, if given, are the same for the other version of IP.
-	SecondAddr, SecondPeer netip.Prefix
+	// TEMPORARY: for exec's private network, until it sets Addrs.
+	Addr, Peer, SecondAddr, SecondPeer netip.Prefix
 
 	Netns   string // where the other end goes: a name from `ip netns`, or a path
 	Offload bool   // as in Options
 
 	// CreateNetns makes the namespace if none has that name. Close then deletes it.
 	CreateNetns bool
+}
+
+// AddrPair holds the addresses of a test interface's two ends, both IPv4 or both IPv6. An end
+// whose prefix lacks the other's address, as a /32 does, gets a route to just that address.
+type AddrPair struct {
+	Addr netip.Prefix // of the end here
+	Peer netip.Prefix // of the end in the other namespace
 }
 
 // Pair creates a TUN device in the calling thread's network namespace and
@@ -43,6 +51,12 @@ type PairOptions struct {
 //
 // Its errors are as those of Attach.
 func Pair(opts PairOptions) (*Link, error) {
+	// TEMPORARY: goes with the four fields.
+	for _, pair := range []AddrPair{{opts.Addr, opts.Peer}, {opts.SecondAddr, opts.SecondPeer}} {
+		if pair != (AddrPair{}) {
+			opts.Addrs = append(opts.Addrs, pair)
+		}
+	}
 	l := newLink(new(sync.Mutex))
 	if err := l.pair(opts); err != nil {
 		return nil, errors.Join(err, l.Close())
@@ -54,31 +68,34 @@ func (l *Link) pair(opts PairOptions) error {
 	if err := opts.check(); err != nil {
 		return err
 	}
-	if err := checkNetAdmin(); err != nil {
+	if err := netdev.CheckNetAdmin(); err != nil {
 		return err
 	}
-	here, err := openNamespace(ownNamespace, l.announce, &l.undo)
+	here, err := netdev.OpenNamespace(netdev.OwnNamespace, l.announce, &l.undo)
 	if err != nil {
 		return err
 	}
 	if opts.createsNetns() {
-		if err := addNamespace(opts.Netns, &l.undo); err != nil {
-			return refuse(err, "cannot create the network namespace %s (%v); run as root (sudo), or name one that exists", opts.Netns, err)
+		if err := netdev.AddNamespace(opts.Netns, &l.undo); err != nil {
+			return setup.Refuse(err, "cannot create the network namespace %s (%v); run as root (sudo), or name one that exists", opts.Netns, err)
 		}
 	}
-	there, err := openNamespace(opts.netnsPath(), l.announce, &l.undo)
+	there, err := netdev.OpenNamespace(opts.netnsPath(), l.announce, &l.undo)
 	if err != nil {
 		return err
 	}
-	if here.file.Equal(there.file) {
-		return refuse(fs.ErrInvalid, "%q is this network namespace, so packets would bypass the pair; name another", opts.Netns)
+	if here.Equal(there) {
+		return setup.Refuse(fs.ErrInvalid, "%q is this network namespace, so packets would bypass the pair; name another", opts.Netns)
 	}
 
-	addrs, peers := [2]netip.Prefix{opts.Addr, opts.SecondAddr}, [2]netip.Prefix{opts.Peer, opts.SecondPeer}
-	near, far := pairEnd(here, opts, addrs, peers), pairEnd(there, opts, peers, addrs)
+	var mirrored []AddrPair
+	for _, pair := range opts.Addrs {
+		mirrored = append(mirrored, AddrPair{Addr: pair.Peer, Peer: pair.Addr})
+	}
+	near, far := pairEnd(here, opts, opts.Addrs), pairEnd(there, opts, mirrored)
 	for _, end := range []*device{near, far} {
 		if err := end.open(&l.undo); errors.Is(err, errNameTaken) {
-			return refuse(fs.ErrExist, "an interface named %s already exists here or in %s; choose another name, or stop the sluice that is running on it",
+			return setup.Refuse(fs.ErrExist, "an interface named %s already exists here or in %s; choose another name, or stop the sluice that is running on it",
 				opts.Name, opts.Netns)
 		} else if err != nil {
 			return err
@@ -87,8 +104,8 @@ func (l *Link) pair(opts PairOptions) error {
 	if err := there.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}); err != nil {
 		return fmt.Errorf("setting lo up in %s: %w", opts.Netns, err)
 	}
-	l.ports[Egress] = &Port{ReadFD: near.fd, writeFD: far.fd, Virtio: opts.Offload, link: l, source: near}
-	l.ports[Ingress] = &Port{ReadFD: far.fd, writeFD: near.fd, Virtio: opts.Offload, link: l, source: far}
+	l.ports[Egress] = &Port{ReadFD: near.fd, writeFD: far.fd, framing: near.framing.ofPackets(), link: l, source: near}
+	l.ports[Ingress] = &Port{ReadFD: far.fd, writeFD: near.fd, framing: near.framing.ofPackets(), link: l, source: far}
 	l.repair = func() (int, error) {
 		nearMTU, nearErr := repairPairEnd(near, "here")
 		farMTU, farErr := repairPairEnd(far, "in "+opts.Netns)
@@ -104,24 +121,24 @@ func (l *Link) pair(opts PairOptions) error {
 }
 
 func (o PairOptions) check() error {
-	if err := checkName(o.Name); err != nil {
+	if err := netdev.CheckName(o.Name); err != nil {
 		return err
 	}
-	hasSecond := o.SecondAddr.IsValid() || o.SecondPeer.IsValid()
-	if !canPair(o.Addr, o.Peer) || hasSecond && !canPair(o.SecondAddr, o.SecondPeer) {
-		return refuse(fs.ErrInvalid, "a pair needs two different addresses, both IPv4 or both IPv6, such as 192.0.2.1 and 192.0.2.2")
+	if len(o.Addrs) == 0 || slices.ContainsFunc(o.Addrs, AddrPair.isWrong) {
+		return setup.Refuse(fs.ErrInvalid, "a pair needs two different addresses, both IPv4 or both IPv6, such as 192.0.2.1 and 192.0.2.2")
 	}
-	if hasSecond && o.Addr.Addr().Is4() == o.SecondAddr.Addr().Is4() {
-		return refuse(fs.ErrInvalid, "each end of a pair takes one IPv4 and one IPv6 address at most")
+	if len(o.Addrs) > 2 || len(o.Addrs) == 2 && o.Addrs[0].Addr.Addr().Is4() == o.Addrs[1].Addr.Addr().Is4() {
+		return setup.Refuse(fs.ErrInvalid, "each end of a pair takes one IPv4 and one IPv6 address at most")
 	}
 	if _, err := os.Stat(o.netnsPath()); o.Netns == "" || errors.Is(err, fs.ErrNotExist) && !o.createsNetns() {
-		return refuse(fs.ErrInvalid, "no network namespace %q; create it with `ip netns add`", o.Netns)
+		return setup.Refuse(fs.ErrInvalid, "no network namespace %q; create it with `ip netns add`", o.Netns)
 	}
 	return nil
 }
 
-func canPair(addr, peer netip.Prefix) bool {
-	return addr.IsValid() && peer.IsValid() && addr.Addr().Is4() == peer.Addr().Is4() && addr.Addr() != peer.Addr()
+func (p AddrPair) isWrong() bool {
+	addr, peer := p.Addr.Addr(), p.Peer.Addr()
+	return !p.Addr.IsValid() || !p.Peer.IsValid() || addr.Is4() != peer.Is4() || addr == peer
 }
 
 func (o PairOptions) createsNetns() bool { return o.CreateNetns && !strings.Contains(o.Netns, "/") }
@@ -130,12 +147,12 @@ func (o PairOptions) netnsPath() string {
 	if strings.Contains(o.Netns, "/") {
 		return o.Netns
 	}
-	return filepath.Join(namedNamespaces, o.Netns)
+	return filepath.Join(netdev.NamedNamespaces, o.Netns)
 }
 
-func pairEnd(ns *namespace, opts PairOptions, own, other [2]netip.Prefix) *device {
-	return &device{ns: ns, name: opts.Name, framing: framing{virtio: opts.Offload}, prepare: func(link netlink.Link) error {
-		if err := ns.LinkSetAlias(link, aliasPrefix+"test interface"); err != nil {
+func pairEnd(ns *netdev.Namespace, opts PairOptions, addrs []AddrPair) *device {
+	return &device{ns: ns, name: opts.Name, framing: framing{virtio: opts.Offload}, ring: ringPackets, prepare: func(link netlink.Link) error {
+		if err := ns.LinkSetAlias(link, netdev.AliasPrefix+"test interface"); err != nil {
 			return err
 		}
 		// With no link-local address the device solicits no routers, and so
@@ -148,12 +165,9 @@ func pairEnd(ns *namespace, opts PairOptions, own, other [2]netip.Prefix) *devic
 		if err := ns.LinkSetUp(link); err != nil {
 			return err
 		}
-		for i := range own {
-			if !own[i].IsValid() {
-				continue
-			}
-			if err := ns.AddrAdd(link, endAddress(own[i], other[i])); err != nil {
-				return fmt.Errorf("adding the address %v: %w", own[i], err)
+		for _, pair := range addrs {
+			if err := ns.AddrAdd(link, endAddress(pair.Addr, pair.Peer)); err != nil {
+				return fmt.Errorf("adding the address %v: %w", pair.Addr, err)
 			}
 		}
 		return nil
@@ -182,7 +196,7 @@ func repairPairEnd(end *device, where string) (mtu int, err error) {
 		return 0, err
 	case link == nil:
 		return 0, end.replace()
-	case !isUp(link):
+	case !netdev.IsUp(link):
 		return link.Attrs().MTU, fmt.Errorf("%s is down %s", end.name, where)
 	}
 	return link.Attrs().MTU, nil

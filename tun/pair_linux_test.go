@@ -8,6 +8,7 @@ import (
 
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
+	"sluice/tun/internal/tuntest"
 )
 
 func TestPairCarriesStreams(t *testing.T) {
@@ -20,9 +21,9 @@ func TestPairCarriesStreams(t *testing.T) {
 			t.Run(fmt.Sprint(ends, offload), func(t *testing.T) {
 				a, b := newHosts(t)
 				hereUnchanged, thereUnchanged := a.unchanged(), b.unchanged()
-				opts := PairOptions{Name: "pair0", Addr: prefix(ends[0]), Peer: prefix(ends[1]), Netns: b.Path(), Offload: offload}
+				opts := PairOptions{Name: "pair0", Addrs: []AddrPair{{prefix(ends[0]), prefix(ends[1])}}, Netns: b.Path(), Offload: offload}
 				r := startRelay(t, a.mustPair(opts))
-				a.stream(b, opts.Addr.Addr(), opts.Peer.Addr())
+				a.stream(b, opts.Addrs[0].Addr.Addr(), opts.Addrs[0].Peer.Addr())
 				if largest := r.largest[Egress].Load(); (largest > 1600) != offload {
 					t.Errorf("the largest packet had %d bytes", largest)
 				}
@@ -35,7 +36,7 @@ func TestPairCarriesStreams(t *testing.T) {
 }
 
 func pairTo(peer host) PairOptions {
-	return PairOptions{Name: "pair0", Addr: prefix("192.0.2.1/32"), Peer: netip.PrefixFrom(b4, 32), Netns: peer.Path()}
+	return PairOptions{Name: "pair0", Addrs: []AddrPair{{prefix("192.0.2.1/32"), netip.PrefixFrom(b4, 32)}}, Netns: peer.Path()}
 }
 
 func TestPairEgressIsFromHereToThePeer(t *testing.T) {
@@ -78,16 +79,18 @@ func TestPairRefusals(t *testing.T) {
 		{func(o *PairOptions) { o.Name = "tun%d" }, fs.ErrInvalid, "cannot name"},
 		{func(o *PairOptions) { o.Name = "here0" }, fs.ErrExist, "choose another name"},
 		{func(o *PairOptions) { o.Name = "there0" }, fs.ErrExist, "choose another name"},
-		{func(o *PairOptions) { o.Peer = o.Addr }, fs.ErrInvalid, "two different addresses"},
-		{func(o *PairOptions) { o.Peer = netip.Prefix{} }, fs.ErrInvalid, "two different addresses"},
-		{func(o *PairOptions) { o.Peer = prefix("2001:db8::2/64") }, fs.ErrInvalid, "both IPv4 or both IPv6"},
+		{func(o *PairOptions) { o.Addrs[0].Peer = o.Addrs[0].Addr }, fs.ErrInvalid, "two different addresses"},
+		{func(o *PairOptions) { o.Addrs[0].Peer = netip.Prefix{} }, fs.ErrInvalid, "two different addresses"},
+		{func(o *PairOptions) { o.Addrs[0].Peer = prefix("2001:db8::2/64") }, fs.ErrInvalid, "both IPv4 or both IPv6"},
+		{func(o *PairOptions) { o.Addrs = nil }, fs.ErrInvalid, "two different addresses"},
+		{func(o *PairOptions) { o.Addrs = append(o.Addrs, o.Addrs[0]) }, fs.ErrInvalid, "one IPv4 and one IPv6 address at most"},
 		{func(o *PairOptions) { o.Netns = "sluice-no-such" }, fs.ErrInvalid, "ip netns add"},
 		{func(o *PairOptions) { o.Netns = "/dev/null" }, fs.ErrInvalid, "not a network namespace"},
 		{func(o *PairOptions) { o.Netns = a.Path() }, fs.ErrInvalid, "name another"},
 	} {
 		opts := pairTo(b)
 		test.change(&opts)
-		wantRefusal(t, a.Do(func() error { _, err := Pair(opts); return err }), test.kind, test.says)
+		tuntest.WantRefusal(t, a.Do(func() error { _, err := Pair(opts); return err }), test.kind, test.says)
 	}
 	hereUnchanged()
 	thereUnchanged()

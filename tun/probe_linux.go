@@ -7,6 +7,10 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/setup"
+	"sluice/tun/internal/steer"
 )
 
 // Finding is what Probe learnt about one requirement.
@@ -23,27 +27,20 @@ type Finding struct {
 // It touches no existing interface: whatever needs one is tried on a device of
 // its own, gone when it returns.
 func Probe() []Finding {
-	var undo undoList
-	defer func() { _ = undo.run() }()
+	var undo setup.Undo
+	defer func() { _ = undo.Run() }()
 
-	privileges := checkNetAdmin()
+	privileges := netdev.CheckNetAdmin()
 	name := fmt.Sprintf("slp-%d", os.Getpid())
 	device := probeDevice(name, framing{}, privileges)
 	offload := device
 	if device == nil {
 		offload = probeDevice(name, framing{virtio: true}, nil)
 	}
-	loaded, bpf := loadPrograms(variant{direction: Ingress, framing: framing{ethernet: true}}, &undo)
-	if bpf == nil {
-		bpf = loaded.loadSearch()
-	}
-	fastPath := bpf
-	if bpf == nil && !loaded.hasAtomics {
-		fastPath = errNoAtomics
-	}
+	programs, fastPath := steer.Probe(loneSize)
 	steering := device
 	if steering == nil {
-		steering = bpf
+		steering = programs
 	}
 	var link *Link
 	if steering == nil {
@@ -56,7 +53,7 @@ func Probe() []Finding {
 		return cmp.Or(link.Port(Egress).Gather(want), link.Port(Ingress).Gather(want))
 	}
 	return []Finding{
-		{"privileges", privileges}, {"tun", device}, {"offload", offload}, {"ebpf", bpf}, {"steering", steering},
+		{"privileges", privileges}, {"tun", device}, {"offload", offload}, {"ebpf", programs}, {"steering", steering},
 		{"user", gather(Extras{User: true})}, {"cgroup", gather(Extras{Cgroup: true})},
 		{"ctmark", gather(Extras{Ctmark: true})}, {"nat", gather(Extras{NAT: true})}, {"fast_path", fastPath},
 	}
@@ -78,12 +75,12 @@ func probeDevice(name string, f framing, privileges error) error {
 	return unix.Close(fd)
 }
 
-func probeSteering(name string, undo *undoList) (*Link, error) {
-	ns, err := openNamespace(ownNamespace, func(int) {}, undo)
+func probeSteering(name string, undo *setup.Undo) (*Link, error) {
+	ns, err := netdev.OpenNamespace(netdev.OwnNamespace, func(int) {}, undo)
 	if err != nil {
 		return nil, err
 	}
-	stand := &device{ns: ns, name: name, prepare: func(link netlink.Link) error { return ns.LinkSetMTU(link, deviceMTU) }}
+	stand := &device{ns: ns, name: name, ring: ringPackets, prepare: func(link netlink.Link) error { return ns.LinkSetMTU(link, deviceMTU) }}
 	if err := stand.open(undo); err != nil {
 		return nil, err
 	}
@@ -91,6 +88,6 @@ func probeSteering(name string, undo *undoList) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	undo.add(link.Close)
+	undo.Add(link.Close)
 	return link, nil
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"sluice/internal/lab/labtest"
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/tuntest"
 )
 
 // roleVariable makes the test binary play a small program instead, for the
@@ -45,7 +47,7 @@ func play(role, argument string) error {
 		}
 		return nil
 	case "pair":
-		link, err = Pair(PairOptions{Name: "pair0", Addr: prefix("192.0.2.1/32"), Peer: prefix("192.0.2.2/32"), Netns: argument, Offload: true})
+		link, err = Pair(PairOptions{Name: "pair0", Addrs: []AddrPair{{prefix("192.0.2.1/32"), prefix("192.0.2.2/32")}}, Netns: argument, Offload: true})
 	default:
 		link, err = attach("eth0", both, hooks[argument])
 	}
@@ -211,8 +213,8 @@ func TestAttachRefusals(t *testing.T) {
 	a.wire("a-very-long-nam", b, "eth1")
 	a.sh("ip link property add dev eth0 altname uplink; ip link add ext0 type vxlan external dstport 4789")
 	a.sh("ip link add br0 type bridge; ip tuntap add sli-br0 mode tap")
-	a.mustAttach("eth0", Options{Egress: true}, hookBest)
-	a.mustAttach("a-very-long-nam", both, hookBest)
+	a.mustAttach("eth0", Options{Egress: true}, netdev.HookBest)
+	a.mustAttach("a-very-long-nam", both, netdev.HookBest)
 	unchanged := a.unchanged()
 	for _, test := range []struct {
 		dev  string
@@ -232,8 +234,8 @@ func TestAttachRefusals(t *testing.T) {
 		{"uplink", both, fs.ErrExist, "already running on eth0"},
 		{"a-very-long-nam", both, fs.ErrExist, "already running"},
 	} {
-		_, err := a.attach(test.dev, test.opts, hookBest)
-		wantRefusal(t, err, test.kind, test.says)
+		_, err := a.attach(test.dev, test.opts, netdev.HookBest)
+		tuntest.WantRefusal(t, err, test.kind, test.says)
 	}
 	unchanged()
 }
@@ -251,8 +253,8 @@ func TestStartsAndStopsLeakNothing(t *testing.T) {
 	unchanged, open := a.unchanged(), descriptors()
 	for range 3 {
 		for _, link := range []func() *Link{
-			func() *Link { return a.mustAttach("eth0", both, hookBest) },
-			func() *Link { return a.mustAttach("eth0", both, hookFilter) },
+			func() *Link { return a.mustAttach("eth0", both, netdev.HookBest) },
+			func() *Link { return a.mustAttach("eth0", both, netdev.HookFilter) },
 			func() *Link { return a.mustPair(pairTo(b)) },
 		} {
 			r := startRelay(t, link())
@@ -260,8 +262,8 @@ func TestStartsAndStopsLeakNothing(t *testing.T) {
 			r.Port(Egress).Beat() // harmless
 		}
 		a.sh("ip link add sli-eth0 type bridge")
-		_, err := a.attach("eth0", both, hookBest)
-		wantRefusal(t, err, fs.ErrExist, "is taken")
+		_, err := a.attach("eth0", both, netdev.HookBest)
+		tuntest.WantRefusal(t, err, fs.ErrExist, "is taken")
 		a.sh("ip link del sli-eth0")
 	}
 	if now := descriptors(); now > open {

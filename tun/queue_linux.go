@@ -1,18 +1,34 @@
 package tun
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"syscall"
 
 	"github.com/songgao/water"
 	"golang.org/x/sys/unix"
+
+	"sluice/internal/packet"
+	"sluice/tun/internal/setup"
 )
 
 // framing is what comes before the IP header in a device's packets.
 type framing struct {
 	ethernet bool
 	virtio   bool
+}
+
+func (f framing) ofPackets() packet.Framing {
+	switch {
+	case f.virtio && f.ethernet:
+		return packet.VirtioEthernet
+	case f.virtio:
+		return packet.VirtioIP
+	case f.ethernet:
+		return packet.Ethernet
+	}
+	return packet.IP
 }
 
 // openQueue creates a device in the calling thread's namespace and returns its
@@ -36,7 +52,7 @@ func openQueue(name string, f framing) (fd int, err error) {
 	if f.virtio {
 		if err := enableOffloads(fd); err != nil {
 			_ = unix.Close(fd)
-			return -1, refuse(err, "the kernel refused offloads on %s (%v); use --offload off", name, err)
+			return -1, setup.Refuse(err, "the kernel refused offloads on %s (%v); use --offload off", name, err)
 		}
 	}
 	return fd, nil
@@ -65,4 +81,24 @@ func joinDevice(name string, f framing) (fd int, err error) {
 		return -1, closed
 	}
 	return fd, err
+}
+
+// enableOffloads lets unfinished checksums and super-packets through a queue.
+func enableOffloads(fd int) error {
+	var request unix.Ifreq
+	if err := unix.IoctlIfreq(fd, unix.TUNGETIFF, &request); err != nil {
+		return err
+	}
+	if request.Uint16()&unix.IFF_VNET_HDR == 0 {
+		return errors.New("no virtio header") // without it offloads would corrupt traffic
+	}
+	const (
+		tcp = unix.TUN_F_CSUM | unix.TUN_F_TSO4 | unix.TUN_F_TSO6 | unix.TUN_F_TSO_ECN
+		udp = unix.TUN_F_USO4 | unix.TUN_F_USO6 // from Linux 6.2
+	)
+	err := unix.IoctlSetInt(fd, unix.TUNSETOFFLOAD, tcp|udp)
+	if errors.Is(err, unix.EINVAL) {
+		return unix.IoctlSetInt(fd, unix.TUNSETOFFLOAD, tcp)
+	}
+	return err
 }

@@ -4,84 +4,77 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/cilium/ebpf"
 	"github.com/vishvananda/netlink"
+
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/setup"
+	"sluice/tun/internal/steer"
 )
 
 // deviceMTU is too small for IPv6, which therefore gives the device no address
 // or route, with no need to write a sysctl. Redirected packets ignore the MTU.
 const deviceMTU = 1279
 
-// aliasPrefix begins the alias of each device of ours.
-const aliasPrefix = "sluice: "
-
-// redirect is the way through one device of ours and back. It serves one
+// redirect takes packets through one device of ours and back. It serves one
 // direction of all the Ethernet links of a group, or of all its IP-only ones.
 type redirect struct {
 	group    *Group
-	programs *programs
-	steer    *ebpf.Program // for the interfaces' hooks
+	programs *steer.Programs
 	device   *device
 
-	guard, reinject attachPoint // on our device
+	guard, reinject netdev.AttachPoint // on our device
 
 	steerings map[int]*steering // by the index of the interface that each is on
 }
 
 // openRedirect builds everything but the hooks on the interfaces.
-func openRedirect(g *Group, v variant, name, alias string, undo *undoList) (*redirect, error) {
-	code, err := loadPrograms(v, undo)
+func openRedirect(g *Group, config steer.Config, name, alias string, undo *setup.Undo) (*redirect, error) {
+	code, err := steer.Load(config, undo)
 	if err != nil {
 		return nil, err
 	}
 	r := &redirect{
-		group: g, programs: code, steer: code.SluiceSteer, steerings: map[int]*steering{},
-		guard:    attachPoint{direction: Egress, program: code.SluiceGuard},
-		reinject: attachPoint{direction: Ingress, program: code.SluiceReturn},
+		group: g, programs: code, steerings: map[int]*steering{},
+		guard:    netdev.AttachPoint{Direction: Egress, Program: code.SluiceGuard},
+		reinject: netdev.AttachPoint{Direction: Ingress, Program: code.SluiceReturn},
 	}
-	if v.gated {
-		if r.steer, err = code.loadGate(g.opts.Cgroup, undo); err != nil {
-			return nil, err
-		}
-	}
-	r.device = &device{ns: g.ns, name: name, framing: v.framing, many: v.many, prepare: func(own netlink.Link) error {
+	r.device = &device{ns: g.ns, name: name, framing: framing{config.Ethernet, config.Virtio}, ring: config.RingPackets, prepare: func(own netlink.Link) error {
 		if err := g.ns.LinkSetMTU(own, deviceMTU); err != nil {
 			return err
 		}
-		if err := g.ns.LinkSetAlias(own, aliasPrefix+alias); err != nil {
+		if err := g.ns.LinkSetAlias(own, netdev.AliasPrefix+alias); err != nil {
 			return err
 		}
-		if err := code.setTarget(g.ns, deviceTarget, own.Attrs().Index); err != nil {
+		if err := code.SetDevice(g.ns, own.Attrs().Index); err != nil {
 			return err
 		}
-		code.emptyRing()
 		return r.hookDevice(own)
-	}, hasLeft: func() bool { return !code.hasTarget(deviceTarget) }}
-	undo.add(r.guard.detach)
-	undo.add(r.reinject.detach)
+	}, hasLeft: func() bool { return !code.HasDevice() }}
+	undo.Add(r.guard.Detach)
+	undo.Add(r.reinject.Detach)
 	return r, r.device.open(undo)
 }
 
 func (r *redirect) hookDevice(own netlink.Link) error {
-	if err := r.guard.attach(r.group.place, r.group.ns, own); err != nil {
+	if err := r.guard.Attach(r.group.place, r.group.ns, own); err != nil {
 		return err
 	}
-	return r.reinject.attach(r.group.place, r.group.ns, own)
+	return r.reinject.Attach(r.group.place, r.group.ns, own)
 }
 
-// repair makes the device whole. Packets are steered to it only while it is known to be.
+// repair restores the device and its hooks. Packets are steered to it only while it is known to work.
 func (r *redirect) repair() error {
 	if err := r.repairDevice(); err != nil {
-		r.programs.useDevice(0)
+		r.programs.UseDevice(0)
 		return err
 	}
-	r.programs.useDevice(r.device.index)
+	r.programs.UseDevice(r.device.index)
 	return nil
 }
 
 // intact reports whether nothing has happened to the device that the kernel does not announce.
 func (r *redirect) intact() bool {
-	return r.guard.endures() && r.reinject.endures()
+	return r.guard.Intact() && r.reinject.Intact()
 }
 
 func (r *redirect) repairDevice() error {
@@ -89,10 +82,10 @@ func (r *redirect) repairDevice() error {
 	if err != nil {
 		return err
 	}
-	if own != nil && isUp(own) && r.guard.attached(own) && r.reinject.attached(own) {
+	if own != nil && netdev.IsUp(own) && r.guard.Attached(own) && r.reinject.Attached(own) {
 		return nil
 	}
-	r.programs.useDevice(0)
+	r.programs.UseDevice(0)
 	if own == nil {
 		return r.device.replace()
 	}
@@ -120,41 +113,37 @@ func (r *redirect) releasePort(index int) error {
 // steering joins one interface to a redirect.
 type steering struct {
 	*redirect
-	entry  *linkEntry
-	hook   attachPoint
+	entry  *steer.Link
+	hook   netdev.AttachPoint
 	bridge bridgePorts
 }
 
 func (r *redirect) newSteering() (*steering, error) {
-	entry, err := r.programs.newEntry()
+	entry, err := r.programs.NewLink()
 	if err != nil {
 		return nil, err
 	}
 	return &steering{
 		redirect: r, entry: entry,
-		hook:   attachPoint{direction: r.programs.direction, program: r.steer},
+		hook:   netdev.AttachPoint{Direction: r.programs.Direction, Program: r.programs.Entry},
 		bridge: bridgePorts{redirect: r, entry: entry, ports: map[int]*bridgePort{}},
 	}, nil
 }
 
-// repair joins link to the redirect. It is nil while there is none to join.
+// repair joins link to the redirect. link is nil while the interface is gone.
 func (s *steering) repair(link netlink.Link) error {
 	if err := s.redirect.repair(); link == nil {
 		return errors.Join(err, s.disconnect())
 	} else if err != nil {
 		return err // nothing is steered meanwhile
 	}
-	shared := s.entry.shared()
-	s.programs.set(&shared.Mtu, uint32(link.Attrs().MTU))
-	if s.programs.direction == Egress {
-		s.programs.set(&shared.TunnelMtu, uint32(tunnelMTU(s.group.ns, link)))
-	}
-	if !s.entry.isConnected(link.Attrs().Index) || !s.hook.attached(link) {
+	s.entry.SetMTU(s.group.ns, link)
+	if !s.entry.IsConnected(link.Attrs().Index) || !s.hook.Attached(link) {
 		if err := s.connect(link); err != nil {
 			return err
 		}
 	}
-	if s.programs.gated {
+	if s.programs.Cgroup != "" {
 		return nil // a bridge's ports are a daemon's to steer
 	}
 	return s.bridge.repair(link)
@@ -162,28 +151,28 @@ func (s *steering) repair(link netlink.Link) error {
 
 func (s *steering) connect(link netlink.Link) (err error) {
 	index := link.Attrs().Index
-	// If only the hook was lost, the packets that wait still have their way back.
-	if !s.entry.isConnected(index) {
+	// If only the hook was lost, the packets that wait can still return.
+	if !s.entry.IsConnected(index) {
 		err = s.disconnect()
 		// An interface that has been renamed may still have the hook of the link with its old name.
 		if former := s.steerings[index]; former != nil {
 			err = errors.Join(err, former.disconnect())
 		}
-		if s.programs.direction == Ingress {
+		if s.programs.Direction == Ingress {
 			err = errors.Join(err, s.releasePort(index))
 		}
 		if err != nil {
 			return err
 		}
-		if err := s.entry.connect(s.group.ns, index); err != nil {
+		if err := s.entry.Connect(s.group.ns, index); err != nil {
 			return err
 		}
 		s.steerings[index] = s
 	}
-	return s.hook.attach(s.group.place, s.group.ns, link)
+	return s.hook.Attach(s.group.place, s.group.ns, link)
 }
 
 func (s *steering) disconnect() error {
-	delete(s.steerings, s.entry.index)
-	return errors.Join(s.entry.disconnect(), s.bridge.close(), s.hook.detach())
+	delete(s.steerings, s.entry.Index())
+	return errors.Join(s.entry.Disconnect(), s.bridge.close(), s.hook.Detach())
 }

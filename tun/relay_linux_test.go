@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"sluice/tun/internal/netdev"
 )
 
 // relay is the least that a daemon does: it beats, and writes back what it reads.
@@ -78,9 +80,9 @@ func (r *relay) seen(f func()) (egress, ingress int64) {
 var both = Options{Egress: true, Ingress: true, Offload: true}
 
 // hooks are the kernel's best way to run our programs, and the way of old kernels.
-var hooks = map[string]hookFunc{"best": hookBest, "filter": hookFilter}
+var hooks = map[string]netdev.HookFunc{"best": netdev.HookBest, "filter": netdev.HookFilter}
 
-func eachHook(t *testing.T, test func(*testing.T, hookFunc)) {
+func eachHook(t *testing.T, test func(*testing.T, netdev.HookFunc)) {
 	t.Parallel()
 	for name, place := range hooks {
 		t.Run(name, func(t *testing.T) {

@@ -18,6 +18,9 @@ import (
 	"sluice/internal/lab/labtest"
 	"sluice/internal/ownflow"
 	"sluice/internal/packet"
+	"sluice/tun/internal/bpf"
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/tuntest"
 )
 
 // heldFrame has been read and not yet written.
@@ -44,7 +47,7 @@ func readFrames(t *testing.T, port *Port, wanted func(frame []byte) bool) (held 
 
 func readTestFrames(t *testing.T, port *Port, count int) []heldFrame {
 	t.Helper()
-	held := readFrames(t, port, func(frame []byte) bool { return bytes.Equal(frame[6:12], testSource) })
+	held := readFrames(t, port, func(frame []byte) bool { return bytes.Equal(frame[6:12], tuntest.SourceMAC) })
 	if len(held) != count {
 		t.Fatalf("%d test frames were steered, want %d", len(held), count)
 	}
@@ -61,13 +64,13 @@ func TestMarksAndOrderSurviveRPSSeveralWritersAndAnyLength(t *testing.T) {
 	for _, bareIP := range []bool{false, true} {
 		t.Run(fmt.Sprint("bare IP ", bareIP), func(t *testing.T) {
 			a, b := newHosts(t)
-			r := a.startGroup(t, both, hookBest)
+			r := a.startGroup(t, both, netdev.HookBest)
 			var ports [links]*Port
 			var receivers [links]*lab.Receiver
 			for i := range links {
 				dev, near, far := fmt.Sprint("eth", i), fmt.Sprint("192.0.2.", 4*i+1), fmt.Sprint("192.0.2.", 4*i+2)
 				if bareIP {
-					startRelay(t, a.mustPair(PairOptions{Name: dev, Addr: prefix(near + "/32"), Peer: prefix(far + "/32"), Netns: b.Path(), Offload: true}))
+					startRelay(t, a.mustPair(PairOptions{Name: dev, Addrs: []AddrPair{{prefix(near + "/32"), prefix(far + "/32")}}, Netns: b.Path(), Offload: true}))
 				} else {
 					a.wire(dev, b, dev)
 					a.sh("ip addr add %s/30 dev %s", near, dev)
@@ -126,11 +129,14 @@ func TestMarksAndOrderSurviveRPSSeveralWritersAndAnyLength(t *testing.T) {
 func TestAFrameWhoseSlotWasUsedAgainIsCountedAndSkipped(t *testing.T) {
 	t.Parallel()
 	a, b := newWiredHosts(t)
-	port := a.mustAttach("eth0", Options{Egress: true}, hookBest).Port(Egress)
+	port := a.mustAttach("eth0", Options{Egress: true}, netdev.HookBest).Port(Egress)
 	port.Beat()
 	a.tap("eth0", 0).send(testFrame(b.mac("eth0")))
-	for i := range port.programs.contexts {
-		port.programs.contexts[i].Serial += ringPackets
+	for i := range uint32(ringPackets) {
+		var slot bpf.SteerContext
+		labtest.Check(t, port.programs.SluiceContexts.Lookup(i, &slot))
+		slot.Serial += ringPackets
+		labtest.Check(t, port.programs.SluiceContexts.Put(i, &slot))
 	}
 	if readTestFrames(t, port, 0); port.KernelDrops() == 0 {
 		t.Error("it was not counted")
@@ -138,11 +144,11 @@ func TestAFrameWhoseSlotWasUsedAgainIsCountedAndSkipped(t *testing.T) {
 }
 
 func TestAQueuedFrameNeverGoesToTheNextHolderOfItsIndex(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		for _, name := range []string{"stranger", "eth0"} {
 			a, _ := newWiredHosts(t)
 			link := a.mustAttach("eth0", Options{Egress: true}, place)
-			port, old, frame := link.Port(Egress), labtest.Must(a.Netlink.LinkByName("eth0"))(t), testFrame(strangeMAC)
+			port, old, frame := link.Port(Egress), labtest.Must(a.Netlink.LinkByName("eth0"))(t), testFrame(tuntest.StrangeMAC)
 			port.Beat()
 			a.tap("eth0", 0).send(frame)
 			held := readTestFrames(t, port, 1)[0]
@@ -182,7 +188,7 @@ func TestAPacketThatStaysInTheKernelOnCreditIsPaidFor(t *testing.T) {
 	t.Parallel()
 	a, b := newWiredHosts(t)
 	a.mustExchange(b) // so that ARP is done
-	port := a.mustAttach("eth0", Options{Egress: true}, hookBest).Port(Egress)
+	port := a.mustAttach("eth0", Options{Egress: true}, netdev.HookBest).Port(Egress)
 	receiver := labtest.Must(b.Receive(b4, ptpEventPort))(t)
 	defer receiver.Close()
 	sender := a.dialPTP(0)
@@ -222,9 +228,9 @@ func TestAPacketThatStaysInTheKernelOnCreditIsPaidFor(t *testing.T) {
 func TestOnlyTheProcesssOwnFlowsPassBy(t *testing.T) {
 	a, b := newWiredHosts(t)
 	b.serveEcho()
-	startRelay(t, a.mustPair(PairOptions{Name: "ip0", Addr: prefix("203.0.113.1/32"), Peer: prefix("203.0.113.2/32"), Netns: b.Path()}))
-	pair := startRelay(t, a.mustPair(PairOptions{Name: "ip1", Addr: prefix("203.0.113.3/32"), Peer: prefix("203.0.113.4/32"), Netns: b.Path()}))
-	wired, bare := startRelay(t, a.mustAttach("eth0", both, hookBest)), startRelay(t, a.mustAttach("ip0", both, hookBest))
+	startRelay(t, a.mustPair(PairOptions{Name: "ip0", Addrs: []AddrPair{{prefix("203.0.113.1/32"), prefix("203.0.113.2/32")}}, Netns: b.Path()}))
+	pair := startRelay(t, a.mustPair(PairOptions{Name: "ip1", Addrs: []AddrPair{{prefix("203.0.113.3/32"), prefix("203.0.113.4/32")}}, Netns: b.Path()}))
+	wired, bare := startRelay(t, a.mustAttach("eth0", both, netdev.HookBest)), startRelay(t, a.mustAttach("ip0", both, netdev.HookBest))
 	for to, r := range map[string]*relay{"192.0.2.2": wired, "2001:db8::2": wired, "203.0.113.2": bare, "203.0.113.4": pair} {
 		address := netip.MustParseAddr(to)
 		steeredOf := func(talk func()) (count int) {

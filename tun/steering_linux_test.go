@@ -6,9 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/lab/labtest"
-
 	"golang.org/x/sys/unix"
+
+	"sluice/internal/lab/labtest"
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/tuntest"
 )
 
 func TestEveryKindOfLinkCarriesStreamsIntactAndOnce(t *testing.T) {
@@ -35,20 +37,20 @@ func TestEveryKindOfLinkCarriesStreamsIntactAndOnce(t *testing.T) {
 		},
 		"vxlan": func(_ *testing.T, a, b host) { tunnel(a, b, "link0") },
 		"IP only": func(t *testing.T, a, b host) {
-			startRelay(t, a.mustPair(PairOptions{Name: "link0", Addr: prefix("198.51.100.1/32"), Peer: prefix("198.51.100.2/32"), Netns: b.Path(), Offload: true}))
+			startRelay(t, a.mustPair(PairOptions{Name: "link0", Addrs: []AddrPair{{prefix("198.51.100.1/32"), prefix("198.51.100.2/32")}}, Netns: b.Path(), Offload: true}))
 			a.address("link0", 1)
 			b.address("link0", 2)
 		},
 	}
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		for kind, build := range kinds {
 			for _, offload := range []bool{false, true} {
 				t.Run(fmt.Sprintf("%s, offload %t", kind, offload), func(t *testing.T) {
 					a, b := newHosts(t)
 					build(t, a, b)
 					r := startRelay(t, a.mustAttach("link0", Options{Egress: true, Ingress: true, Offload: offload}, place))
-					if port := r.Port(Egress); port.Ethernet == (kind == "IP only") || port.Virtio != offload {
-						t.Errorf("the port says Ethernet %t, Virtio %t", port.Ethernet, port.Virtio)
+					if got := r.Port(Egress).Framing(); got != (framing{ethernet: kind != "IP only", virtio: offload}).ofPackets() {
+						t.Errorf("the port's framing is %v", got)
 					}
 					a.stream(b, a4, b4)
 					a.stream(b, a6, b6)
@@ -77,7 +79,7 @@ func tunnel(a, b host, name string) {
 }
 
 func TestStackedLinksEachSeeAPacketOnce(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		a, b := newHosts(t)
 		tunnel(a, b, "vx0")
 		upper, lower := startRelay(t, a.mustAttach("vx0", both, place)), startRelay(t, a.mustAttach("eth0", both, place))
@@ -89,7 +91,7 @@ func TestStackedLinksEachSeeAPacketOnce(t *testing.T) {
 }
 
 func TestOnlyTheChosenDirectionIsSteered(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		for _, opts := range []Options{{Egress: true}, {Ingress: true}} {
 			a, b := newWiredHosts(t)
 			r := startRelay(t, a.mustAttach("eth0", opts, place))
@@ -102,7 +104,7 @@ func TestOnlyTheChosenDirectionIsSteered(t *testing.T) {
 }
 
 func TestPacketsAreSteeredOnlyWhileThePortBeats(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		a, b := newWiredHosts(t)
 		link := a.mustAttach("eth0", both, place)
 		a.mustExchange(b) // nobody reads yet
@@ -118,7 +120,7 @@ func TestPacketsAreSteeredOnlyWhileThePortBeats(t *testing.T) {
 }
 
 func TestPauseStopsSteeringButNotWriting(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		a, b := newWiredHosts(t)
 		link := a.mustAttach("eth0", Options{Egress: true}, place)
 		port := link.Port(Egress)
@@ -136,7 +138,7 @@ func TestPauseStopsSteeringButNotWriting(t *testing.T) {
 }
 
 func TestOthersFiltersStayAndSeeEachPacketOnce(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		for qdisc, sides := range map[string][]string{"clsact": {"egress", "ingress"}, "ingress": {"ingress"}} {
 			a, b := newWiredHosts(t)
 			a.wire("mirror", b, "mirror")
@@ -166,11 +168,11 @@ func TestAnIngressQdiscWithAFilterFirstInLine(t *testing.T) {
 	a.sh("tc qdisc add dev eth0 ingress; tc filter add dev eth0 ingress prio 1 protocol ip u32 match ip protocol 6 0xff flowid 1:1")
 	unchanged := a.unchanged()
 
-	_, err := a.attach("eth0", both, hookFilter)
-	wantRefusal(t, err, nil, "move its filters to a clsact")
+	_, err := a.attach("eth0", both, netdev.HookFilter)
+	tuntest.WantRefusal(t, err, nil, "move its filters to a clsact")
 	unchanged()
 
-	r := startRelay(t, a.mustAttach("eth0", Options{Ingress: true}, hookFilter))
+	r := startRelay(t, a.mustAttach("eth0", Options{Ingress: true}, netdev.HookFilter))
 	if _, in := r.seen(func() { a.mustExchange(b) }); !aboutOnce(in) {
 		t.Errorf("%d of %d packets were steered", in, exchanges)
 	}
@@ -180,7 +182,7 @@ func TestAnIngressQdiscWithAFilterFirstInLine(t *testing.T) {
 	if !haveTCX(a) {
 		return
 	}
-	r = startRelay(t, a.mustAttach("eth0", both, hookBest))
+	r = startRelay(t, a.mustAttach("eth0", both, netdev.HookBest))
 	a.stream(b, a4, b4)
 	if out, in := r.bytes[Egress].Load(), r.bytes[Ingress].Load(); min(out, in) < streamBytes {
 		t.Errorf("TCX steered %d bytes out and %d in, of %d", out, in, streamBytes)
@@ -192,7 +194,7 @@ func TestAnIngressQdiscWithAFilterFirstInLine(t *testing.T) {
 func TestAQdiscThatOthersJoinedStays(t *testing.T) {
 	t.Parallel()
 	a, _ := newWiredHosts(t)
-	r := startRelay(t, a.mustAttach("eth0", both, hookFilter))
+	r := startRelay(t, a.mustAttach("eth0", both, netdev.HookFilter))
 	a.sh("tc filter add dev eth0 egress prio 10 u32 match u32 0 0 flowid 1:1")
 	r.stop()
 	if filters := a.sh("tc filter show dev eth0 egress"); !strings.Contains(filters, "u32") || strings.Contains(filters, "sluice") {
@@ -203,9 +205,9 @@ func TestAQdiscThatOthersJoinedStays(t *testing.T) {
 func TestKernelDropsCountTheRingsOverflow(t *testing.T) {
 	t.Parallel()
 	a, b := newWiredHosts(t)
-	link := a.mustAttach("eth0", Options{Egress: true}, hookBest)
+	link := a.mustAttach("eth0", Options{Egress: true}, netdev.HookBest)
 	port, sender, frame := link.Port(Egress), a.tap("eth0", 0), testFrame(b.mac("eth0"))
-	holds, _ := port.programs.ringFrames()
+	const holds = ringPackets - 256 // the rest is spare
 	overflow := func() {
 		for range holds + 100 {
 			port.Beat()
@@ -231,7 +233,7 @@ func TestKernelDropsCountTheRingsOverflow(t *testing.T) {
 func TestDescriptorsSuitARawLoop(t *testing.T) {
 	t.Parallel()
 	a, _ := newWiredHosts(t)
-	port := a.mustAttach("eth0", both, hookBest).Port(Ingress)
+	port := a.mustAttach("eth0", both, netdev.HookBest).Port(Ingress)
 	status, _ := unix.FcntlInt(uintptr(port.ReadFD), unix.F_GETFL, 0)
 	flags, _ := unix.FcntlInt(uintptr(port.ReadFD), unix.F_GETFD, 0)
 	if status&unix.O_NONBLOCK == 0 || flags&unix.FD_CLOEXEC == 0 {
@@ -244,7 +246,7 @@ func TestDescriptorsSuitARawLoop(t *testing.T) {
 
 func BenchmarkBeat(b *testing.B) {
 	a, _ := newWiredHosts(b)
-	port := a.mustAttach("eth0", both, hookBest).Port(Egress)
+	port := a.mustAttach("eth0", both, netdev.HookBest).Port(Egress)
 	b.ReportAllocs()
 	for b.Loop() {
 		port.Beat()

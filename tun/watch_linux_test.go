@@ -3,11 +3,10 @@ package tun
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
-	"sluice/internal/lab/labtest"
+	"sluice/tun/internal/netdev"
 )
 
 func (r *relay) waitFor(t *testing.T, shaping bool, reason string, mtu int) {
@@ -19,7 +18,7 @@ func (r *relay) waitFor(t *testing.T, shaping bool, reason string, mtu int) {
 }
 
 func TestWatchFollowsTheInterface(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		a, b := newWiredHosts(t)
 		r := startRelay(t, a.mustAttach("eth0", both, place))
 		resumes := func(mtu int) {
@@ -59,7 +58,7 @@ func TestWatchFollowsTheInterface(t *testing.T) {
 }
 
 func TestWatchRestoresWhatOthersRemove(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		a, b := newWiredHosts(t)
 		unchanged := a.unchanged()
 		r := startRelay(t, a.mustAttach("eth0", both, place))
@@ -96,7 +95,7 @@ func TestWatchRestoresADetachedTCXLink(t *testing.T) {
 }
 
 func TestTrafficFlowsWhileOurDeviceCannotBeReplaced(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
+	eachHook(t, func(t *testing.T, place netdev.HookFunc) {
 		a, b := newWiredHosts(t)
 		link := a.mustAttach("eth0", both, place)
 		a.sh("ip link del sle-eth0; ip link add sle-eth0 type bridge")
@@ -115,50 +114,8 @@ func TestTrafficFlowsWhileOurDeviceCannotBeReplaced(t *testing.T) {
 // BenchmarkLook measures what Watch does for each announcement about its link.
 func BenchmarkLook(b *testing.B) {
 	a, _ := newWiredHosts(b)
-	link := a.mustAttach("eth0", both, hookBest)
+	link := a.mustAttach("eth0", both, netdev.HookBest)
 	for b.Loop() {
 		link.look()
 	}
-}
-
-func TestNothingIsMissedAfterAnnouncementsOverflow(t *testing.T) {
-	t.Parallel()
-	a, _ := newWiredHosts(t)
-	announced, ended := make(chan int), make(chan struct{})
-	var undo undoList
-	t.Cleanup(func() { close(ended); labtest.Check(t, undo.run()) })
-	a.must(func() error {
-		return subscribe(func(index int) {
-			select {
-			case announced <- index:
-				announced <- index // the test has the reader wait between the two
-			case <-ended:
-			}
-		}, &undo)
-	})
-	await := func(want int) (resume func()) {
-		t.Helper()
-		for timeout := time.After(10 * time.Second); ; <-announced {
-			select {
-			case index := <-announced:
-				if index == want {
-					return func() { <-announced }
-				}
-			case <-timeout:
-				t.Fatalf("%d is never announced", want)
-			}
-		}
-	}
-	link := labtest.Must(a.Netlink.LinkByName("eth0"))(t)
-	// The reader must wait throughout, or it could meet the overflow early and leave room for a second.
-	labtest.Check(t, a.Netlink.LinkSetMTU(link, 1401))
-	resume := await(link.Attrs().Index)
-	for i := range 5000 {
-		labtest.Check(t, a.Netlink.LinkSetMTU(link, 1400+i%2))
-	}
-	resume()
-	resume = await(everyLink)
-	a.sh("ip link add late0 index 77 type veth peer late1")
-	resume()
-	await(77)()
 }

@@ -13,10 +13,13 @@ func Open(start settings.Start, directions []policy.Direction) (Link, error) {
 	var link *tun.Link
 	var err error
 	if start.Netns != "" {
-		link, err = tun.Pair(tun.PairOptions{
-			Name: start.Dev, Netns: start.Netns, CreateNetns: true, Offload: start.Offload,
-			Addr: start.Addr[0], Peer: start.Peer[0], SecondAddr: start.Addr[1], SecondPeer: start.Peer[1],
-		})
+		options := tun.PairOptions{Name: start.Dev, Netns: start.Netns, CreateNetns: true, Offload: start.Offload}
+		for i, addr := range start.Addr {
+			if peer := start.Peer[i]; addr.IsValid() || peer.IsValid() {
+				options.Addrs = append(options.Addrs, tun.AddrPair{Addr: addr, Peer: peer})
+			}
+		}
+		link, err = tun.Pair(options)
 	} else {
 		link, err = tun.Attach(start.Dev, tun.Options{
 			Egress: slices.Contains(directions, policy.Egress), Ingress: slices.Contains(directions, policy.Ingress),
@@ -71,11 +74,12 @@ func (l tunLink) Port(d policy.Direction) Port {
 	if port == nil {
 		return nil
 	}
-	return tunPort{port, l.portOptions}
+	return tunPort{port, port.Tables(), l.portOptions}
 }
 
 type tunPort struct {
 	*tun.Port
+	*tun.Tables
 	portOptions
 }
 

@@ -1,13 +1,14 @@
-package tun
+package steer
 
 import (
 	"sluice/internal/exempt"
 	"sluice/internal/ownflow"
 	"sluice/tun/internal/bpf"
+	"sluice/tun/internal/setup"
 )
 
 // followOwnFlows keeps the programs' list of this process's own flows up to date.
-func (p *programs) followOwnFlows(undo *undoList) {
+func (p *Programs) followOwnFlows(undo *setup.Undo) {
 	stop := ownflow.Watch(func(f ownflow.Flow, present bool) {
 		near, far := exempt.AddressValue(f.Near.Addr()), exempt.AddressValue(f.Far.Addr())
 		key := bpf.SteerOwnFlow{
@@ -21,11 +22,5 @@ func (p *programs) followOwnFlows(undo *undoList) {
 			_ = p.SluiceOwn.Delete(key)
 		}
 	})
-	undo.add(func() error { stop(); return nil })
-}
-
-// isOwn does for a pair, which has no programs, what own.h does.
-func (p *Port) isOwn(frame []byte) bool {
-	f, found := ownflow.Find(frame, p.Framing(), p == p.link.ports[Egress])
-	return found && (f.IsProbe() || p.exemptsConnections.Load())
+	undo.Add(func() error { stop(); return nil })
 }

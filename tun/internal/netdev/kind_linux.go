@@ -1,22 +1,24 @@
-package tun
+package netdev
 
 import (
 	"io/fs"
 	"net"
 
 	"github.com/vishvananda/netlink"
+
+	"sluice/tun/internal/setup"
 )
 
-// carriesEthernet says whether link's packets have an Ethernet header or are
+// CarriesEthernet says whether link's packets have an Ethernet header or are
 // bare IP. It refuses a link whose packets would not survive the trip, which
 // keeps their bytes but not what the kernel knew about them.
-func carriesEthernet(link netlink.Link) (bool, error) {
+func CarriesEthernet(link netlink.Link) (bool, error) {
 	name, encapsulation := link.Attrs().Name, link.Attrs().EncapType
 	if needsRoute(link) {
-		return false, refuse(fs.ErrInvalid, "%s is a %s link that needs each packet's route, which steering loses; shape the interface beneath it", name, link.Type())
+		return false, setup.Refuse(fs.ErrInvalid, "%s is a %s link that needs each packet's route, which steering loses; shape the interface beneath it", name, link.Type())
 	}
 	if link.Type() == "ifb" {
-		return false, refuse(fs.ErrInvalid, "%s is an IFB device, which needs each packet's original interface; shape that interface, with --direction ingress for what it receives", name)
+		return false, setup.Refuse(fs.ErrInvalid, "%s is an IFB device, which needs each packet's original interface; shape that interface, with --direction ingress for what it receives", name)
 	}
 	switch encapsulation {
 	case "ether":
@@ -24,9 +26,9 @@ func carriesEthernet(link netlink.Link) (bool, error) {
 	case "none", "void", "ppp", "ipip", "sit", "tunnel6", "gre", rawIP:
 		return false, nil
 	case "loopback":
-		return false, refuse(fs.ErrInvalid, "%s is a loopback interface, which cannot be shaped; create a test interface with --tun", name)
+		return false, setup.Refuse(fs.ErrInvalid, "%s is a loopback interface, which cannot be shaped; create a test interface with --tun", name)
 	}
-	return false, refuse(fs.ErrInvalid, "%s is a link of type %s, which cannot be shaped; choose an Ethernet or IP-only interface", name, encapsulation)
+	return false, setup.Refuse(fs.ErrInvalid, "%s is a link of type %s, which cannot be shaped; choose an Ethernet or IP-only interface", name, encapsulation)
 }
 
 // rawIP is netlink's name for ARPHRD_RAWIP, which mobile modems use.
@@ -54,4 +56,9 @@ func needsRoute(link netlink.Link) bool {
 		return true
 	}
 	return false
+}
+
+// IsUp reports whether link is administratively up.
+func IsUp(link netlink.Link) bool {
+	return link.Attrs().Flags&net.FlagUp != 0
 }

@@ -1,4 +1,4 @@
-package tun
+package steer
 
 import (
 	"encoding/binary"
@@ -22,7 +22,7 @@ const (
 
 var native = binary.NativeEndian
 
-// ring is our side of the slots in which contexts cross a device, as internal/bpf/ring.h describes.
+// ring is our side of the slots in which contexts cross a device, as ring.h describes.
 type ring struct {
 	contexts []bpf.SteerContext   // mapped
 	returns  []bpf.SteerReturning // mapped
@@ -32,10 +32,10 @@ type ring struct {
 }
 
 // untag returns a frame as it was before it was steered, and copies its slot. It returns nil if that has been used again.
-func (p *programs) untag(data []byte, framing packet.Framing, into *bpf.SteerContext) []byte {
+func (p *Programs) untag(data []byte, framing packet.Framing, into *bpf.SteerContext) []byte {
 	var tag uint16
 	var place []byte
-	if !p.ethernet {
+	if !p.Ethernet {
 		tag, data = packet.TakeVLANTag(data, framing)
 	} else if place = packet.TagPlace(data, framing); place != nil {
 		tag = native.Uint16(place)
@@ -56,8 +56,8 @@ func (p *programs) untag(data []byte, framing packet.Framing, into *bpf.SteerCon
 	return data
 }
 
-// emptyRing is for a new device. What the last one held is lost, and takes no room.
-func (p *programs) emptyRing() {
+// emptyRing counts every steered frame as read, so that those lost with a device take no room.
+func (p *Programs) emptyRing() {
 	p.set(&p.shared.Read, atomic.LoadUint32(&p.shared.Steered))
 	for i := range p.links {
 		if link := &p.links[i]; link.Read != link.Steered {
@@ -66,10 +66,10 @@ func (p *programs) emptyRing() {
 	}
 }
 
-func (p *programs) link(number uint16) *bpf.SteerLink { return &p.links[int(number)&(len(p.links)-1)] }
+func (p *Programs) link(number uint16) *bpf.SteerLink { return &p.links[int(number)&(len(p.links)-1)] }
 
-// tag fills in a slot for the way back, and lays its tag over place. Any number of writers may call it at once.
-func (p *programs) tag(place []byte, c *Context) *bpf.SteerReturning {
+// tag fills in a slot for the return program, and lays its tag over place. Any number of writers may call it at once.
+func (p *Programs) tag(place []byte, c *packet.Context) *bpf.SteerReturning {
 	serial := p.written.Add(1)
 	slot := &p.returns[int(serial)&(len(p.returns)-1)]
 	if atomic.LoadUint32(&slot.Tag) != 0 {
@@ -83,7 +83,7 @@ func (p *programs) tag(place []byte, c *Context) *bpf.SteerReturning {
 	return slot
 }
 
-func (p *programs) awaitFree(slot *bpf.SteerReturning, serial uint32) {
+func (p *Programs) awaitFree(slot *bpf.SteerReturning, serial uint32) {
 	until := p.impatientUntil.Load()
 	for deadline := time.Now().Add(longestReturn); until-serial > uint32(len(p.returns)); time.Sleep(longestReturn / 1000) {
 		if atomic.LoadUint32(&slot.Tag) == 0 {

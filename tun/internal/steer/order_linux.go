@@ -1,4 +1,4 @@
-package tun
+package steer
 
 import (
 	"runtime"
@@ -19,14 +19,14 @@ type order struct {
 	*control
 	slots []bpf.SteerOrder // mapped
 
-	inHand      packet.Ticket // of the frame last read
-	inHandWhole bool          // or else it is one of the segments that the kernel has cut
+	current      packet.Ticket // of the frame last read
+	currentUncut bool          // the frame holds all the ticket's segments, and is not one that the kernel has cut off
 
-	// Lost packets never finish. But once the ring has been empty, all earlier ones are gone.
+	// A lost packet is never read, so its flow would wait for ever. These let heal write it off.
 	steeredEarlier []uint32
 	empties        int
 
-	shedding *bpf.SteerLink // the last link that was seen to
+	shedding *bpf.SteerLink // the last link seen dropping packets to let the ring drain
 }
 
 func newOrder(c *control, slots *ebpf.Map) (o *order, err error) {
@@ -39,10 +39,10 @@ func (o *order) slot(ticket packet.Ticket) *bpf.SteerOrder {
 	return &o.slots[int(ticket.Slot)&(len(o.slots)-1)]
 }
 
-// read finishes with the frame before, and takes the next in hand.
-func (o *order) read(ticket packet.Ticket, whole bool, link *bpf.SteerLink) {
+// read finishes with the frame before, and makes this one current.
+func (o *order) read(ticket packet.Ticket, uncut bool, link *bpf.SteerLink) {
 	o.finish()
-	if o.inHand, o.inHandWhole = ticket, whole; atomic.LoadUint64(&link.ShedUntil) != 0 {
+	if o.current, o.currentUncut = ticket, uncut; atomic.LoadUint64(&link.ShedUntil) != 0 {
 		o.shedding = link
 	}
 }
@@ -60,14 +60,14 @@ func (o *order) empty() {
 }
 
 func (o *order) finish() {
-	ticket := o.inHand
-	if o.inHand.Segments = 0; ticket.Segments == 0 {
+	ticket := o.current
+	if o.current.Segments = 0; ticket.Segments == 0 {
 		return
 	}
 	finished := &o.slot(ticket).Finished
 	switch before, end := *finished, ticket.First+uint32(ticket.Segments); {
 	case !isAfter(end, before): // another processor's later ticket came first
-	case o.inHandWhole:
+	case o.currentUncut:
 		atomic.StoreUint32(finished, end)
 	case isAfter(ticket.First, before): // earlier packets were lost
 		atomic.StoreUint32(finished, ticket.First+1)
@@ -92,9 +92,9 @@ func (o *order) heal() {
 	runtime.KeepAlive(o)
 }
 
-// settle notes that the engine has passed a frame of a flow that may use credit, as internal/bpf/credit.h
+// settle notes that the engine has passed a frame of a flow that may use credit, as credit.h
 // describes. It reports whether the frame only pays for one that has gone ahead, and so must not be sent.
-func (o *order) settle(frame []byte, framing packet.Framing, c *Context) (isPayment bool) {
+func (o *order) settle(frame []byte, framing packet.Framing, c *packet.Context) (isPayment bool) {
 	slot := o.slot(c.Ticket)
 	owed := atomic.LoadUint32(&slot.OwedBytes)
 	if owed != 0 {

@@ -1,4 +1,4 @@
-package tun
+package netdev
 
 import (
 	"cmp"
@@ -9,10 +9,16 @@ import (
 	"github.com/vishvananda/netlink/nl"
 )
 
-// tunnelMTU returns the longest packet that fits the path beneath a tunnel, if
+// IsTunnel reports whether link has a remote end, and so a path MTU.
+func IsTunnel(link netlink.Link) bool {
+	remote, _ := outerHeaders(link)
+	return remote != nil
+}
+
+// TunnelMTU returns the longest packet that fits the path beneath a tunnel, if
 // that is less than the tunnel's own MTU, and otherwise 0. The kernel learns a
-// path's MTU without announcing it, so Watch finds it within lookInterval.
-func tunnelMTU(ns *namespace, link netlink.Link) int {
+// path's MTU without announcing it, so callers must poll.
+func (ns *Namespace) TunnelMTU(link netlink.Link) int {
 	remote, headerBytes := outerHeaders(link)
 	if remote == nil {
 		return 0

@@ -1,12 +1,9 @@
-package tun
+package steer
 
 import (
 	"runtime"
 	"sync/atomic"
 	"unsafe"
-
-	"github.com/cilium/ebpf"
-	"golang.org/x/sys/unix"
 
 	"sluice/internal/exempt"
 	"sluice/internal/fastpath"
@@ -16,23 +13,23 @@ import (
 // Exemptions keep the packets of a policy's exempt classes in the kernel, and
 // count them. Nil Exemptions keep none.
 type Exemptions struct {
-	which    int      // of the link's two slots, so that new ones are loaded beside those in use
-	counters *[]entry // behind a pointer, to keep the type comparable
+	which    int     // of the link's two slots, so that new ones are loaded beside those in use
+	counters []entry // mapped
 }
 
 // entry is union entry of exempt.h, as its largest member.
 type entry = bpf.SteerStep
 
-func member[T any](e *entry) *T { return (*T)(unsafe.Pointer(e)) }
+// entryAs views an entry as another member of the union.
+func entryAs[T any](e *entry) *T { return (*T)(unsafe.Pointer(e)) }
 
-// LoadExemptions prepares the successor of the port's present exemptions, from a
-// policy's ExemptRules, and spoils any earlier ones. It returns nil if the rules
-// keep nothing, or if the port is a pair's. It takes some milliseconds.
-func (p *Port) LoadExemptions(rules *exempt.Search, present *Exemptions) (*Exemptions, error) {
-	if p.programs == nil || len(rules.Steps) == 0 {
+// LoadExemptions loads a policy's ExemptRules into the slot that present does not use, which invalidates
+// the exemptions that were there. It returns nil if no rule is exempt. It takes some milliseconds.
+func (t *Tables) LoadExemptions(rules *exempt.Search, present *Exemptions) (*Exemptions, error) {
+	if t == nil || len(rules.Steps) == 0 {
 		return nil, nil
 	}
-	if err := p.programs.loadSearch(); err != nil {
+	if err := t.link.programs.loadSearch(); err != nil {
 		return nil, err
 	}
 	next := new(Exemptions)
@@ -40,24 +37,12 @@ func (p *Port) LoadExemptions(rules *exempt.Search, present *Exemptions) (*Exemp
 		next.which = 1 - present.which
 	}
 	length := costEntries(rules) + len(rules.Steps) + len(rules.Classes)
-	array, err := ebpf.NewMap(&ebpf.MapSpec{
-		Name: "sluice_rules", Type: ebpf.Array, Flags: unix.BPF_F_MMAPABLE | unix.BPF_F_INNER_MAP,
-		KeySize: 4, ValueSize: uint32(unsafe.Sizeof(entry{})), MaxEntries: uint32(length),
-	})
-	if err != nil {
-		return nil, explainBPF(err)
-	}
-	defer func() { _ = array.Close() }() // the slot holds it
-	memory, err := mapArray(next, array)
+	entries, err := putArray[entry](next, "sluice_rules", length, t.link.programs.SluiceExempt, t.key(next.which))
 	if err != nil {
 		return nil, err
 	}
-	counters := writeRules(unsafe.Slice((*entry)(unsafe.Pointer(&memory[0])), length), rules)
-	next.counters = &counters
-	if err := p.programs.SluiceExempt.Put(p.entry.slot(next.which), array); err != nil {
-		return nil, explainBPF(err)
-	}
-	p.entry.hasRules[next.which] = true
+	next.counters = writeRules(entries, rules)
+	t.hasRules[next.which] = true
 	return next, nil
 }
 
@@ -74,9 +59,9 @@ func writeRules(entries []entry, rules *exempt.Search) (counters []entry) {
 		}
 		return uint32(costEntries(rules)) + step
 	}
-	*member[bpf.SteerHead](&entries[0]) = bpf.SteerHead{Mtu: uint32(rules.MTU), FirstStep: uint32(firstCounter - 1)}
+	*entryAs[bpf.SteerHead](&entries[0]) = bpf.SteerHead{Mtu: uint32(rules.MTU), FirstStep: uint32(firstCounter - 1)}
 	for length := 1; length <= rules.MTU; length++ {
-		member[[costsPerEntry]uint32](&entries[1+length/costsPerEntry])[length%costsPerEntry] = uint32(rules.Cost(length))
+		entryAs[[costsPerEntry]uint32](&entries[1+length/costsPerEntry])[length%costsPerEntry] = uint32(rules.Cost(length))
 	}
 	for i := 1; i < len(rules.Steps); i++ {
 		step, e := &rules.Steps[i], &entries[costEntries(rules)+i]
@@ -91,16 +76,16 @@ func writeRules(entries []entry, rules *exempt.Search) (counters []entry) {
 	return entries[firstCounter:]
 }
 
-// Exempt makes these exemptions the port's, from the next packet on. It makes no system call.
-func (p *Port) Exempt(e *Exemptions) {
-	if p.programs == nil {
+// Exempt puts these exemptions in force from the next packet on. It makes no system call.
+func (t *Tables) Exempt(e *Exemptions) {
+	if t == nil {
 		return
 	}
 	var slot uint32
 	if e != nil {
-		slot = p.entry.slot(e.which)
+		slot = t.key(e.which)
 	}
-	p.programs.set(&p.entry.shared().ExemptSlot, slot)
+	t.link.programs.set(&t.link.shared().ExemptSlot, slot)
 }
 
 // Collect reports what was kept since the last call, for each of the rules'
@@ -109,8 +94,8 @@ func (e *Exemptions) Collect(report func(class int, packets, bytes int64)) {
 	if e == nil {
 		return
 	}
-	for class := range *e.counters {
-		counter := member[bpf.SteerCounter](&(*e.counters)[class])
+	for class := range e.counters {
+		counter := entryAs[bpf.SteerCounter](&e.counters[class])
 		report(class, fastpath.TakeCount(&counter.Packets), fastpath.TakeCount(&counter.Bytes))
 	}
 	runtime.KeepAlive(e)
@@ -122,8 +107,8 @@ func (e *Exemptions) HasCounts() bool {
 		return false
 	}
 	defer runtime.KeepAlive(e)
-	for class := range *e.counters {
-		if atomic.LoadUint64(&member[bpf.SteerCounter](&(*e.counters)[class]).Packets) != 0 {
+	for class := range e.counters {
+		if atomic.LoadUint64(&entryAs[bpf.SteerCounter](&e.counters[class]).Packets) != 0 {
 			return true
 		}
 	}

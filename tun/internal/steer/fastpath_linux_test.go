@@ -1,4 +1,4 @@
-package tun
+package steer
 
 import (
 	"bytes"
@@ -25,20 +25,22 @@ import (
 	"sluice/queue"
 	"sluice/shaper"
 	"sluice/tun/internal/bpf"
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/tuntest"
 )
 
 // kernelRig runs the steering program in virtual time, in front of an engine.
 type kernelRig struct {
 	t      testing.TB
-	port   *Port
+	link   *Link
 	table  *fastpath.Table
 	engine *shaper.Shaper
 }
 
 // newKernelRig keeps the test on one processor, so that it can find the program's scratch space.
 func newKernelRig(t testing.TB) *kernelRig {
-	k := &kernelRig{t: t, port: loosePort(t, Egress)}
-	k.port.programs.shared.SteerUntil = math.MaxInt64
+	k := &kernelRig{t: t, link: looseLink(t, netdev.Egress)}
+	k.link.programs.shared.SteerUntil = math.MaxInt64
 	runtime.LockOSThread() // never unlocked, so the thread ends with the test
 	var first unix.CPUSet
 	first.Set(0)
@@ -52,9 +54,9 @@ func (k *kernelRig) start(p *policy.Policy) {
 }
 
 func (k *kernelRig) load(p *policy.Policy) {
-	k.table = labtest.Must(k.port.LoadFastPath(p.FastPathLayout(), k.table))(k.t)
+	k.table = labtest.Must(k.link.Tables.LoadFastPath(p.FastPathLayout(), k.table))(k.t)
 	k.engine.UseFastPath(k.table)
-	k.port.UseFastPath(k.table)
+	k.link.Tables.UseFastPath(k.table)
 }
 
 // steer runs the program a little after the time asked for, and says when.
@@ -62,9 +64,9 @@ func (k *kernelRig) steer(soonAfter time.Duration, frame []byte, in skb) (verdic
 	if k.table != nil {
 		k.table.SetOrigin(time.Now().Add(-soonAfter - 10*time.Microsecond))
 	}
-	verdict, _, _ = run(k.t, k.port.programs.SluiceSteer, frame, in)
+	verdict, _, _ = run(k.t, k.link.programs.SluiceSteer, frame, in)
 	var scratch []bpf.SteerScratch
-	labtest.Check(k.t, k.port.programs.SluiceScratch.Lookup(uint32(0), &scratch))
+	labtest.Check(k.t, k.link.programs.SluiceScratch.Lookup(uint32(0), &scratch))
 	at, noted := time.Duration(scratch[0].Now/fastpath.TicksPerNanosecond), scratch[0].Context.Ticket
 	if k.table == nil {
 		at = soonAfter
@@ -76,7 +78,7 @@ func (k *kernelRig) steer(soonAfter time.Duration, frame []byte, in skb) (verdic
 func (k *kernelRig) teach(now time.Duration, frame []byte) bool {
 	verdict, at, ticket := k.steer(now, frame, skb{})
 	if verdict == verdictRedirect {
-		k.engine.Offer(at, offerable(frame, 0, Context{Ticket: ticket}))
+		k.engine.Offer(at, offerable(frame, 0, packet.Context{Ticket: ticket}))
 		fates{}.settle(k.engine, at)
 		k.finish(ticket)
 	}
@@ -84,9 +86,9 @@ func (k *kernelRig) teach(now time.Duration, frame []byte) bool {
 }
 
 func (k *kernelRig) finish(ticket packet.Ticket) {
-	k.port.programs.order.read(ticket, true, k.port.entry.shared())
-	k.port.programs.shared.Read, k.port.entry.shared().Read = k.port.programs.shared.Steered, k.port.entry.shared().Steered
-	k.port.programs.order.empty()
+	k.link.programs.order.read(ticket, true, k.link.shared())
+	k.link.programs.shared.Read, k.link.shared().Read = k.link.programs.shared.Steered, k.link.shared().Steered
+	k.link.programs.order.empty()
 }
 
 func (k *kernelRig) collect() {
@@ -98,7 +100,7 @@ func (k *kernelRig) collect() {
 }
 
 // offerable returns a frame as the daemon would read it.
-func offerable(frame []byte, segmentBytes int, c Context) *shaper.Packet {
+func offerable(frame []byte, segmentBytes int, c packet.Context) *shaper.Packet {
 	virtio := make([]byte, packet.VirtioBytes)
 	if segmentBytes > 0 {
 		var h packet.Header
@@ -164,7 +166,7 @@ func drawMeter(t *rapid.T, leaf bool, rates ...string) string {
 func drawMeteredClasses(t *rapid.T, table string, depth int) (text string) {
 	for i := range rapid.IntRange(1, 3).Draw(t, "classes") {
 		key := rapid.SampledFrom([]string{"src", "dst", "host", "proto", "sport", "dport", "port", "dscp", "length", "mark", "tcp_flags", "src_mac"}).Draw(t, "key")
-		item := map[string]string{"tcp_flags": "psh", "src_mac": testSource.String(), "mark": "1/1"}[key]
+		item := map[string]string{"tcp_flags": "psh", "src_mac": tuntest.SourceMAC.String(), "mark": "1/1"}[key]
 		if item == "" {
 			item = drawItem(t, key)
 		}
@@ -245,7 +247,7 @@ func TestTheFastPathChangesNoPacketsFate(t *testing.T) {
 				return // a departure fell within the run, which is as if the daemon were late
 			}
 			now = at
-			same := offerable(frame, segmentBytes[i], Context{Mark: mark})
+			same := offerable(frame, segmentBytes[i], packet.Context{Mark: mark})
 			same.ID = id
 			if packets++; verdict == verdictNext {
 				var h packet.Header
@@ -254,7 +256,7 @@ func TestTheFastPathChangesNoPacketsFate(t *testing.T) {
 				got[fate{id, shaper.Sent, now}] = segments
 				passed++
 			} else {
-				steered := offerable(frame, segmentBytes[i], Context{Mark: mark, Ticket: ticket})
+				steered := offerable(frame, segmentBytes[i], packet.Context{Mark: mark, Ticket: ticket})
 				steered.ID = id
 				k.engine.Offer(now, steered)
 				got.settle(k.engine, now)
@@ -299,9 +301,9 @@ func TestTheFastPathChangesNoPacketsFate(t *testing.T) {
 }
 
 func TestTheKernelRoundsAgainstThePacketAtEveryRate(t *testing.T) {
-	k, frame := newKernelRig(t), datagram(a6, b6, 9, 1000-48)
+	k, frame := newKernelRig(t), tuntest.Datagram(a6, b6, 9, 1000-48)
 	for _, rate := range []int64{7, 63_997, 999_999_937, 999_999_999_989} {
-		k.start(resolve(t, fmt.Sprintf("[egress]\nrate = '%dbit'\nburst = '10500'", rate)))
+		k.start(tuntest.Resolve(t, fmt.Sprintf("[egress]\nrate = '%dbit'\nburst = '10500'", rate)))
 		bucket := k.table.Bucket(0)
 		verdict, at, _ := k.steer(time.Hour, frame, skb{})
 		exact := 8000e9 * fastpath.TicksPerNanosecond / float64(rate)
@@ -313,9 +315,9 @@ func TestTheKernelRoundsAgainstThePacketAtEveryRate(t *testing.T) {
 
 func TestNoPacketOvertakesOneInTheDaemon(t *testing.T) {
 	k := newKernelRig(t)
-	k.start(resolve(t, "[egress]\nrate = '1gbit'"))
-	order := k.port.programs.order
-	frame, other := datagram(a6, b6, 9, 1000), datagram(b6, a6, 9, 1000)
+	k.start(tuntest.Resolve(t, "[egress]\nrate = '1gbit'"))
+	order := k.link.programs.order
+	frame, other := tuntest.Datagram(a6, b6, 9, 1000), tuntest.Datagram(b6, a6, 9, 1000)
 	expect := func(when string, frame []byte, in skb, want int32) packet.Ticket {
 		t.Helper()
 		verdict, _, ticket := k.steer(time.Hour, frame, in)
@@ -324,7 +326,7 @@ func TestNoPacketOvertakesOneInTheDaemon(t *testing.T) {
 		}
 		return ticket
 	}
-	fragment := datagram(a6, b6, 9, 1000)
+	fragment := tuntest.Datagram(a6, b6, 9, 1000)
 	fragment[20] = 44 // the next header
 
 	first := expect("for a fragment", fragment, skb{}, verdictRedirect)
@@ -338,12 +340,12 @@ func TestNoPacketOvertakesOneInTheDaemon(t *testing.T) {
 
 	// Without offloads the daemon reads each segment by itself.
 	super := expect("for a super-packet with no verdict", frame, skb{SegmentBytes: 500}, verdictRedirect)
-	order.read(super, false, k.port.entry.shared())
+	order.read(super, false, k.link.shared())
 	order.empty()
 	if slot := order.slots[super.Slot]; slot.Steered != slot.Finished+1 {
 		t.Errorf("after one of two segments the slot is %+v", slot)
 	}
-	order.read(super, false, k.port.entry.shared())
+	order.read(super, false, k.link.shared())
 	order.empty()
 	expect("after both segments", frame, skb{}, verdictNext)
 
@@ -360,49 +362,49 @@ func TestNoPacketOvertakesOneInTheDaemon(t *testing.T) {
 }
 
 func TestAFlowLeavesARingThatItOverflows(t *testing.T) {
-	k, frame := newKernelRig(t), datagram(a6, b6, 9, 20)
-	k.start(resolve(t, "[egress]\nrate = '10gbit'"))
-	k.port.UseFastPath(nil)
+	k, frame := newKernelRig(t), tuntest.Datagram(a6, b6, 9, 20)
+	k.start(tuntest.Resolve(t, "[egress]\nrate = '10gbit'"))
+	k.link.Tables.UseFastPath(nil)
 	var ring []packet.Ticket
 	for sent := 0; ; sent++ {
 		verdict, _, ticket := k.steer(time.Hour+time.Duration(sent)*time.Millisecond, frame, skb{})
-		k.port.UseFastPath(k.table)
+		k.link.Tables.UseFastPath(k.table)
 		if verdict == verdictNext {
 			break
-		} else if sent > 16*ringPackets {
+		} else if sent > 16*oneLink.RingPackets {
 			t.Fatal("it is still steered")
 		}
 		if verdict == verdictRedirect {
 			ring = append(ring, ticket)
 		}
-		if k.port.entry.shared().ShedUntil != 0 {
-			k.port.entry.shared().ShedUntil = math.MaxInt64 // this reader is far slower than a real one
+		if k.link.shared().ShedUntil != 0 {
+			k.link.shared().ShedUntil = math.MaxInt64 // this reader is far slower than a real one
 		}
 		switch { // at half the sender's speed
 		case sent%2 == 0:
 		case len(ring) == 0:
-			k.port.programs.order.empty()
+			k.link.programs.order.empty()
 		default:
-			k.port.programs.order.read(ring[0], true, k.port.entry.shared())
-			k.port.programs.shared.Read++
-			k.port.entry.shared().Read++
+			k.link.programs.order.read(ring[0], true, k.link.shared())
+			k.link.programs.shared.Read++
+			k.link.shared().Read++
 			ring = ring[1:]
 		}
 	}
-	if shed := k.port.entry.droppedPackets(); len(ring) > 0 || shed == 0 {
+	if shed := k.link.DroppedPackets(); len(ring) > 0 || shed == 0 {
 		t.Errorf("a packet overtook %d, after %d were dropped", len(ring), shed)
 	}
 }
 
 func TestAVerdictOnAConnectionExpires(t *testing.T) {
-	k, frame := newKernelRig(t), datagram(a6, b6, 9, 100)
-	k.start(resolve(t, "[egress]\nrate = '1gbit'\n[[egress.class]]\nname = 'root'\nmatch = [{user = 0}]"))
+	k, frame := newKernelRig(t), tuntest.Datagram(a6, b6, 9, 100)
+	k.start(tuntest.Resolve(t, "[egress]\nrate = '1gbit'\n[[egress.class]]\nname = 'root'\nmatch = [{user = 0}]"))
 	if k.table.Fields&fastpath.Socket == 0 {
 		t.Error("keys do not tell sockets apart")
 	}
 	k.table.Fields &^= fastpath.Socket // each run has a new one
 	k.table.CountFlows(false)
-	if k.teach(0, frame) || !k.teach(0, frame) || k.teach(0, datagram(a6, b6, 10, 100)) || k.teach(time.Hour, frame) {
+	if k.teach(0, frame) || !k.teach(0, frame) || k.teach(0, tuntest.Datagram(a6, b6, 10, 100)) || k.teach(time.Hour, frame) {
 		t.Error("the verdict did not hold for just that flow, and for a while")
 	}
 }
@@ -418,21 +420,21 @@ func TestTheProbeHoldsWhatAnOldKernelRefuses(t *testing.T) {
 func TestAKernelWithoutAtomicsStillSteers(t *testing.T) {
 	defer func(real func() bool) { hasAtomics = real }(hasAtomics)
 	hasAtomics = func() bool { return false }
-	port, p := loosePort(t, Egress), resolve(t, "[egress]\nrate = '1gbit'\n[[egress.class]]\nname = 'a'\nmatch = [{dport = 7}]\nexempt = true")
-	for name, program := range port.programs.spec.Programs {
+	link, p := looseLink(t, netdev.Egress), tuntest.Resolve(t, "[egress]\nrate = '1gbit'\n[[egress.class]]\nname = 'a'\nmatch = [{dport = 7}]\nexempt = true")
+	for name, program := range link.programs.spec.Programs {
 		for _, ins := range program.Instructions {
 			if op := ins.OpCode.AtomicOp(); op != asm.InvalidAtomic && (op != asm.AddAtomic || ins.Constant != 0) {
 				t.Errorf("%s has %v", name, ins)
 			}
 		}
 	}
-	if _, err := port.LoadFastPath(p.FastPathLayout(), nil); !errors.Is(err, errors.ErrUnsupported) {
+	if _, err := link.Tables.LoadFastPath(p.FastPathLayout(), nil); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("loading a table gave %v", err)
 	}
-	port.Exempt(labtest.Must(port.LoadExemptions(p.ExemptRules(), nil))(t))
+	link.Tables.Exempt(labtest.Must(link.Tables.LoadExemptions(p.ExemptRules(), nil))(t))
 	for destination, want := range map[uint16]int32{7: verdictNext, 9: verdictRedirect} {
-		port.Beat()
-		if verdict, _, _ := run(t, port.programs.SluiceSteer, datagram(a6, b6, destination, 100), skb{}); verdict != want {
+		link.Beat()
+		if verdict, _, _ := run(t, link.programs.SluiceSteer, tuntest.Datagram(a6, b6, destination, 100), skb{}); verdict != want {
 			t.Errorf("the verdict for port %d is %d", destination, verdict)
 		}
 	}
@@ -460,10 +462,10 @@ func BenchmarkFastPath(b *testing.B) {
 		"a child":   "[[egress.class]]\nname = 'a'\nmatch = [{host = '2001:db8::/32', port = 9}]\nrate = '90gbit'",
 	} {
 		b.Run(name, func(b *testing.B) {
-			k, frame := newKernelRig(b), datagram(a6, b6, 9, 16)
-			k.start(resolve(b, "[egress]\nrate = '100gbit'\n"+text))
+			k, frame := newKernelRig(b), tuntest.Datagram(a6, b6, 9, 16)
+			k.start(tuntest.Resolve(b, "[egress]\nrate = '100gbit'\n"+text))
 			k.teach(0, frame)
-			verdict, each, err := k.port.programs.SluiceSteer.Benchmark(frame, b.N, nil)
+			verdict, each, err := k.link.programs.SluiceSteer.Benchmark(frame, b.N, nil)
 			if err != nil || int32(verdict) != verdictNext {
 				b.Fatal(verdict, err)
 			}

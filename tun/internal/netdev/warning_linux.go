@@ -1,4 +1,4 @@
-package tun
+package netdev
 
 import (
 	"fmt"
@@ -8,23 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Warnings lists what steering cannot do on this link, each as one line that says
-// what to do instead. Some show only later, so ask again now and then.
-func (l *Link) Warnings() []string {
-	if last := l.lastWarnings.Load(); last == nil {
-		l.mu.Lock()
-	} else if !l.mu.TryLock() { // a group that is setting up other links keeps it for long
-		return *last
-	}
-	defer l.mu.Unlock()
-	if l.closed || l.warnings == nil {
-		return nil
-	}
-	lines := l.warnings()
-	l.lastWarnings.Store(&lines)
-	return lines
-}
-
 // surroundings is what the warnings depend on, besides the link.
 type surroundings struct {
 	ingress     bool
@@ -33,20 +16,15 @@ type surroundings struct {
 	release     string // of the kernel
 }
 
-func (a *attachment) warnings() []string {
-	link, err := a.current()
-	if err != nil {
-		return nil // the state tells of that
-	}
+// Warnings lists what steering cannot do on link on this host. ingress says that
+// its ingress is steered, and shapedPorts that it is a bridge with ports that have their own shapers.
+func Warnings(link netlink.Link, ingress, shapedPorts bool) []string {
 	var name unix.Utsname
 	_ = unix.Uname(&name) // it fails only for a bad address
 	s := surroundings{
+		ingress: ingress, shapedPorts: shapedPorts,
 		espOffload: hasModule("esp4_offload") || hasModule("esp6_offload"),
 		release:    unix.ByteSliceToString(name.Release[:]),
-	}
-	for _, r := range a.steerings {
-		s.shapedPorts = s.shapedPorts || r.bridge.leftOut
-		s.ingress = s.ingress || r.programs.direction == Ingress
 	}
 	return s.warnings(link)
 }

@@ -1,4 +1,4 @@
-package tun
+package steer
 
 import (
 	"cmp"
@@ -13,8 +13,10 @@ import (
 	"github.com/cilium/ebpf/rlimit"
 
 	"sluice/internal/cgroup"
-	"sluice/internal/conntrack"
 	"sluice/tun/internal/bpf"
+	"sluice/tun/internal/conntrack"
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/setup"
 )
 
 // objects are those of steer.c that are always loaded.
@@ -25,21 +27,38 @@ type objects struct {
 	SluiceReturn *ebpf.Program `ebpf:"sluice_return"`
 }
 
-// programs are those of one device, with their maps. Their source is in internal/bpf.
-type programs struct {
+// Config is what must be known of programs before they are loaded.
+type Config struct {
+	Size
+	Direction        netdev.Direction
+	Ethernet, Virtio bool   // what comes before the IP header on the device
+	Cgroup           string // unless it is empty, only the packets of this cgroup's sockets are steered
+}
+
+// Size is how much one device and its programs can hold.
+type Size struct {
+	Links       int // a power of two
+	RingPackets int // a power of two
+	LinkPackets int // the part of the ring that one link may fill
+}
+
+// Programs are the eBPF programs of one device, with their maps.
+type Programs struct {
 	objects
 	*control
-	variant
+	Config
 	ring
+	Entry *ebpf.Program // the program to attach to interfaces
+
 	order      *order
 	links      []bpf.SteerLink // mapped for as long as the control is reachable
 	hasAtomics bool
 	lastTarget atomic.Uint32
 
-	// Set once they have been asked for.
+	// These are opened on demand.
 	conntrack atomic.Pointer[conntrack.Table]
 	cgroups   atomic.Pointer[cgroup.Paths]
-	undo      *undoList // for those
+	undo      *setup.Undo // closes what is loaded or opened later
 
 	mu         sync.Mutex           // guards the rest
 	spec       *ebpf.CollectionSpec // until the search for exempt classes is loaded
@@ -48,69 +67,45 @@ type programs struct {
 	nextNumber int
 }
 
-// variant is what must be known of programs before they are loaded.
-type variant struct {
-	framing
-	direction Direction
-	gated     bool // they take only one cgroup's packets
-	many      bool // a group's links share them
-}
-
-// mostLinks returns how many can use the programs at once.
-func (v variant) mostLinks() int {
-	if v.many {
-		return mostInGroup
-	}
-	return 1
-}
-
-// ringFrames returns how many frames may wait for the reader: in all, and of one link.
-func (v variant) ringFrames() (all, ofLink uint32) {
-	all = uint32(ringLength(v.many) - spareSlots)
-	if v.many {
-		return all, sharedRingPackets / 16
-	}
-	return all, all
-}
-
-func (v variant) sizeMaps(spec *ebpf.CollectionSpec) {
-	links := uint32(v.mostLinks())
+func (c Config) sizeMaps(spec *ebpf.CollectionSpec) {
+	links := uint32(c.Links)
 	spec.Maps[bpf.SteerMapSluiceLinks].MaxEntries = links
 	spec.Maps[bpf.SteerMapSluiceNumbers].MaxEntries = links
 	spec.Maps[bpf.SteerMapSluiceTables].MaxEntries = 1 + 2*links
 	spec.Maps[bpf.SteerMapSluiceExempt].MaxEntries = 1 + 2*links
 	spec.Maps[bpf.SteerMapSluicePorts].MaxEntries += links
 	spec.Maps[bpf.SteerMapSluiceTargets].MaxEntries = 1 + links + spec.Maps[bpf.SteerMapSluicePorts].MaxEntries
-	spec.Maps[bpf.SteerMapSluiceContexts].MaxEntries = uint32(ringLength(v.many))
-	if v.direction == Ingress && v.ethernet {
+	spec.Maps[bpf.SteerMapSluiceContexts].MaxEntries = uint32(c.RingPackets)
+	if c.Direction == netdev.Ingress && c.Ethernet {
 		spec.Maps[bpf.SteerMapSluiceOwnMacs].MaxEntries += 2 * links
 	}
 }
 
-func loadPrograms(v variant, undo *undoList) (*programs, error) {
+// Load loads the programs and maps the memory that they share with us. It attaches them to no interface.
+func Load(c Config, undo *setup.Undo) (*Programs, error) {
 	// Before Linux 5.11 eBPF counts as locked memory. If the limit cannot be
 	// raised it may still be enough, and the refusal names it when it is not.
 	_ = rlimit.RemoveMemlock()
-	p := &programs{variant: v, hasAtomics: hasAtomics(), undo: undo, taken: make([]bool, v.mostLinks())}
+	p := &Programs{Config: c, hasAtomics: hasAtomics(), undo: undo, taken: make([]bool, c.Links)}
 	spec, err := bpf.LoadSteer()
 	if err != nil {
 		return nil, err
 	}
-	v.sizeMaps(spec)
+	c.sizeMaps(spec)
 	factors := make([]uint64, spec.Variables[bpf.SteerVarFactors].Size()/8)
 	for i := range factors {
 		factors[i] = rand.Uint64() //nolint:gosec // the global source is ChaCha8, seeded by the system
 	}
-	ringFrames, linkFrames := v.ringFrames()
+	ringFrames := uint32(c.RingPackets - spareSlots)
 	if err := errors.Join(
 		spec.Variables[bpf.SteerVarFactors].Set(factors),
-		spec.Variables[bpf.SteerVarIngress].Set(v.direction == Ingress),
-		spec.Variables[bpf.SteerVarGated].Set(v.gated),
-		spec.Variables[bpf.SteerVarEthernet].Set(v.ethernet),
-		spec.Variables[bpf.SteerVarOffloads].Set(v.virtio),
-		spec.Variables[bpf.SteerVarContextSlots].Set(uint32(ringLength(v.many))),
+		spec.Variables[bpf.SteerVarIngress].Set(c.Direction == netdev.Ingress),
+		spec.Variables[bpf.SteerVarGated].Set(c.Cgroup != ""),
+		spec.Variables[bpf.SteerVarEthernet].Set(c.Ethernet),
+		spec.Variables[bpf.SteerVarOffloads].Set(c.Virtio),
+		spec.Variables[bpf.SteerVarContextSlots].Set(uint32(c.RingPackets)),
 		spec.Variables[bpf.SteerVarRingFrames].Set(ringFrames),
-		spec.Variables[bpf.SteerVarLinkFrames].Set(linkFrames),
+		spec.Variables[bpf.SteerVarLinkFrames].Set(min(ringFrames, uint32(c.LinkPackets))),
 	); err != nil {
 		return nil, err
 	}
@@ -120,26 +115,29 @@ func loadPrograms(v variant, undo *undoList) (*programs, error) {
 		removeAtomics(spec.Programs[bpf.SteerProgSluiceSearch])
 	}
 	if err := spec.LoadAndAssign(&p.objects, nil); err != nil {
-		return nil, explainBPF(err)
+		return nil, bpf.Explain(err)
 	}
 	p.spec = spec
-	undo.add(func() error {
+	undo.Add(func() error {
 		return errors.Join(p.SluiceSteer.Close(), p.SluiceGuard.Close(), p.SluiceReturn.Close(), p.SteerMaps.Close()) //nolint:staticcheck // p.Close would seem to close the programs too
 	})
 	if p.control, err = newControl(p.SluiceShared); err != nil {
 		return nil, err
 	}
 	p.followOwnFlows(undo)
-	var failures [4]error
+	var failures [5]error
 	p.links, failures[0] = mapValues[bpf.SteerLink](p.control, p.SluiceLinks)
 	p.contexts, failures[1] = mapValues[bpf.SteerContext](p.control, p.SluiceContexts)
 	p.returns, failures[2] = mapValues[bpf.SteerReturning](p.control, p.SluiceReturns)
 	p.order, failures[3] = newOrder(p.control, p.SluiceOrder)
+	if p.Entry = p.SluiceSteer; c.Cgroup != "" {
+		p.Entry, failures[4] = p.loadGate()
+	}
 	return p, cmp.Or(failures[:]...)
 }
 
 // loadSearch loads the program that finds exempt packets, unless it is there.
-func (p *programs) loadSearch() error {
+func (p *Programs) loadSearch() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.spec == nil {
@@ -155,14 +153,28 @@ func (p *programs) loadSearch() error {
 		bpf.SteerMapSluiceTargets: p.SluiceTargets, bpf.SteerMapSluiceLock: p.SluiceLock,
 	}
 	if err := p.spec.LoadAndAssign(&search, &ebpf.CollectionOptions{MapReplacements: shared}); err != nil {
-		return explainBPF(err)
+		return bpf.Explain(err)
 	}
 	defer func() { _ = search.Program.Close() }() // the table holds it
 	if err := p.SluiceSearcher.Put(uint32(0), search.Program); err != nil {
-		return explainBPF(err)
+		return bpf.Explain(err)
 	}
 	p.spec = nil
 	return nil
+}
+
+// Probe reports whether this kernel loads the programs, and whether it can run the fast path.
+func Probe(size Size) (programs, fastPath error) {
+	var undo setup.Undo
+	defer func() { _ = undo.Run() }()
+	p, err := Load(Config{Size: size, Direction: netdev.Ingress, Ethernet: true}, &undo)
+	if err == nil {
+		err = p.loadSearch()
+	}
+	if err == nil && !p.hasAtomics {
+		return nil, errNoAtomics
+	}
+	return err, err
 }
 
 // failIfMissing replaces the calls of a helper that the kernel was built without
@@ -176,47 +188,4 @@ func failIfMissing(program *ebpf.ProgramSpec, helper asm.BuiltinFunc) {
 			program.Instructions[i] = asm.Mov.Imm(asm.R0, -1).WithMetadata(call.Metadata)
 		}
 	}
-}
-
-// loadOwner loads the program that finds a packet's owner, unless it is there.
-func (p *programs) loadOwner() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.hasOwner {
-		return nil
-	}
-	spec, err := bpf.LoadOwner()
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(spec.Variables[bpf.OwnerVarIngress].Set(p.direction == Ingress), spec.Variables[bpf.OwnerVarEthernet].Set(p.ethernet)); err != nil {
-		return err
-	}
-	var owner bpf.OwnerPrograms
-	shared := map[string]*ebpf.Map{bpf.OwnerMapSluiceShared: p.SluiceShared, bpf.OwnerMapSluiceScratch: p.SluiceScratch}
-	if err := spec.LoadAndAssign(&owner, &ebpf.CollectionOptions{MapReplacements: shared}); err != nil {
-		if errors.Is(features.HaveProgramHelper(ebpf.SchedCLS, asm.FnSkbCgroupId), ebpf.ErrNotSupported) {
-			return refuse(errors.ErrUnsupported, "this kernel cannot tell a socket's owner; use one with CONFIG_SOCK_CGROUP_DATA")
-		}
-		return explainBPF(err)
-	}
-	defer func() { _ = owner.Close() }() // the table holds it
-	if err := p.SluiceOwner.Put(uint32(0), owner.SluiceFindOwner); err != nil {
-		return explainBPF(err)
-	}
-	p.hasOwner = true
-	return nil
-}
-
-// loadStub returns a program that jumps to another for as long as this process lives.
-func loadStub(program *ebpf.Program, undo *undoList) (*ebpf.Program, error) {
-	var stub bpf.StubObjects
-	if err := bpf.LoadStubObjects(&stub, nil); err != nil {
-		return nil, explainBPF(err)
-	}
-	undo.add(stub.Close)
-	if err := stub.SluiceJump.Put(uint32(0), program); err != nil {
-		return nil, explainBPF(err)
-	}
-	return stub.SluiceStub, nil
 }

@@ -1,16 +1,16 @@
-package tun
+package steer
 
 import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
 	"sluice/internal/fastpath"
+	"sluice/tun/internal/setup"
 )
 
 // tableSlot is one of the two places for a fast path's table.
@@ -23,62 +23,51 @@ type tableSlot struct {
 // mapping is unmapped once nothing refers to it.
 type mapping struct{ _ *byte }
 
-// LoadFastPath prepares the successor of the port's present table, from a policy's
-// FastPathLayout, and spoils any earlier one. It returns nil if the layout is, or if the port
-// is a pair's. A kernel that cannot keep the buckets gives [errors.ErrUnsupported].
-func (p *Port) LoadFastPath(layout *fastpath.Layout, present *fastpath.Table) (*fastpath.Table, error) {
-	if layout == nil || p.programs == nil {
+// LoadFastPath lays out a new table in the slot that present does not use, which invalidates the table
+// that was there. It returns nil for a nil layout. A kernel that cannot keep the buckets gives [errors.ErrUnsupported].
+func (t *Tables) LoadFastPath(layout *fastpath.Layout, present *fastpath.Table) (*fastpath.Table, error) {
+	if layout == nil || t == nil {
 		return nil, nil
 	}
-	if !p.programs.hasAtomics {
+	p := t.link.programs
+	if !p.hasAtomics {
 		return nil, errNoAtomics
 	}
 	which := 0
-	if present != nil && p.entry.tables[which].table.Load() == present {
+	if present != nil && t.fast[which].table.Load() == present {
 		which++
 	}
-	slot := &p.entry.tables[which]
+	slot := &t.fast[which]
 	// A new array costs milliseconds, and most changes of policy can do without.
 	if length := layout.Entries(); len(slot.entries) < length || len(slot.entries) > 2*length {
-		array, err := ebpf.NewMap(&ebpf.MapSpec{
-			Name: "sluice_table", Type: ebpf.Array, Flags: unix.BPF_F_MMAPABLE | unix.BPF_F_INNER_MAP,
-			KeySize: 4, ValueSize: uint32(unsafe.Sizeof(fastpath.Entry{})), MaxEntries: uint32(length),
-		})
-		if err != nil {
-			return nil, explainBPF(err)
-		}
-		defer func() { _ = array.Close() }() // the slot holds it
 		owner := new(mapping)
-		entries, err := mapValues[fastpath.Entry](owner, array)
+		entries, err := putArray[fastpath.Entry](owner, "sluice_table", length, p.SluiceTables, t.key(which))
 		if err != nil {
 			return nil, err
 		}
-		if err := p.programs.SluiceTables.Put(p.entry.slot(which), array); err != nil {
-			return nil, explainBPF(err)
-		}
 		slot.entries, slot.mapping = entries, owner
 	}
-	table := fastpath.NewTable(layout, slot.entries, slot.mapping, p.programs.started.Add(-p.programs.startedKernel))
+	table := fastpath.NewTable(layout, slot.entries, slot.mapping, p.started.Add(-p.startedKernel))
 	slot.table.Store(table)
 	return table, nil
 }
 
-// UseFastPath makes a table the port's, from the next packet on. Nil brings
+// UseFastPath puts a table in force from the next packet on. Nil brings
 // every packet that is not exempt to the reader. It makes no system call.
-func (p *Port) UseFastPath(table *fastpath.Table) {
-	if p.programs == nil {
+func (t *Tables) UseFastPath(table *fastpath.Table) {
+	if t == nil {
 		return
 	}
 	var number uint32
-	for i := range p.entry.tables {
-		if table != nil && p.entry.tables[i].table.Load() == table {
-			number = p.entry.slot(i)
+	for i := range t.fast {
+		if table != nil && t.fast[i].table.Load() == table {
+			number = t.key(i)
 		}
 	}
-	p.programs.set(&p.entry.shared().FastSlot, number)
+	t.link.programs.set(&t.link.shared().FastSlot, number)
 }
 
-var errNoAtomics = refuse(errors.ErrUnsupported, "this kernel cannot share token buckets with eBPF; that needs Linux 5.12, or 5.18 on arm64")
+var errNoAtomics = setup.Refuse(errors.ErrUnsupported, "this kernel cannot share token buckets with eBPF; that needs Linux 5.12, or 5.18 on arm64")
 
 // hasAtomics reports whether programs may use the atomic operations that return a value.
 var hasAtomics = sync.OnceValue(func() bool {

@@ -1,4 +1,4 @@
-package tun
+package netdev
 
 import (
 	"errors"
@@ -8,6 +8,9 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"sluice/tun/internal/bpf"
+	"sluice/tun/internal/setup"
 )
 
 // A filter's name records whether Sluice added the clsact qdisc under it, so
@@ -26,13 +29,14 @@ var filterParents = [...]uint32{Egress: netlink.HANDLE_MIN_EGRESS, Ingress: netl
 // so it holds only a stub that jumps to the program through a table. The kernel
 // empties the table when our descriptor closes, and the stub then does nothing.
 type filterHook struct {
-	ns     *namespace
+	ns     *Namespace
 	link   netlink.Link
 	parent uint32
-	undo   undoList
+	undo   setup.Undo
 }
 
-func hookFilter(ns *namespace, link netlink.Link, d Direction, program *ebpf.Program) (hook, error) {
+// HookFilter attaches the program by a tc filter, which every kernel has.
+func HookFilter(ns *Namespace, link netlink.Link, d Direction, program *ebpf.Program) (Hook, error) {
 	h := &filterHook{ns: ns, link: link, parent: filterParents[d]}
 	if err := h.place(d, program); err != nil {
 		return nil, errors.Join(err, h.Close())
@@ -50,7 +54,7 @@ func (h *filterHook) place(d Direction, program *ebpf.Program) error {
 		return err
 	}
 	if name == ownerFilter {
-		h.undo.add(func() error { return removeQdiscIfEmpty(h.ns, h.link) })
+		h.undo.Add(func() error { return removeQdiscIfEmpty(h.ns, h.link) })
 	}
 
 	// First in line, later filters see each packet once. A priority that holds
@@ -64,9 +68,9 @@ func (h *filterHook) place(d Direction, program *ebpf.Program) error {
 		}
 	}
 	if err != nil {
-		return refuse(err, "cannot add a filter to %s (%v); run `modprobe cls_bpf`, and use no shared filter block on it", h.link.Attrs().Name, err)
+		return setup.Refuse(err, "cannot add a filter to %s (%v); run `modprobe cls_bpf`, and use no shared filter block on it", h.link.Attrs().Name, err)
 	}
-	h.undo.add(func() error { _, err := removeOurFilters(h.ns, h.link, h.parent); return err })
+	h.undo.Add(func() error { _, err := removeOurFilters(h.ns, h.link, h.parent); return err })
 	return nil
 }
 
@@ -80,11 +84,11 @@ func (h *filterHook) provideQdisc(d Direction) (filterName string, err error) {
 		return "", err
 	case kind == "":
 		if err := h.ns.QdiscAdd(clsact(h.link)); err != nil {
-			return "", refuse(err, "cannot add a clsact qdisc to %s (%v); run `modprobe sch_ingress`", dev, err)
+			return "", setup.Refuse(err, "cannot add a clsact qdisc to %s (%v); run `modprobe sch_ingress`", dev, err)
 		}
 		return ownerFilter, nil
 	case kind == "ingress" && d == Egress:
-		return "", refuse(errors.ErrUnsupported,
+		return "", setup.Refuse(errors.ErrUnsupported,
 			"%s has an ingress qdisc, which leaves no egress hook before Linux 6.6; move its filters to a clsact qdisc", dev)
 	}
 	filters, err := listFilters(h.ns, h.link, filterParents[:]...)
@@ -103,11 +107,15 @@ func (h *filterHook) runsOn(link netlink.Link) bool {
 }
 
 func (h *filterHook) Close() error {
-	return h.undo.run()
+	return h.undo.Run()
 }
 
-// sweepFilters removes what a killed daemon left on link.
-func sweepFilters(ns *namespace, link netlink.Link, parents ...uint32) error {
+// SweepFilters removes what a killed daemon left on those directions of link.
+func (ns *Namespace) SweepFilters(link netlink.Link, directions ...Direction) error {
+	var parents []uint32
+	for _, d := range directions {
+		parents = append(parents, filterParents[d])
+	}
 	ownsQdisc, err := removeOurFilters(ns, link, parents...)
 	if err != nil || !ownsQdisc {
 		return err
@@ -115,7 +123,7 @@ func sweepFilters(ns *namespace, link netlink.Link, parents ...uint32) error {
 	return removeQdiscIfEmpty(ns, link)
 }
 
-func removeOurFilters(ns *namespace, link netlink.Link, parents ...uint32) (ownsQdisc bool, err error) {
+func removeOurFilters(ns *Namespace, link netlink.Link, parents ...uint32) (ownsQdisc bool, err error) {
 	// One parent at a time, because an ingress qdisc lists its filters under both.
 	for _, parent := range parents {
 		filters, err := listFilters(ns, link, parent)
@@ -128,7 +136,7 @@ func removeOurFilters(ns *namespace, link netlink.Link, parents ...uint32) (owns
 				continue
 			}
 			ownsQdisc = ownsQdisc || name == ownerFilter
-			if err := ns.FilterDel(&netlink.BpfFilter{FilterAttrs: *filter.Attrs(), Fd: -1}); err != nil && !isGone(err) {
+			if err := ns.FilterDel(&netlink.BpfFilter{FilterAttrs: *filter.Attrs(), Fd: -1}); err != nil && !IsGone(err) {
 				return false, fmt.Errorf("removing our filter from %s: %w", link.Attrs().Name, err)
 			}
 		}
@@ -137,14 +145,14 @@ func removeOurFilters(ns *namespace, link netlink.Link, parents ...uint32) (owns
 }
 
 // removeQdiscIfEmpty spares a qdisc that others have put filters on since we added it.
-func removeQdiscIfEmpty(ns *namespace, link netlink.Link) error {
+func removeQdiscIfEmpty(ns *Namespace, link netlink.Link) error {
 	if kind, err := filterQdisc(ns, link); err != nil || kind != "clsact" {
 		return err
 	}
 	if filters, err := listFilters(ns, link, filterParents[:]...); err != nil || len(filters) > 0 {
 		return err
 	}
-	if err := ns.QdiscDel(clsact(link)); err != nil && !isGone(err) {
+	if err := ns.QdiscDel(clsact(link)); err != nil && !IsGone(err) {
 		return fmt.Errorf("removing our clsact qdisc from %s: %w", link.Attrs().Name, err)
 	}
 	return nil
@@ -165,8 +173,8 @@ func clsact(link netlink.Link) netlink.Qdisc {
 }
 
 // filterQdisc returns "clsact", "ingress" or, if link has neither, "".
-func filterQdisc(ns *namespace, link netlink.Link) (string, error) {
-	qdiscs, err := whole(func() ([]netlink.Qdisc, error) { return ns.QdiscList(link) })
+func filterQdisc(ns *Namespace, link netlink.Link) (string, error) {
+	qdiscs, err := retryDump(func() ([]netlink.Qdisc, error) { return ns.QdiscList(link) })
 	if err != nil {
 		return "", fmt.Errorf("listing the qdiscs of %s: %w", link.Attrs().Name, err)
 	}
@@ -178,13 +186,26 @@ func filterQdisc(ns *namespace, link netlink.Link) (string, error) {
 	return "", nil
 }
 
-func listFilters(ns *namespace, link netlink.Link, parents ...uint32) (all []netlink.Filter, err error) {
+func listFilters(ns *Namespace, link netlink.Link, parents ...uint32) (all []netlink.Filter, err error) {
 	for _, parent := range parents {
-		filters, err := whole(func() ([]netlink.Filter, error) { return ns.FilterList(link, parent) })
+		filters, err := retryDump(func() ([]netlink.Filter, error) { return ns.FilterList(link, parent) })
 		if err != nil {
 			return nil, fmt.Errorf("listing the filters of %s: %w", link.Attrs().Name, err)
 		}
 		all = append(all, filters...)
 	}
 	return all, nil
+}
+
+// loadStub returns a program that jumps to another for as long as this process lives.
+func loadStub(program *ebpf.Program, undo *setup.Undo) (*ebpf.Program, error) {
+	var stub bpf.StubObjects
+	if err := bpf.LoadStubObjects(&stub, nil); err != nil {
+		return nil, bpf.Explain(err)
+	}
+	undo.Add(stub.Close)
+	if err := stub.SluiceJump.Put(uint32(0), program); err != nil {
+		return nil, bpf.Explain(err)
+	}
+	return stub.SluiceStub, nil
 }

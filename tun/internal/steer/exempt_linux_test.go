@@ -1,4 +1,4 @@
-package tun
+package steer
 
 import (
 	"fmt"
@@ -13,8 +13,11 @@ import (
 	"pgregory.net/rapid"
 
 	"sluice/internal/lab/labtest"
+	"sluice/internal/packet"
 	"sluice/policy"
 	"sluice/shaper"
+	"sluice/tun/internal/netdev"
+	"sluice/tun/internal/tuntest"
 )
 
 // Few values make rules overlap often. The IPv6 addresses differ in each of their words.
@@ -83,7 +86,7 @@ func drawFrame(t *rapid.T) (frame []byte, segmentBytes int) {
 	address := func(among []string) []byte {
 		return netip.MustParseAddr(rapid.SampledFrom(among).Draw(t, "address")).AsSlice()
 	}
-	link, class := &layers.Ethernet{SrcMAC: testSource, DstMAC: strangeMAC, EthernetType: layers.EthernetTypeIPv4}, small("dscp")<<2|small("ecn")
+	link, class := &layers.Ethernet{SrcMAC: tuntest.SourceMAC, DstMAC: tuntest.StrangeMAC, EthernetType: layers.EthernetTypeIPv4}, small("dscp")<<2|small("ecn")
 	var ip gopacket.SerializableLayer = &layers.IPv4{Version: 4, TOS: class, Flags: layers.IPv4DontFragment, Protocol: proto, SrcIP: address(someIPv4), DstIP: address(someIPv4)}
 	if rapid.Bool().Draw(t, "ipv6") {
 		link.EthernetType, ip = layers.EthernetTypeIPv6, &layers.IPv6{Version: 6, TrafficClass: class, FlowLabel: 0xfffff, NextHeader: proto, SrcIP: address(someIPv6), DstIP: address(someIPv6)}
@@ -98,25 +101,21 @@ func drawFrame(t *rapid.T) (frame []byte, segmentBytes int) {
 
 // viaEngine returns what the daemon would make of the frame.
 func viaEngine(p *policy.Policy, frame []byte, segmentBytes int) *shaper.Packet {
-	offered := offerable(frame, segmentBytes, Context{})
+	offered := offerable(frame, segmentBytes, packet.Context{})
 	shaper.New(p, shaper.Options{}).Offer(0, offered)
 	return offered
 }
 
-func resolve(t testing.TB, text string) *policy.Policy {
-	return labtest.Must(labtest.Must(policy.Parse("test.toml", []byte(text)))(t).Resolve(policy.Egress, 1500))(t)
-}
-
 func TestTheKernelKeepsAndCountsWhatTheEngineWouldExempt(t *testing.T) {
-	port := loosePort(t, Egress)
+	link := looseLink(t, netdev.Egress)
 	keptFrames := 0
 	rapid.Check(t, func(r *rapid.T) {
 		overhead := rapid.SampledFrom([]string{"none", "ethernet", "pppoe-llcsnap", "pppoe-ptm"}).Draw(r, "overhead")
 		text := fmt.Sprintf("[egress]\nrate = '1gbit'\noverhead = '%s'\n%s", overhead, drawClasses(r, "egress.class", 2))
-		p := resolve(t, text)
+		p := tuntest.Resolve(t, text)
 		rules := p.ExemptRules()
-		exemptions := labtest.Must(port.LoadExemptions(rules, nil))(t)
-		port.Exempt(exemptions)
+		exemptions := labtest.Must(link.Tables.LoadExemptions(rules, nil))(t)
+		link.Tables.Exempt(exemptions)
 
 		for range 30 {
 			frame, segmentBytes := drawFrame(r)
@@ -124,8 +123,8 @@ func TestTheKernelKeepsAndCountsWhatTheEngineWouldExempt(t *testing.T) {
 			if damaged {
 				frame[rapid.IntRange(14, 47).Draw(r, "at")] = rapid.Byte().Draw(r, "byte")
 			}
-			port.Beat()
-			verdict, _, _ := run(t, port.programs.SluiceSteer, frame, skb{SegmentBytes: uint32(segmentBytes)})
+			link.Beat()
+			verdict, _, _ := run(t, link.programs.SluiceSteer, frame, skb{SegmentBytes: uint32(segmentBytes)})
 			want, kept := viaEngine(p, frame, segmentBytes), false
 			exempt := p.Classes[want.Class].Exempt && !p.Classes[want.Class].Rewrite
 			exemptions.Collect(func(class int, packets, bytes int64) {
@@ -166,17 +165,17 @@ func manyExemptHosts(count int) string {
 
 func TestThousandsOfExemptClassesStayInTheKernel(t *testing.T) {
 	const classes = 10000
-	port, p := loosePort(t, Egress), resolve(t, manyExemptHosts(classes))
+	link, p := looseLink(t, netdev.Egress), tuntest.Resolve(t, manyExemptHosts(classes))
 	rules := p.ExemptRules()
 	if rules.Incomplete || len(rules.Classes) != classes {
 		t.Fatalf("only %d classes are in the kernel", len(rules.Classes))
 	}
-	exemptions := labtest.Must(port.LoadExemptions(rules, nil))(t)
-	port.Exempt(exemptions)
+	exemptions := labtest.Must(link.Tables.LoadExemptions(rules, nil))(t)
+	link.Tables.Exempt(exemptions)
 	for i := range classes {
-		port.Beat()
+		link.Beat()
 		// Three rules match, of which the first in the file must win.
-		run(t, port.programs.SluiceSteer, datagram(nthHost(classes-1), nthHost(i), uint16(1000+min(i+1, classes-1)), 52), skb{})
+		run(t, link.programs.SluiceSteer, tuntest.Datagram(nthHost(classes-1), nthHost(i), uint16(1000+min(i+1, classes-1)), 52), skb{})
 	}
 	exemptions.Collect(func(class int, packets, bytes int64) {
 		if packets != 1 || bytes != 100 {
@@ -192,7 +191,7 @@ func TestRulesPastTheBoundAreLeftToTheEngineAndSaidToBe(t *testing.T) {
 	for i := range 1200 {
 		fmt.Fprintf(&text, "[[egress.class]]\nname = 'c%d'\nexempt = true\nmatch = { src = '2001:db8::-2001:db8::%x', dport = %d }\n", i, i, 2*i)
 	}
-	if rules := resolve(t, text.String()).ExemptRules(); !rules.Incomplete || len(rules.Classes) != 600 {
+	if rules := tuntest.Resolve(t, text.String()).ExemptRules(); !rules.Incomplete || len(rules.Classes) != 600 {
 		t.Errorf("%d classes are in the kernel, and Incomplete is %t; want the first 600, and true", len(rules.Classes), rules.Incomplete)
 	}
 }
@@ -200,34 +199,12 @@ func TestRulesPastTheBoundAreLeftToTheEngineAndSaidToBe(t *testing.T) {
 func BenchmarkSteer(b *testing.B) {
 	for _, classes := range []int{0, 1, 10000} {
 		b.Run(fmt.Sprint(classes, " exempt classes"), func(b *testing.B) {
-			port := loosePort(b, Egress)
-			port.Exempt(labtest.Must(port.LoadExemptions(resolve(b, manyExemptHosts(classes)).ExemptRules(), nil))(b))
-			port.programs.shared.SteerUntil = math.MaxInt64
-			_, each, err := port.programs.SluiceSteer.Benchmark(datagram(a6, nthHost(0), 9, 52), b.N, b.ResetTimer)
+			link := looseLink(b, netdev.Egress)
+			link.Tables.Exempt(labtest.Must(link.Tables.LoadExemptions(tuntest.Resolve(b, manyExemptHosts(classes)).ExemptRules(), nil))(b))
+			link.programs.shared.SteerUntil = math.MaxInt64
+			_, each, err := link.programs.SluiceSteer.Benchmark(tuntest.Datagram(a6, nthHost(0), 9, 52), b.N, b.ResetTimer)
 			labtest.Check(b, err)
 			b.ReportMetric(float64(each), "ns/op")
 		})
 	}
-}
-
-func TestAnExemptRuleSeesTheVLANTag(t *testing.T) {
-	eachHook(t, func(t *testing.T, place hookFunc) {
-		a, b := newWiredHosts(t)
-		r := startRelay(t, a.mustAttach("eth0", both, place))
-		text := "[ingress]\nrate = '1mbit'\n[[ingress.class]]\nname = 'lan'\nexempt = true\nmatch = { vlan = 42 }"
-		p := labtest.Must(labtest.Must(policy.Parse("test.toml", []byte(text)))(t).Resolve(policy.Ingress, 1500))(t)
-		exemptions := labtest.Must(r.Port(Ingress).LoadExemptions(p.ExemptRules(), nil))(t)
-		r.Port(Ingress).Exempt(exemptions)
-
-		datagram := append([]byte{8, 0, 0x45, 0, 0, 100, 0, 0, 0, 0, 64, 17}, make([]byte, 90)...)
-		sender := b.tap("eth0", 0)
-		for _, tag := range [][]byte{nil, {0x81, 0, 0, 43}, {0x81, 0, 0, 42}, {0x81, 0, 0xa0, 42}} {
-			sender.send(slices.Concat([]byte(strangeMAC), testSource, tag, datagram))
-		}
-		var keptBytes int64
-		eventually(t, "two frames are kept", func() bool {
-			exemptions.Collect(func(_ int, _, bytes int64) { keptBytes += bytes })
-			return keptBytes == 200
-		})
-	})
 }

@@ -1,4 +1,4 @@
-package tun
+package steer
 
 import (
 	"fmt"
@@ -39,7 +39,7 @@ func newControl(shared *ebpf.Map) (*control, error) {
 	return c, nil
 }
 
-// tieClocks keeps the quickest of some tries, since the fast path's buckets are only as exact as this.
+// tieClocks measures the offset between the two clocks. It keeps the quickest of several tries, because an error here shifts the fast path's buckets.
 func (c *control) tieClocks() error {
 	const tries = 8
 	for try, quickest := 0, time.Hour; try < tries; try++ {
@@ -57,23 +57,14 @@ func (c *control) tieClocks() error {
 
 func (c *control) kernelTime() time.Duration { return c.startedKernel + time.Since(c.started) }
 
-// mapArray maps an array's values for as long as owner is reachable. That
+// mapValues maps an array's values for as long as owner is reachable. That
 // outlives the array's descriptor, so a late beat or count is harmless.
-func mapArray[T any](owner *T, array *ebpf.Map) ([]byte, error) {
+func mapValues[V, T any](owner *T, array *ebpf.Map) ([]V, error) {
 	memory, err := unix.Mmap(array.FD(), 0, int(array.MaxEntries()*array.ValueSize()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
-		return nil, explainBPF(err)
+		return nil, bpf.Explain(err)
 	}
 	runtime.AddCleanup(owner, func(memory []byte) { _ = unix.Munmap(memory) }, memory)
-	return memory, nil
-}
-
-// mapValues is mapArray for values of a known type.
-func mapValues[V, T any](owner *T, array *ebpf.Map) ([]V, error) {
-	memory, err := mapArray(owner, array)
-	if err != nil {
-		return nil, err
-	}
 	return unsafe.Slice((*V)(unsafe.Pointer(&memory[0])), array.MaxEntries()), nil
 }
 
@@ -88,5 +79,5 @@ func (c *control) beat() {
 	runtime.KeepAlive(c)
 }
 
-// useDevice names the device to steer to. Zero stops steering.
-func (c *control) useDevice(index int) { c.set(&c.shared.DeviceIndex, uint32(index)) }
+// UseDevice names the device to steer to. Zero stops steering.
+func (c *control) UseDevice(index int) { c.set(&c.shared.DeviceIndex, uint32(index)) }
