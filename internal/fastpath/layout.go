@@ -3,7 +3,7 @@
 //
 // The kernel knows no rules. It hashes those fields of a packet that the policy
 // reads into a key. If the [Table] has no verdict under that key, the packet goes
-// to the engine, which files one: the class, and the buckets on its way.
+// to the engine, which files one: the class, and the buckets to pay.
 //
 // A [Bucket] belongs to one side at a time, so there are never two levels to
 // reconcile. The engine closes it to use it, and keeps it closed while packets wait for it.

@@ -30,21 +30,31 @@ type flow struct {
 	key     uint64
 	expires Ticks
 	bytes   uint64
-	way     Way
+	verdict FlowVerdict
 	order   uint32 // in which it was filed; the kernel sees only padding here
 }
 
-// Way is a verdict: the class that counts a packet, and the buckets that it pays.
-type Way struct {
+// FlowVerdict is what the kernel caches for a flow: the class that counts a packet, and the buckets that it pays.
+type FlowVerdict struct {
 	class   uint32
 	buckets [MaxBuckets]uint32
 }
 
-// WayOf begins the way of the class at an index of the policy.
-func WayOf(class int) Way { return Way{class: uint32(firstBucket + class)} }
+// VerdictFor returns a verdict with no buckets yet, for the class at an index of the policy.
+func VerdictFor(class int) FlowVerdict { return FlowVerdict{class: uint32(firstBucket + class)} }
+
+// WayOf is VerdictFor.
+//
+// TEMPORARY: until package shaper calls VerdictFor.
+func WayOf(class int) FlowVerdict { return VerdictFor(class) }
+
+// Way is FlowVerdict.
+//
+// TEMPORARY: goes with WayOf.
+type Way = FlowVerdict
 
 // Set names the nth bucket to pay.
-func (w *Way) Set(n, bucket int) { w.buckets[n] = uint32(firstBucket + bucket) }
+func (v *FlowVerdict) Set(n, bucket int) { v.buckets[n] = uint32(firstBucket + bucket) }
 
 // Table is one policy's part of the shared memory. Only one goroutine may use it at a time.
 type Table struct {
@@ -112,7 +122,7 @@ func (t *Table) Find(key uint64) int {
 }
 
 // File records a verdict, in place of the older of the two that may be where it belongs.
-func (t *Table) File(now time.Duration, key uint64, way *Way) {
+func (t *Table) File(now time.Duration, key uint64, verdict *FlowVerdict) {
 	index := t.Find(key)
 	if index < 0 {
 		if index = t.pairFor(key); int32(t.flows[index+1].order-t.flows[index].order) < 0 {
@@ -122,7 +132,7 @@ func (t *Table) File(now time.Duration, key uint64, way *Way) {
 			t.evicted.Add(1)
 		}
 	}
-	if t.HasEach && slices.Contains(way.buckets[:], uint32(firstBucket+len(t.buckets)-1)) {
+	if t.HasEach && slices.Contains(verdict.buckets[:], uint32(firstBucket+len(t.buckets)-1)) {
 		t.full.Store(true)
 	}
 	f, expires := &t.flows[index], closed
@@ -133,10 +143,10 @@ func (t *Table) File(now time.Duration, key uint64, way *Way) {
 	if f.order = t.filed; f.expires != expires {
 		atomic.StoreUint64((*uint64)(&f.expires), uint64(expires))
 	}
-	if f.key != key || f.way != *way {
-		// The kernel reads the key both before and after the way.
+	if f.key != key || f.verdict != *verdict {
+		// The kernel reads the key both before and after the verdict.
 		atomic.SwapUint64(&f.key, 0)
-		f.way = *way
+		f.verdict = *verdict
 		atomic.StoreUint64(&f.key, key)
 	}
 }
@@ -177,7 +187,7 @@ func TakeCount(count *uint64) int64 {
 }
 
 // CountFlows says whether each flow is to have a key of its own, and its bytes counted.
-// Verdicts stay true either way, since keys are still made of all that the policy reads.
+// Verdicts stay true in both cases, since keys are still made of all that the policy reads.
 func (t *Table) CountFlows(on bool) {
 	fields, counts := t.Fields, uint32(0)
 	if on {

@@ -49,7 +49,7 @@ struct flow {
 	__u64 key;
 	__u64 expires; // in ticks
 	__u64 bytes;
-	struct way way;
+	struct flow_verdict verdict;
 };
 
 union table_entry {
@@ -105,7 +105,7 @@ static __always_inline __u64 key_of(struct __sk_buff *skb, bool ethernet, const 
 	return key;
 }
 
-// find_flow also copies the flow's way, which the engine may overwrite at any time.
+// find_flow also copies the flow's verdict, which the engine may overwrite at any time.
 static __always_inline struct flow *find_flow(void *table, const struct table_head *head, struct scratch *scratch)
 {
 	const volatile __u64 *key = &scratch->context.ticket.key;
@@ -115,7 +115,7 @@ static __always_inline struct flow *find_flow(void *table, const struct table_he
 	if (!flow || READ_ONCE(flow->key) != *key || flow->expires < scratch->now)
 		return 0;
 	barrier();
-	scratch->way = flow->way;
+	scratch->verdict = flow->verdict;
 	barrier();
 	return READ_ONCE(flow->key) == *key ? flow : 0;
 }
@@ -131,9 +131,9 @@ static __always_inline bool is_in_profile(void *table, struct scratch *scratch)
 {
 #pragma clang loop unroll(full)
 	for (int i = 0; i < MAX_BUCKETS; i++) {
-		if (!scratch->way.buckets[i])
+		if (!scratch->verdict.buckets[i])
 			break;
-		const struct bucket *bucket = value_at(table, scratch, scratch->way.buckets[i]);
+		const struct bucket *bucket = value_at(table, scratch, scratch->verdict.buckets[i]);
 		if (!bucket)
 			return false;
 		__u64 tokens = bucket->per_packet ? scratch->packet.segments : scratch->cost;
@@ -164,11 +164,11 @@ static __always_inline bool pay(void *table, struct scratch *scratch)
 {
 #pragma clang loop unroll(full)
 	for (int i = 0; i < MAX_BUCKETS; i++) {
-		if (!scratch->way.buckets[i])
+		if (!scratch->verdict.buckets[i])
 			break;
-		struct bucket *bucket = value_at(table, scratch, scratch->way.buckets[i]);
+		struct bucket *bucket = value_at(table, scratch, scratch->verdict.buckets[i]);
 		if (!bucket || !pay_one(bucket, scratch->now, scratch->prices[i])) {
-			scratch->way.buckets[i] = 0;
+			scratch->verdict.buckets[i] = 0;
 			goto refund;
 		}
 	}
@@ -178,9 +178,9 @@ refund:
 	barrier();
 #pragma clang loop unroll(full)
 	for (int i = 0; i < MAX_BUCKETS - 1; i++) {
-		if (!scratch->way.buckets[i])
+		if (!scratch->verdict.buckets[i])
 			break;
-		struct bucket *bucket = value_at(table, scratch, scratch->way.buckets[i]);
+		struct bucket *bucket = value_at(table, scratch, scratch->verdict.buckets[i]);
 		if (bucket)
 			__sync_fetch_and_add(&bucket->full_at, -scratch->prices[i]);
 	}
@@ -222,7 +222,7 @@ static __always_inline int try_fast_path(struct __sk_buff *skb, bool ethernet, s
 
 	if (head->counts_flows)
 		__sync_fetch_and_add(&flow->bytes, scratch->cost);
-	struct bucket *class = value_at(table, scratch, scratch->way.class);
+	struct bucket *class = value_at(table, scratch, scratch->verdict.class);
 	if (class) {
 		__sync_fetch_and_add(&class->packets, p->segments);
 		__sync_fetch_and_add(&class->bytes, scratch->cost);

@@ -136,10 +136,10 @@ struct datagram {
 	__u64 id;
 };
 
-#define MAX_BUCKETS 8 // on one packet's way
+#define MAX_BUCKETS 8 // that one packet pays
 
 // The engine's verdict on a flow, as indexes in the fast path's table.
-struct way {
+struct flow_verdict {
 	__u32 class;
 	__u32 buckets[MAX_BUCKETS]; // from the leaf up; then zeros
 };
@@ -158,7 +158,7 @@ struct scratch {
 	__u64 flow_hash, hosts_hash;
 
 	// Of the fast path.
-	struct way way;
+	struct flow_verdict verdict;
 	__u64 cost, prices[MAX_BUCKETS];
 
 	// What one call of a helper reads or writes.

@@ -135,7 +135,7 @@ type SteerScratch struct {
 	Now       uint64
 	FlowHash  uint64
 	HostsHash uint64
-	Way       struct {
+	Verdict   struct {
 		_       structs.HostLayout
 		Class   uint32
 		Buckets [8]uint32
