@@ -44,6 +44,7 @@ var allSteps = []step{
 		"./^best$", // the same as "filter" on a kernel without TCX
 		"TestASetUpThatFailsAtAnyStepLeavesNothing", // too long
 	)},
+	{Part: "clsact", Package: "tun/internal/steer"},
 }
 
 func skip(patterns ...string) []string { return []string{"-test.skip=" + strings.Join(patterns, "|")} }
