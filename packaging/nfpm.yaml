@@ -32,10 +32,17 @@ contents:
   - { src: "${STAGE}/zsh", dst: /usr/share/zsh/vendor-completions/_sluice, expand: true, packager: deb }
   - { src: "${STAGE}/zsh", dst: /usr/share/zsh/site-functions/_sluice, expand: true, packager: rpm }
 
-scripts:
-  postinstall: packaging/scripts/postinstall.sh
-  preremove: packaging/scripts/preremove.sh
-  postremove: packaging/scripts/postremove.sh
+overrides:
+  deb:
+    scripts:
+      postinstall: packaging/scripts/deb/postinstall.sh
+      preremove: packaging/scripts/deb/preremove.sh
+      postremove: packaging/scripts/deb/postremove.sh
+  rpm:
+    scripts:
+      postinstall: packaging/scripts/rpm/postinstall.sh
+      preremove: packaging/scripts/rpm/preremove.sh
+      postremove: packaging/scripts/rpm/postremove.sh
 
 rpm:
   buildhost: localhost # not the name of whichever machine built it

@@ -1,9 +1,7 @@
 #!/bin/sh
-# This also runs during an upgrade. For a removal, dpkg passes "remove" and rpm 0.
-case "$1" in
-remove | 0)
+# This also runs during an upgrade. The argument is the number of versions that will be left.
+if [ "$1" = 0 ]; then
 	systemctl stop 'sluice@*.service' sluice.service 2>/dev/null
 	systemctl disable sluice@.service sluice.service 2>/dev/null
-	;;
-esac
+fi
 exit 0
