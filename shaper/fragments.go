@@ -16,6 +16,8 @@ const (
 	maxDatagrams = 4096
 	// datagramLife is the longest that a host waits for fragments.
 	datagramLife = time.Minute
+	// maxDatagramBytes bounds what a first fragment pays for others, since no more can be part of its datagram.
+	maxDatagramBytes = 1<<16 - 1
 )
 
 // datagram is what is known of one that comes in fragments.
@@ -27,6 +29,7 @@ type datagram struct {
 	// Of the later fragments since the first, or before it.
 	laterBytes int64
 	laterClass ClassID
+	charged    bool // a first fragment has paid for some
 
 	entry container.Entry[datagram]
 }
@@ -37,7 +40,7 @@ type datagramTable struct {
 	oldest int
 }
 
-// classifyFragment is classify for a fragment that has just been offered.
+// classifyFragment is classify for a fragment that has just been offered. It returns nil if it has dropped it.
 func (s *Shaper) classifyFragment(p *Packet) *class {
 	id, isFirst := p.header.FragmentOf(p.Data)
 	d := s.datagrams.find(s.now, mix(maphash.Bytes(pathSeed, p.header.Addresses(p.Data)), p.header.FragmentedProto()<<32|uint64(id)))
@@ -47,13 +50,18 @@ func (s *Shaper) classifyFragment(p *Packet) *class {
 			packet.Inherit(&p.Context, &d.context)
 		}
 		c := s.classify(p)
-		d.laterBytes, d.laterClass = d.laterBytes+p.item.Load.Bytes, c.id
+		d.laterBytes, d.laterClass = min(d.laterBytes+p.item.Load.Bytes, maxDatagramBytes), c.id
 		return c
 	}
 	c := s.classify(p)
+	if d.charged { // a repeat would complete the datagram, though the one that was to pay has been dropped
+		s.drop(p, OutOfProfile)
+		return nil
+	}
 	if d.laterBytes > 0 && (d.laterClass != c.id || s.policy.NAT && d.context.Inside.Addr() != p.Context.Inside.Addr()) {
 		p.item.Load.Bytes += d.laterBytes
 		s.offered.Bytes += d.laterBytes
+		d.charged = true
 	}
 	d.first, d.context, d.laterBytes = p.header.AsFirstFragment(), p.Context, 0
 	return c

@@ -66,6 +66,17 @@ func TestADatagramCostsItsClassAllOfItsFragmentsInAnyOrder(t *testing.T) {
 	})
 }
 
+func TestEarlyFragmentsArePaidForOnceAndWithinBounds(t *testing.T) {
+	r := newRig(t, "rate = '1gbit', burst = '1m', class = [{name = 'seven', match = [{dport = 7}], rate = '1mbit', burst = 2000, exceed = 'drop'}]")
+	parts := fragments(false, 1, 7)
+	for _, frame := range slices.Concat(slices.Repeat(parts[1:], 100), parts[:1], parts[:1]) {
+		r.Offer(0, &Packet{Data: frame, Framing: VirtioIP})
+	}
+	if seven := r.Stats(0)[1]; seven.Sent.Packets != 0 || seven.Dropped.Bytes != maxDatagramBytes+2000 {
+		t.Errorf("its class sent %+v and dropped %+v", seven.Sent, seven.Dropped)
+	}
+}
+
 func TestFragmentsFollowTheHostBehindNAT(t *testing.T) {
 	config, err := policy.Parse("test", []byte("nat = true\negress = {rate = '1gbit', class = [{name = 'kid', match = [{src = '192.0.2.99'}], rate = '8kbit'}]}"))
 	if err != nil {
@@ -147,5 +158,24 @@ func TestOnlyALittleOfWhatLooksLikeNeighbourDiscoveryIsFree(t *testing.T) {
 		if freeBytes > c.freeBytes || freeBytes+length < c.freeBytes {
 			t.Errorf("%s: %d bytes of the flood were free, want %d", name, freeBytes, c.freeBytes)
 		}
+	}
+}
+
+func TestAHostThatVariesItsAddressesHasOneAllowanceAndLeavesOthersTheirs(t *testing.T) {
+	r := newRig(t, "rate = '8bit', burst = 1, exceed = 'drop'")
+	isFree := func(sender byte, src, dst string) bool {
+		frame := slices.Concat([]byte{2, 0, 0, 0, 0, 1, 2, 0, 0, 0, 0, sender, 0x86, 0xdd}, advertisement(src, dst, 80)[packet.VirtioBytes:])
+		r.Offer(0, &Packet{Data: frame, Framing: Ethernet})
+		p, _ := r.Next(0)
+		return p.Verdict == Bypassed
+	}
+	free := 0
+	for host := range uint32(1000) {
+		if isFree(2, hostAddress(host).String(), "2001:db8:2::2") {
+			free++
+		}
+	}
+	if free != 4000/80 || !isFree(3, "2001:db8:1::3", "2001:db8:1::1") || !isFree(2, "2001:db8:1::2", "ff02::1") {
+		t.Errorf("%d of the flood were free, or the real ones were not", free)
 	}
 }

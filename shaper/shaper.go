@@ -99,10 +99,10 @@ func (s *Shaper) Offer(now time.Duration, p *Packet) {
 	s.offered = s.offered.Plus(p.item.Load)
 
 	var c *class
-	if p.header.Fragment {
-		c = s.classifyFragment(p)
-	} else {
+	if !p.header.Fragment {
 		c = s.classify(p)
+	} else if c = s.classifyFragment(p); c == nil {
+		return
 	}
 	s.keepUp(&c.node)
 	if s.fast.table != nil {

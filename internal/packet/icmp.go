@@ -48,11 +48,15 @@ func isNeighbourDiscovery(ip []byte) bool {
 	if len(message) == 0 || message[0] < routerSolicitation || message[0] > redirect || ip[7] != onLinkHopLimit || len(message) > 1 && message[1] != 0 {
 		return false
 	}
+	return !isRoutable(ip) || (message[0] == neighbourSolicitation || message[0] == neighbourAdvertisement) && be.Uint16(ip[4:]) <= longestRoutable
+}
+
+// IsRoutable reports whether neither address of an IPv6 packet is confined to the link.
+func (h *Header) IsRoutable(data []byte) bool { return isRoutable(data[h.network:]) }
+
+func isRoutable(ip []byte) bool {
 	isLinkLocal := func(address []byte) bool {
 		return address[0] == 0xfe && address[1]&0xc0 == 0x80 || address[0] == 0xff && address[1]&0x0f == 2
 	}
-	if isLinkLocal(ip[8:]) || isLinkLocal(ip[24:]) {
-		return true
-	}
-	return (message[0] == neighbourSolicitation || message[0] == neighbourAdvertisement) && be.Uint16(ip[4:]) <= longestRoutable
+	return !isLinkLocal(ip[8:]) && !isLinkLocal(ip[24:])
 }

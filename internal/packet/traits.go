@@ -1,15 +1,24 @@
 package packet
 
-// MACAddresses returns those of an Ethernet frame.
-func MACAddresses(frame []byte, framing Framing) (src, dst uint64, ok bool) {
+// MACAddressBytes returns the destination's address and then the source's, or nil unless the frame is Ethernet.
+func MACAddressBytes(frame []byte, framing Framing) []byte {
 	at := 0
 	if framing == VirtioEthernet {
 		at = VirtioBytes
 	}
 	if framing != Ethernet && framing != VirtioEthernet || len(frame) < at+macAddressesBytes {
+		return nil
+	}
+	return frame[at:][:macAddressesBytes]
+}
+
+// MACAddresses returns those of an Ethernet frame.
+func MACAddresses(frame []byte, framing Framing) (src, dst uint64, ok bool) {
+	both := MACAddressBytes(frame, framing)
+	if both == nil {
 		return 0, 0, false
 	}
-	return MACNumber(frame[at+macAddressesBytes/2:]), MACNumber(frame[at:]), true
+	return MACNumber(both[macAddressesBytes/2:]), MACNumber(both), true
 }
 
 // MACNumber returns the first six bytes as a number.

@@ -48,6 +48,9 @@ func TestPacketsThatOpenConnectionsThroughNATPayTheirHostsQuota(t *testing.T) {
 				if after := len(receiver.Drain(200 * time.Millisecond)); after-before > 8 { // so many new ports tell that all lead there
 					t.Errorf("%d datagrams passed the used-up quota", after-before)
 				}
+				if answers := labtest.Must(row.Server.Ping(lab.ServerGateway4, 1, time.Second))(t); len(answers) != 1 {
+					t.Error("the router itself is cut off too")
+				}
 			})
 		}
 	}

@@ -16,6 +16,11 @@ const (
 	forwardLife = 10 * time.Second
 	// Once so many new ports of an address have led to one host, within forwardLife of each other, all are taken to.
 	portsOfAWholeAddress = 8
+	// Short packets for an address's other ports still go by the address itself, so that a scan cannot hide the router's
+	// own services: all for a port below firstHighPort, and otherwise one in trialGap.
+	longestTrialBytes = 128
+	firstHighPort     = 1024
+	trialGap          = 100 * time.Millisecond
 	// mostUnconfirmed packets that have been sent wait to be asked about.
 	mostUnconfirmed = 256
 )
@@ -40,7 +45,9 @@ func (k *tuple) wholeAddress() destination { return destination{address: k.dst, 
 
 // Sent is for an arriving frame that Describe found to be Opening, once it has gone on. Any goroutine may call it.
 func (t *Table) Sent(frame []byte, framing packet.Framing) {
-	if key, ok := tupleOf(frame, framing, false); ok {
+	var h packet.Header
+	h.Parse(frame, framing, 0)
+	if key, ok := tupleOf(h, frame, false); ok {
 		select {
 		case t.unconfirmed <- key:
 		default:
@@ -49,14 +56,19 @@ func (t *Table) Sent(frame []byte, framing packet.Framing) {
 }
 
 // presume returns the connection that a tuple is likely to get.
-func (t *Table) presume(now time.Duration, key *tuple) connection {
+func (t *Table) presume(now time.Duration, key *tuple, isShort bool) connection {
 	for len(t.unconfirmed) > 0 {
 		t.confirm(now, <-t.unconfirmed)
 	}
 	if f := t.forwardFor(now, key.destination()); f.expires > now {
 		return f.connection
 	}
-	if f := t.forwardFor(now, key.wholeAddress()); f.ports >= portsOfAWholeAddress {
+	f := t.forwardFor(now, key.wholeAddress())
+	switch {
+	case f.ports < portsOfAWholeAddress || isShort && key.dstPort < firstHighPort: // as is every type of ICMP
+	case isShort && now >= t.nextTrial:
+		t.nextTrial = now + trialGap
+	default:
 		return connection{inside: f.inside, insidePort: key.dstPort, found: true, mark: f.mark}
 	}
 	return connection{}

@@ -48,6 +48,7 @@ type Table struct {
 	// Only for arriving packets.
 	forwards    [][cacheWays]forward
 	unconfirmed chan tuple
+	nextTrial   time.Duration
 }
 
 // Open connects to the conntrack of the calling thread's network namespace.
@@ -69,14 +70,16 @@ func Open(leaving bool) (*Table, error) {
 // Describe adds to c what conntrack knows of a frame. It does not allocate or wait.
 // No number of new flows keeps it from asking, since a packet that went without would escape its class.
 func (t *Table) Describe(now time.Duration, frame []byte, framing packet.Framing, c *packet.Context) {
-	key, ok := tupleOf(frame, framing, t.leaving)
+	var h packet.Header
+	h.Parse(frame, framing, 0)
+	key, ok := tupleOf(h, frame, t.leaving)
 	if !ok {
 		return
 	}
 	known := t.find(now, &key)
 	if !known.found && !t.leaving {
 		c.Flags |= packet.Opening
-		known = t.presume(now, &key)
+		known = t.presume(now, &key, h.Length <= longestTrialBytes && !h.Fragment)
 	}
 	if !known.found {
 		return
@@ -111,9 +114,7 @@ func (t *Table) find(now time.Duration, key *tuple) connection {
 var opposites = [256]uint8{8: 0, 0: 8, 13: 14, 14: 13, 15: 16, 16: 15, 17: 18, 18: 17, 128: 129, 129: 128, 139: 140, 140: 139}
 
 // tupleOf gives an ICMP error the tuple of the packet that it is about.
-func tupleOf(frame []byte, framing packet.Framing, leaving bool) (key tuple, ok bool) {
-	var h packet.Header
-	h.Parse(frame, framing, 0)
+func tupleOf(h packet.Header, frame []byte, leaving bool) (key tuple, ok bool) {
 	if message := h.ICMP(frame); message != nil && message.Quoted(h.Version) != nil {
 		frame, leaving = message.Quoted(h.Version), !leaving
 		h.Parse(frame, packet.IP, 0)
