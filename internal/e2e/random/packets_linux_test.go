@@ -77,7 +77,7 @@ func (s *scenario) drawFlow() {
 		v6: s.chance(40), dscp: pick(s, 0, 0, 10, 46), sport: uint16(6000 + id), dport: uint16(5000 + id),
 		gap: pick[time.Duration](s, 5, 10, 40, 150, 400) * time.Millisecond,
 	}
-	if s.without.MatchString(f.name) || f.fits != nil && !f.fits(s, f) {
+	if s.without.MatchString(f.name) || s.light && f.proto == "tcp" || f.fits != nil && !f.fits(s, f) {
 		s.drawFlow()
 		return
 	}
@@ -86,6 +86,9 @@ func (s *scenario) drawFlow() {
 		f.dport = f.port
 	}
 	f.gap = max(f.gap, lab.GapAt(3e6, f.payloads[0]*max(f.segments, 1)).Round(tick))
+	if s.light {
+		f.gap = max(f.gap, lab.GapAt(40e3, f.payloads[0]*max(f.segments, 1)).Round(tick), 40*time.Millisecond)
+	}
 	s.flows = append(s.flows, f)
 	if f.proto == "tcp" {
 		s.flows = append(s.flows, &flow{

@@ -24,6 +24,7 @@ var hostFeatures = []struct {
 }{
 	{45, func(s *scenario) { s.many, s.links = true, pick(s, 1, 2, 2) }},
 	{20, func(s *scenario) { s.fast = true }},
+	{25, func(s *scenario) { s.light = !s.fast }},
 	{20, func(s *scenario) { s.tunnel = true }},
 	{35, func(s *scenario) { s.nat, s.settings = true, append(s.settings, "nat = true") }},
 	{25, func(s *scenario) { s.settings = append(s.settings, `fast_path = "off"`) }},
@@ -50,6 +51,7 @@ var classFeatures = []struct {
 		}
 	}},
 	{100, func(s *scenario, c *class) bool { return s.fast && c.root }, func(_ *scenario, c *class) { c.setRate(fastRate); c.setBurst(5000) }},
+	{100, func(s *scenario, c *class) bool { return s.light && c.rate > 0 }, func(_ *scenario, c *class) { c.setBurst(40_000) }},
 	{45, func(_ *scenario, c *class) bool { return c.rate > 0 && c.rate < fastRate }, func(s *scenario, c *class) {
 		c.meter = pick(s, meters...)
 		c.setBurst(c.burst)

@@ -33,6 +33,7 @@ type scenario struct {
 	links                                      int  // shaped interfaces of the router
 	many, tunnel, nat, reflectors, subscribers bool // many: the daemon is one for many interfaces
 	fast                                       bool // only the directions have a rate, and it is high
+	light                                      bool // flows are sparse and bursts deep, so that most classes stay under their rates
 	directions                                 []direction
 	settings                                   []string // top-level lines of the file
 	flows                                      []*flow
@@ -63,7 +64,7 @@ func drawScenario(seed uint64, without *regexp.Regexp) *scenario {
 	}
 	s.first = s.drawPolicy()
 	s.file, s.latest = s.first, s.first
-	if details, act := s.volley(anyFlow, (*run).volley); act != nil && s.chance(35) { // Quotas then end on a backlog.
+	if details, act := s.volley(anyFlow, (*run).volley); act != nil && s.chance(35) && !s.light { // Quotas then end on a backlog.
 		s.steps = append(s.steps, step{0, "volley of " + details, act})
 	}
 	for count := len(s.steps) + s.IntN(5); len(s.steps) < count; {
