@@ -8,7 +8,6 @@ import (
 
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
-	"sluice/internal/daemon/ifname"
 	"sluice/internal/daemon/instance"
 	"sluice/internal/daemon/statefile"
 )
@@ -125,18 +124,10 @@ func (m *member) start(claimed func() error) (first control.Change, err error) {
 	if err != nil {
 		return first, errors.Join(err, link.Close())
 	}
-	o := m.options
-	options := instance.Options{
-		Dev: ifname.Main(m.Dev), Settings: m.settings, DryRun: o.DryRun, MetricsClasses: o.MetricsLimit(),
-		TestInterface: o.Netns != "" || o.Exec != nil, Log: m.log, Workers: &m.daemon.workers, Budgets: m.daemon.budgets,
+	if m.store == nil {
+		m.store = m.daemon.quotaFile(m.Interface)
 	}
-	if o.Exec == nil {
-		if m.store == nil {
-			m.store = m.daemon.stateFile(options.Dev, m.tenant(), append([]string{m.Dev}, ifname.All(m.Dev)...)...)
-		}
-		options.Store, options.SharedQuotas = m.store, m.daemon.quotas
-	}
-	in, first, err := instance.Start(link, options)
+	in, first, err := instance.Start(m.daemon.parts(link, m.Dev, m.settings, m.log, m.store))
 	if err != nil {
 		return first, err
 	}

@@ -28,13 +28,13 @@ type Interface struct {
 type Members struct {
 	server  *Server
 	on      Interface
-	byClass [2]map[shaper.ClassID]*member // by direction
+	byClass [2]map[shaper.ClassID]*class // by direction
 	readAt  [2]time.Time
 	pending atomic.Bool // a goroutine is about to apply the shares
 }
 
-// member is a class, as the client sees it.
-type member struct {
+// class is one that names a budget, as the client sees it.
+type class struct {
 	of        *Members
 	direction policy.Direction
 	id        shaper.ClassID
@@ -54,7 +54,7 @@ func (ms *Members) Follow(plans ...*shaper.Plan) {
 	}
 	for _, plan := range plans {
 		p := plan.Policy()
-		before, after := ms.byClass[p.Direction], map[shaper.ClassID]*member{}
+		before, after := ms.byClass[p.Direction], map[shaper.ClassID]*class{}
 		for i := range p.Classes {
 			b, id := p.Classes[i].Budget, plan.ID(i)
 			if b == nil {
@@ -62,7 +62,7 @@ func (ms *Members) Follow(plans ...*shaper.Plan) {
 			}
 			m := before[id]
 			if delete(before, id); m == nil {
-				m = &member{of: ms, direction: p.Direction, id: id}
+				m = &class{of: ms, direction: p.Direction, id: id}
 			}
 			m.budget, after[id] = *b, m
 			_ = ms.server.client.Join(m, *b) // a resolved budget is valid, and the client outlives the interfaces
@@ -99,7 +99,7 @@ func (ms *Members) wantShares() (wanted bool) {
 }
 
 // SetRate leaves the rest to a goroutine, so that an interface that is busy or stuck holds up no other.
-func (m *member) SetRate(share policy.Rate) error {
+func (m *class) SetRate(share policy.Rate) error {
 	if m.share.Store(&share); !m.of.pending.Swap(true) {
 		go m.of.applyShares()
 	}
@@ -115,7 +115,7 @@ func (ms *Members) applyShares() {
 }
 
 // CollectUsage finds none while the packet loop does not answer, which the daemon reports otherwise.
-func (m *member) CollectUsage() (taken int64, heldBack bool) {
+func (m *class) CollectUsage() (taken int64, heldBack bool) {
 	ms := m.of
 	ms.on.Lock.Lock()
 	defer ms.on.Lock.Unlock()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/datapath"
 	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/device/devicetest"
 	"sluice/internal/fastpath"
@@ -37,7 +38,7 @@ func both(rate string) string { return "egress.rate = '" + rate + "'\ningress.ra
 func start(t *testing.T, text string) (*Instance, *devicetest.Link) {
 	t.Parallel()
 	link := devicetest.NewLink(t)
-	in, _, err := Start(link, Options{Settings: parsed(t, text), Log: slog.New(slog.DiscardHandler)})
+	in, _, err := Start(link, Options{Resolve: settings.Settings.ResolveLive, Settings: parsed(t, text), Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,8 +55,8 @@ func await(t *testing.T, what string, condition func() bool) {
 
 func awaitRates(t *testing.T, in *Instance, want float64) {
 	t.Helper()
-	await(t, "both loops", func() bool { return in.Status(control.Query{}).Shaping })
-	if s := in.Status(control.Query{}); s.Egress.Rate.BitsPerSecond != want || s.Ingress.Rate.BitsPerSecond != want {
+	await(t, "both loops", func() bool { return in.Snapshot().Shaping })
+	if s := in.Snapshot(); s.Egress.Rate.BitsPerSecond != want || s.Ingress.Rate.BitsPerSecond != want {
 		t.Errorf("the rates are %v and %v, want %v", s.Egress.Rate, s.Ingress.Rate, want)
 	}
 }
@@ -64,10 +65,10 @@ func TestAStuckLoopLeavesBothDirectionsUnchanged(t *testing.T) {
 	in, link := start(t, both("1mbit"))
 	resume := link.Ingress.Stall()
 	defer resume()
-	if _, err := in.Change(parsed(t, both("2mbit"))); !errors.Is(err, errStuck) {
+	if _, err := in.Change(parsed(t, both("2mbit"))); !errors.Is(err, datapath.ErrStuck) {
 		t.Errorf("the change gave %v", err)
 	}
-	if s := in.Status(control.Query{}); s.Shaping || in.Sample() == nil {
+	if s := in.Snapshot(); s.Shaping || in.Sample() == nil {
 		t.Errorf("a stuck loop goes unnoticed: %+v", s)
 	}
 	if in.State().Shaping {
@@ -105,13 +106,13 @@ func TestACapturesSlotIsFreedThoughTheLoopIsStuck(t *testing.T) {
 	first := open(ctx)
 	resume := link.Egress.Stall()
 	defer resume()
-	if leave(); <-first != nil || !errors.Is(<-open(t.Context()), errStuck) {
+	if leave(); <-first != nil || !errors.Is(<-open(t.Context()), datapath.ErrStuck) {
 		t.Error("want one capture to end, and the next to be refused")
 	}
 	resume()
 	awaitRates(t, in, 1e6)
-	for i := range maxCaptures + 1 {
-		if refused := len(open(t.Context())) > 0; refused != (i == maxCaptures) {
+	for i := range datapath.MaxCaptures + 1 {
+		if refused := len(open(t.Context())) > 0; refused != (i == datapath.MaxCaptures) {
 			t.Errorf("capture %d: refused is %v", i+1, refused)
 		}
 	}
@@ -127,7 +128,7 @@ func deliver(t *testing.T, in *Instance, link *devicetest.Link, count int64) {
 	for range count {
 		link.Egress.Deliver(t, devicetest.Datagram(5060))
 	}
-	await(t, "the packets", func() bool { return in.Status(control.Query{}).Egress.Packets.In == count })
+	await(t, "the packets", func() bool { return in.Snapshot().Egress.Packets.In == count })
 }
 
 func TestCountsAndDelaysFollowAClassThatMoves(t *testing.T) {
@@ -136,7 +137,7 @@ func TestCountsAndDelaysFollowAClassThatMoves(t *testing.T) {
 	if _, err := in.Change(parsed(t, slowRoot+web+voice)); err != nil || in.Sample() != nil {
 		t.Fatal(err)
 	}
-	classes := in.Status(control.Query{}).Egress.Classes
+	classes := in.Snapshot().Egress.Classes
 	if got := classes[1]; got.Packets != (control.Counts{In: 8, Sent: 5, Queued: 3}) || got.Delays.Count != 5 || classes[0].Delays.Count != 0 {
 		t.Errorf("got %+v", classes)
 	}
@@ -151,7 +152,7 @@ func TestANewClassInheritsNoDelaysWithAnID(t *testing.T) {
 		}
 	}
 	err := in.Sample()
-	if e := in.Status(control.Query{}).Egress; err != nil || e.Delays.Count != 5 || e.Classes[0].Delays.Count+e.Classes[1].Delays.Count != 0 {
+	if e := in.Snapshot().Egress; err != nil || e.Delays.Count != 5 || e.Classes[0].Delays.Count+e.Classes[1].Delays.Count != 0 {
 		t.Errorf("got %+v, %v", e, err)
 	}
 }
@@ -168,7 +169,7 @@ func TestStopSendsWhatIsQueuedBeforeSteeringEnds(t *testing.T) {
 func TestDefaultsFollowTheMTU(t *testing.T) {
 	in, link := start(t, both("1mbit"))
 	link.States <- device.State{Shaping: true, MTU: 9000}
-	await(t, "a burst of two packets", func() bool { return *in.Status(control.Query{}).Egress.Burst == 18000 })
+	await(t, "a burst of two packets", func() bool { return *in.Snapshot().Egress.Burst == 18000 })
 }
 
 // crowdedPath is a fast path that is always too small.
@@ -192,13 +193,13 @@ func TestAListThatFacesTheWrongWayDrawsOneWarning(t *testing.T) {
 	for facing, want := range map[string]int{"subscribers": 0, "internet": 1} {
 		var logged bytes.Buffer
 		link := devicetest.NewLink(t)
-		in, _, err := Start(link, Options{Settings: oneSubscriber(t, facing), Log: slog.New(slog.NewTextHandler(&logged, nil))})
+		in, _, err := Start(link, Options{Resolve: settings.Settings.ResolveLive, Settings: oneSubscriber(t, facing), Log: slog.New(slog.NewTextHandler(&logged, nil))})
 		labtest.Check(t, err)
 		for sent := int64(100); sent <= 1200; sent += 100 {
 			for range 100 {
 				link.Egress.Deliver(t, devicetest.Datagram(5060))
 			}
-			await(t, "the packets", func() bool { return in.Status(control.Query{}).Egress.Packets.In == sent })
+			await(t, "the packets", func() bool { return in.Snapshot().Egress.Packets.In == sent })
 			labtest.Check(t, in.Sample())
 		}
 		labtest.Check(t, in.Stop())
@@ -212,13 +213,13 @@ func TestASubscribersMovedRateOutlastsALargerFastPath(t *testing.T) {
 	written := oneSubscriber(t, "subscribers")
 	link := devicetest.NewLink(t)
 	link.Egress.FastPath = crowdedPath{}
-	in, _, err := Start(link, Options{Settings: written, Log: slog.New(slog.DiscardHandler)})
+	in, _, err := Start(link, Options{Resolve: settings.Settings.ResolveLive, Settings: written, Log: slog.New(slog.DiscardHandler)})
 	labtest.Check(t, err)
 	defer func() { labtest.Check(t, in.Stop()) }()
 
 	labtest.Must(in.Change(labtest.Must(written.With(settings.Request{Class: "flat", Values: map[string]string{"rate": "9mbit"}}))(t)))(t)
 	labtest.Check(t, in.Sample())
-	if got := in.Status(control.Query{}).Egress.Classes[0]; got.Name != "flat" || got.Rate.BitsPerSecond != 9e6 {
+	if got := in.Snapshot().Egress.Classes[0]; got.Name != "flat" || got.Rate.BitsPerSecond != 9e6 {
 		t.Errorf("%s has %v", got.Name, got.Rate)
 	}
 }

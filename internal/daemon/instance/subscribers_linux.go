@@ -1,12 +1,6 @@
 package instance
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
-	"slices"
-
-	"sluice/internal/controller"
 	"sluice/internal/daemon/control"
 	"sluice/internal/settings"
 	"sluice/policy"
@@ -24,26 +18,15 @@ func (in *Instance) moveRates(next settings.Settings) (change control.Change, do
 		}
 		count += len(moved[i])
 	}
-	// A loop that is stuck would take the rate later. A whole change refuses that, and says so.
-	if count == 0 || slices.ContainsFunc(in.directions, func(d *direction) bool { return d.loop.calls.call(func() {}) != nil }) {
+	if count == 0 {
 		return change, false
 	}
-	for i, d := range in.directions {
-		for _, index := range slices.Sorted(maps.Keys(moved[i])) {
-			class, id, rate := &in.policies[i].Classes[index], d.engine.Plan().ID(index), moved[i][index]
-			if was := cmp.Or(in.controllers.Moved(d.name, id), class.Meter.Rate); was != rate {
-				change.Difference = append(change.Difference, fmt.Sprintf("%v class %s: rate %v (was %v)", d.name, class.Path[1:], rate, was))
-			}
-			in.controllers.Want(d.name, id, controller.Policy, rate)
-		}
+	difference, err := in.controllers.MoveRates(moved)
+	if err != nil {
+		return change, false // an ordinary change then reports the loop that is stuck
 	}
-	in.applyRates()
 	in.settings, in.ratesMoved = next, true
-	if in.dryRun {
-		change.Warnings = in.warnOfNoEffect(nil)
-	}
-	change.Difference = in.logChange(change.Difference)
-	return change, true
+	return control.Change{Difference: in.logChange(difference), Warnings: in.options.mode.noEffect(nil)}, true
 }
 
 // policiesInForce returns a function that gives the present policies with the rates that moveRates has set.

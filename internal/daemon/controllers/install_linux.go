@@ -1,0 +1,114 @@
+package controllers
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"sluice/internal/controller"
+	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/datapath"
+	"sluice/internal/nudge"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+// Install is [datapath.Path.Install], with the rates that controllers have moved. Those must
+// reach each engine together with its plan, or packets would pass at the written rates meanwhile.
+func (c *Controllers) Install(policies []*policy.Policy) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.countAllUsage(); err != nil { // while its classes have the IDs that it names
+		return err
+	}
+	f, err := c.nextFollower(policies)
+	if err != nil {
+		return control.Refusal{Err: err}
+	}
+	err = c.path.Install(policies, func(plans []*shaper.Plan) (setRates []datapath.Task) {
+		c.follow(plans, f)
+		for _, d := range c.directions {
+			setRates = append(setRates, c.set.Changes(d.Name).Apply)
+		}
+		return setRates
+	})
+	if f != nil && f != c.follower {
+		f.prober.Close()
+	}
+	return err
+}
+
+// follow takes up the plans that the loops are about to run.
+func (c *Controllers) follow(plans []*shaper.Plan, f *follower) {
+	for i, d := range c.directions {
+		d.plan = plans[i]
+	}
+	c.advance()
+	c.set.Follow(plans...)
+	c.mayHaveShared.Store(true)
+	c.budgets.Follow(plans...)
+	c.useFollower(f)
+	nudge.Send(c.wake)
+}
+
+// MoveRates has rates stand for the written ones until the next Install. They are given for each direction, by index
+// in its policy's Classes. It returns the difference in words. While a loop is stuck it fails, and moves none.
+func (c *Controllers) MoveRates(rates []map[int]policy.Rate) (difference []string, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.countAllUsage(); err != nil {
+		return nil, err
+	}
+	for i, d := range c.directions {
+		for _, index := range slices.Sorted(maps.Keys(rates[i])) {
+			class, id, rate := &d.plan.Policy().Classes[index], d.plan.ID(index), rates[i][index]
+			if was := cmp.Or(c.set.Moved(d.Name, id), class.Meter.Rate); was != rate {
+				difference = append(difference, fmt.Sprintf("%v class %s: rate %v (was %v)", d.Name, class.Path[1:], rate, was))
+			}
+			c.set.Want(d.Name, id, controller.Policy, rate)
+		}
+	}
+	c.applyRates()
+	return difference, nil
+}
+
+// Overridden warns of each rate that differs from the policies before, but is not in force because a controller holds another.
+func (c *Controllers) Overridden(before []*policy.Policy) (warnings []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, d := range c.directions {
+		earlier := sync.OnceValue(func() map[string][2]policy.Rate { // few policies have a controller
+			rates := map[string][2]policy.Rate{}
+			for _, class := range before[i].Classes {
+				rates[class.Path] = [2]policy.Rate{class.Meter.Rate, class.Pace}
+			}
+			return rates
+		})
+		for index := range d.plan.Policy().Classes {
+			by := c.set.SetBy(d.Name, d.plan.ID(index))
+			if by == controller.Policy || by == controller.Budget { // a budget's rate is in force as its total
+				continue
+			}
+			class, moved := &d.plan.Policy().Classes[index], c.set.Moved(d.Name, d.plan.ID(index))
+			written := cmp.Or(class.Meter.Rate, class.Pace)
+			if earlier()[class.Path] == [2]policy.Rate{class.Meter.Rate, class.Pace} || written.IsZero() || written.IsUnlimited() || moved.PerSecond() == written.PerSecond() {
+				continue
+			}
+			where, holder := d.Name.String(), "the "+by.String()
+			if index > 0 {
+				where += " class " + class.Name
+			}
+			if by == controller.Adaptive {
+				holder += " rate"
+			}
+			cause := fmt.Sprintf("%s holds it at %v", holder, moved)
+			if moved.IsZero() {
+				cause = "its quota is used up"
+			}
+			warnings = append(warnings, fmt.Sprintf("%s: %v is not in force now, since %s", where, written, cause))
+		}
+	}
+	return warnings
+}

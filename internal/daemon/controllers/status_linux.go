@@ -1,0 +1,47 @@
+package controllers
+
+import (
+	"sluice/internal/daemon/control"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+const mostListedAddresses = 100
+
+// DescribeClass adds to a class's status what has set its rate, its budget and its quota.
+func (c *Controllers) DescribeClass(name policy.Direction, id shaper.ClassID, asked *policy.Class, class *control.Class) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	class.RateSetBy, class.Budget, class.Quota = c.set.SetBy(name, id).String(), c.budgets.Describe(name, id), c.describeQuota(name, id, asked)
+}
+
+// QuotaWarnings says why what quotas have used may be wrong.
+func (c *Controllers) QuotaWarnings() (warnings []string) {
+	for _, s := range c.savers {
+		warnings = append(warnings, s.warnings()...)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.set.DoubtsClock() {
+		warnings = append(warnings, "the host's clock is not set, so quotas go by the time that Sluice has run")
+	}
+	return warnings
+}
+
+func (c *Controllers) describeQuota(name policy.Direction, id shaper.ClassID, asked *policy.Class) *control.Quota {
+	if asked.Quota == nil {
+		return nil
+	}
+	b := c.set.Balance(name, id, mostListedAddresses)
+	if b == nil {
+		return nil // a loop that was stuck still runs an earlier policy
+	}
+	q := &control.Quota{Name: asked.Quota.Name, Bytes: b.Bytes, UsedBytes: b.UsedBytes, UsedUp: b.UsedUp, Drops: asked.Quota.Over.IsZero(), Renews: b.Renews}
+	if asked.Each != policy.Neither {
+		q.Each = &control.EachQuota{Addresses: b.Addresses, UsedUp: b.AddressesUsedUp, Heaviest: make([]control.AddressUsage, len(b.Heaviest))}
+		for i, a := range b.Heaviest {
+			q.Each.Heaviest[i] = control.AddressUsage{Address: a.Address.String(), UsedBytes: a.Bytes}
+		}
+	}
+	return q
+}

@@ -1,0 +1,51 @@
+package datapath
+
+import (
+	"bytes"
+	"time"
+
+	"sluice/shaper"
+)
+
+// A change or a stop can let go of more packets at once than can be written without starving the device and its other
+// loops. Those wait in the loop's backlog, and all that follows them waits behind them, with the fast path closed.
+
+const (
+	// longestSending is how long a loop writes at a stretch before it keeps the rest for later turns.
+	longestSending = 4 * time.Millisecond
+	// writesPerLook is how often it asks the clock meanwhile, and how many of its backlog it writes in a turn.
+	writesPerLook = 64
+	// writesPerArrival are written for each that joins the backlog, which therefore shrinks under any flood.
+	writesPerArrival = 2
+)
+
+// fallBehind has what the engine lets go from now on join the backlog.
+func (l *loop) fallBehind() {
+	l.behind, l.worker.behind = true, append(l.worker.behind, l)
+	l.port.Use(nil)
+}
+
+// keep adds a copy of the frame just read to the backlog of a loop that no longer shapes.
+func (l *loop) keep(frame []byte) {
+	l.backlog = append(l.backlog, &shaper.Packet{Data: bytes.Clone(frame), Context: l.worker.context})
+}
+
+// workOff writes up to count packets of the backlog.
+func (l *loop) workOff(count int) {
+	for ; count > 0 && len(l.backlog) > 0; count-- {
+		p := l.backlog[0]
+		l.backlog[0], l.backlog = nil, l.backlog[1:]
+		if l.write(p.Data, &p.Context); l.shaping {
+			l.engine.Release(p)
+		}
+	}
+}
+
+// awaitBacklog returns once a loop that no longer shapes has written all that it held.
+func (l *loop) awaitBacklog() error {
+	for behind := true; ; time.Sleep(longestSending) {
+		if err := l.calls.call(func() { behind = l.behind }); err != nil || !behind {
+			return err
+		}
+	}
+}

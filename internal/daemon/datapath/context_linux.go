@@ -1,0 +1,81 @@
+package datapath
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/device"
+	"sluice/internal/packet"
+	"sluice/policy"
+)
+
+// extrasFor returns what packets must carry for any of the policies.
+func extrasFor(policies ...*policy.Policy) device.Extras {
+	uses := func(key string) bool {
+		return slices.ContainsFunc(policies, func(p *policy.Policy) bool { return slices.Contains(p.ContextKeys(), key) })
+	}
+	return device.Extras{Mark: uses("mark"), User: uses("user"), Cgroup: uses("cgroup"), Ctmark: uses("ctmark"), NAT: uses("nat"), BudgetExempt: policies[len(policies)-1].BudgetExempt}
+}
+
+// prepareContext has packets carry what the next policy reads, as well as what
+// the present one does. Its error is a control.Refusal that names the key which the link cannot serve.
+func (d *Direction) prepareContext(next *policy.Policy) error {
+	d.asked = nil
+	for _, key := range next.ContextKeys() {
+		if framing := d.port.Framing(); strings.HasSuffix(key, "mac") && framing != packet.Ethernet && framing != packet.VirtioEthernet {
+			return control.Refusal{Err: fmt.Errorf("%s: packets have no MAC addresses on this interface; match src or dst instead", key)}
+		}
+	}
+	if err := d.port.Gather(extrasFor(d.policy, next)); err != nil {
+		return control.Refusal{Err: err}
+	}
+	return nil
+}
+
+// WantOwners says whether packets are to carry their user and cgroup even if no rule reads them.
+// Call it regularly: it also ends any gathering that was only for a capture.
+func (d *Direction) WantOwners(wanted bool) {
+	d.path.mu.Lock()
+	defer d.path.mu.Unlock()
+	d.wantsOwners = wanted
+	d.gather()
+}
+
+// gather has packets carry what the policy reads, and also their owners while top or a capture wants them.
+func (d *Direction) gather() {
+	needed := extrasFor(d.policy)
+	withUser, withCgroup := needed, needed
+	if d.capturing.Load() > 0 || d.wantsOwners {
+		withUser.User, withCgroup.User, withCgroup.Cgroup = true, true, true
+	}
+	// Asking takes a lock that the setting up of other interfaces holds for long.
+	if d.asked != nil && *d.asked == withCgroup {
+		return
+	}
+	d.asked = new(withCgroup)
+	// The last has been prepared, so it cannot fail.
+	for _, d.gathered = range slices.Compact([]device.Extras{withCgroup, withUser, needed}) {
+		if d.port.Gather(d.gathered) == nil {
+			break
+		}
+	}
+}
+
+// gatherForCapture returns the note of a capture's first record.
+func (d *Direction) gatherForCapture() (note string) {
+	d.capturing.Add(1)
+	d.gather()
+	note = d.Name.String() + " mark"
+	if d.gathered.User {
+		note += " user"
+	}
+	if d.gathered.Cgroup {
+		note += " cgroup"
+	}
+	if d.gathered.Ctmark || d.gathered.NAT {
+		note += " ctmark nat"
+	}
+	return note
+}

@@ -1,0 +1,120 @@
+package datapath
+
+import (
+	"sync/atomic"
+	"time"
+
+	"sluice/internal/daemon/device"
+	"sluice/internal/fastpath"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+// Direction is a loop that shapes, as other goroutines see it.
+type Direction struct {
+	Name policy.Direction
+
+	path *Path
+	loop *loop
+	port device.Port
+
+	// The last that were handed to the loop.
+	policy      *policy.Policy
+	fastPath    device.FastPath
+	fastPathErr error // why it leaves less in the kernel than it might; each reason is logged once
+
+	asked       *device.Extras // what gathered is the port's answer to; nil if it has been told otherwise since
+	gathered    device.Extras
+	wantsOwners bool
+	capturing   atomic.Int32 // readers that want the context
+}
+
+// Task is work on an engine. It runs on the packet thread, so it must be brief.
+type Task func(now time.Duration, engine *shaper.Shaper)
+
+// Observer measures a direction's traffic. Its methods run on the packet thread, so they must not block.
+type Observer interface {
+	// Left is given each packet that leaves the engine, even one that is dropped.
+	Left(now time.Duration, p *shaper.Packet)
+	// StayedInKernel counts packets that the fast path has sent.
+	StayedInKernel(class shaper.ClassID, packets uint64)
+	// UsePlan and UseTable say what is in force from now on. The table may be nil.
+	UsePlan(*shaper.Plan)
+	UseTable(*fastpath.Table)
+}
+
+// Observe must be called once, before any call to the loop.
+func (d *Direction) Observe(o Observer) {
+	d.loop.observer = o
+	o.UsePlan(d.Plan())
+}
+
+// Plan returns the plan that the engine runs.
+func (d *Direction) Plan() *shaper.Plan { return d.loop.engine.Plan() }
+
+// Now returns the engine's time.
+func (d *Direction) Now() time.Duration { return d.loop.now() }
+
+// KernelDrops counts the packets that were lost unread.
+func (d *Direction) KernelDrops() uint64 { return d.port.KernelDrops() }
+
+// Call brings the engine's counters up to date, runs a task and waits for it. After an error the
+// task may yet run, so the caller must leave what it touches alone until a later call succeeds.
+func (d *Direction) Call(task Task) error {
+	d.path.mu.Lock()
+	defer d.path.mu.Unlock()
+	l := d.loop
+	return l.calls.call(func() {
+		l.countFastPath()
+		task(l.now(), l.engine)
+	})
+}
+
+// Post has the loop run the task that next returns, unless that is nil, and does not wait for it.
+// While the loop is stuck, next is not called.
+func (d *Direction) Post(next func() Task) {
+	d.path.mu.Lock()
+	defer d.path.mu.Unlock()
+	l := d.loop
+	if l.calls.wait() != nil {
+		return
+	}
+	if task := next(); task != nil {
+		l.calls.post(func() {
+			now := l.now()
+			l.sendDue(now)
+			task(now, l.engine)
+		})
+	}
+}
+
+// Counters are a loop's at one instant.
+type Counters struct {
+	*shaper.Snapshot
+	Time            time.Duration
+	WriteErrors     uint64
+	FastPathPackets uint64
+}
+
+// Reader reads counters into memory that it uses again, since they take megabytes with many classes.
+// The zero value is ready. It is not safe for concurrent use.
+type Reader struct{ spare *shaper.Snapshot }
+
+// Read has the loop copy its counters and then run also, unless that is nil. They last until the next Read.
+func (r *Reader) Read(d *Direction, also func()) (Counters, error) {
+	read := Counters{Snapshot: r.spare}
+	if r.spare = nil; read.Snapshot == nil { // a call that timed out has kept it
+		read.Snapshot = new(shaper.Snapshot)
+	}
+	err := d.Call(func(now time.Duration, engine *shaper.Shaper) {
+		read.Time, read.WriteErrors, read.FastPathPackets = now, d.loop.writeErrors, d.loop.fastPathPackets
+		if engine.Snapshot(now, read.Snapshot); also != nil {
+			also()
+		}
+	})
+	if err != nil {
+		return Counters{}, err
+	}
+	r.spare = read.Snapshot
+	return read, nil
+}

@@ -1,0 +1,176 @@
+package datapath
+
+import (
+	"time"
+
+	"sluice/internal/container"
+	"sluice/internal/daemon/device"
+	"sluice/internal/packet"
+	"sluice/policy"
+	"sluice/shaper"
+)
+
+// Up to this length, a frame is copied to a buffer of its size, so that it does not pin 64 KiB.
+const longestCopiedFrame = 32 << 10
+
+// loop moves the packets of one direction of one interface through the engine, and back to the device. Its worker drives it.
+type loop struct {
+	worker  *worker
+	port    device.Port
+	framing packet.Framing
+	calls   calls
+	wakeups wakeups // what its policy asks for
+	started time.Time
+
+	joined bool          // its worker knows it
+	lag    time.Duration // of its time behind the worker's
+	due    time.Duration // as its place in the worker's heap says
+	place  container.Slot[loop]
+
+	engine   *shaper.Shaper // nil if this direction is only forwarded
+	shaping  bool           // it has an engine, and is not stopping
+	observer Observer
+	activity activity
+
+	behind  bool // from when the backlog begins until the fast path is open again
+	backlog []*shaper.Packet
+
+	fastPath, formerFastPath device.FastPath
+	fastPathPackets          uint64
+
+	captures    []*capture
+	writeErrors uint64
+}
+
+func newLoop(w *worker, port device.Port) *loop {
+	l := &loop{worker: w, port: port, framing: port.Framing(), started: time.Now(), due: shaper.Never}
+	l.lag, l.place.Owner = l.started.Sub(w.started), l
+	l.calls = calls{inbox: &w.inbox, after: func() { l.schedule(0) }} // a call may have made something due
+	return l
+}
+
+// shape gives a new loop its engine.
+func (l *loop) shape(p *policy.Policy) {
+	l.engine, l.shaping, l.wakeups = shaper.New(p, shaper.Options{BoundMemory: true}), true, wakeupsFor(p)
+}
+
+func (l *loop) now() time.Duration { return time.Since(l.started) }
+
+// start has the port's packets begin to come.
+func (l *loop) start() {
+	l.worker.add(l)
+	l.chooseFastPath()
+	l.port.Beat()
+}
+
+// receive takes the frame that the worker has just read, and sends it as soon as it may go.
+func (l *loop) receive(frame []byte) {
+	waiting := len(l.backlog)
+	switch {
+	case l.shaping:
+		now := l.now()
+		l.offer(now, frame)
+		l.sendDue(now)
+	case l.behind:
+		l.keep(frame)
+	default:
+		l.write(frame, &l.worker.context)
+	}
+	if l.behind {
+		l.workOff(writesPerArrival * (len(l.backlog) - waiting))
+	}
+}
+
+func (l *loop) offer(now time.Duration, frame []byte) {
+	l.activity.mark()
+	p := l.worker.incoming
+	if len(frame) > longestCopiedFrame {
+		p.Data, l.worker.incoming = frame, l.engine.NewPacket(device.MaxFrame)
+	} else {
+		p = l.engine.NewPacket(len(frame))
+		copy(p.Data, frame)
+	}
+	p.Framing, p.Context = l.framing, l.worker.context
+	// Captures copy the frame before the engine can mark or cut it, and learn its class after.
+	for _, c := range l.captures {
+		c.draft(now, p)
+	}
+	l.engine.Offer(now, p)
+	for _, c := range l.captures {
+		c.keepIfWanted(l.engine.Plan(), p)
+	}
+}
+
+// sendDue writes what the engine has let go, and tells the worker when it will have more.
+func (l *loop) sendDue(now time.Duration) {
+	due := shaper.Never
+	for count := 1; l.shaping; count++ {
+		p, wake := l.engine.Next(now)
+		if p == nil {
+			due = max(wake, now+1)
+			break
+		}
+		l.send(now, p)
+		if count%writesPerLook == 0 && !l.behind && l.now()-now > longestSending {
+			l.fallBehind()
+		}
+	}
+	l.schedule(due)
+}
+
+func (l *loop) send(now time.Duration, p *shaper.Packet) {
+	l.activity.mark()
+	l.observer.Left(now, p)
+	if p.Verdict != shaper.Dropped {
+		if l.behind {
+			l.backlog = append(l.backlog, p)
+			return
+		}
+		l.write(p.Data, &p.Context)
+	}
+	l.engine.Release(p)
+}
+
+func (l *loop) schedule(due time.Duration) {
+	if due == l.due || !l.joined {
+		return
+	}
+	if l.due = due; due > shaper.Never-l.lag-1 {
+		l.worker.due.Remove(&l.place)
+	} else {
+		l.worker.due.Set(&l.place, int64(due+l.lag))
+	}
+}
+
+func (l *loop) write(frame []byte, c *packet.Context) {
+	if l.port.Write(frame, c) != nil {
+		l.writeErrors++
+	}
+}
+
+// stopShaping sends on all that is queued, and from then on only forwards.
+func (l *loop) stopShaping() {
+	if l.shaping {
+		now := l.now()
+		l.engine.Flush(now)
+		l.sendDue(now)
+		l.shaping = false
+	}
+	for _, c := range l.captures {
+		c.end()
+	}
+	l.captures = nil
+}
+
+// leave lets each flow pass by once its last packet has been written, so that a pause reorders none.
+func (l *loop) leave() {
+	l.port.Leave()
+	l.worker.drain()
+}
+
+// stop forwards what was steered before steering was paused, and ends the loop.
+func (l *loop) stop() {
+	l.worker.drain()
+	l.workOff(len(l.backlog))
+	l.worker.remove(l)
+}

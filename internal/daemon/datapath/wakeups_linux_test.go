@@ -1,0 +1,32 @@
+package datapath
+
+import (
+	"testing"
+	"time"
+
+	"sluice/policy"
+)
+
+// The engine makes up for only one burst, so a loop that slept for longer would lose rate.
+func TestWakeUpsSuitTheHighestRate(t *testing.T) {
+	const night = `schedule = [{ when = "22:00-06:00", rate = "200mbit" }]`
+	for keys, want := range map[string]time.Duration{
+		`burst = 5000`:           maxCoalescing,
+		night:                    maxCoalescing,
+		`burst = 5000, ` + night: 50 * time.Microsecond,
+		`burst = 5000, min_rate = "1mbit", max_rate = "100mbit"`:         100 * time.Microsecond,
+		night + `, class = [{ name = "a", rate = "50%", burst = 5000 }]`: 100 * time.Microsecond,
+	} {
+		config, err := policy.Parse("test", []byte(`egress = { rate = "10mbit", `+keys+` }`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		p, err := config.Resolve(policy.Egress, 1500)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := wakeupsFor(p).coalescing.Round(time.Microsecond); got != want {
+			t.Errorf("%s: packets are put off by %v, want %v", keys, got, want)
+		}
+	}
+}

@@ -1,0 +1,192 @@
+package datapath
+
+import (
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sluice/internal/container"
+	"sluice/internal/daemon/device"
+	"sluice/internal/packet"
+	"sluice/shaper"
+)
+
+// readBatch bounds how long a flood can keep a worker from its calls.
+const readBatch = 64
+
+// worker is the thread that reads one device, and drives the loops whose packets come through it.
+type worker struct {
+	port    device.Port // that of its first loop, which serves for all
+	inbox   inbox
+	wakeups wakeups
+	started time.Time
+	awakeAt atomic.Int64 // its time when it last came round
+
+	loops     []*loop // by their ports' IDs
+	due       container.Heap[loop]
+	capturing []*loop
+	behind    []*loop
+
+	// The buffer for the next read. An engine that keeps it gives one of the same size in exchange.
+	incoming *shaper.Packet
+	pooled   bool           // it is an engine's
+	context  packet.Context // of the frame last read
+	stopped  bool
+}
+
+func newWorker(port device.Port) (*worker, error) {
+	w := &worker{port: port, started: time.Now(), incoming: &shaper.Packet{Data: make([]byte, device.MaxFrame)}}
+	return w, w.inbox.open()
+}
+
+func (w *worker) close() {
+	w.inbox.mu.Lock() // the last call's signal is written under it
+	defer w.inbox.mu.Unlock()
+	_ = unix.Close(w.inbox.eventFD) // it holds no data
+}
+
+func (w *worker) now() time.Duration { return time.Since(w.started) }
+
+// isAwake reports whether the worker has come round lately. Any goroutine may call it.
+func (w *worker) isAwake() bool { return w.now()-time.Duration(w.awakeAt.Load()) < 2*beatInterval }
+
+// isStuck is the same as a call's timing out, without the wait.
+func (w *worker) isStuck() bool { return w.now()-time.Duration(w.awakeAt.Load()) > callTimeout }
+
+func (w *worker) run() {
+	// Never unlocked: the thread's timer is changed, so it must end with the worker.
+	runtime.LockOSThread()
+	sharpenTimer()
+	for readable := true; !w.stopped; {
+		readable = w.turn(readable)
+	}
+}
+
+// turn reads, sends what is due, sleeps and serves a call. It reports whether there may be packets to read.
+func (w *worker) turn(readable bool) bool {
+	if len(w.loops) > 0 { // a beat has packets come, and the first loop has yet to say which are exempt
+		w.port.Beat()
+	}
+	count := 0
+	if readable {
+		count = w.receive()
+	}
+	now := w.now()
+	if w.awakeAt.Store(int64(now)); count > 0 {
+		w.wakeups.lastArrival = now
+	}
+	due := w.sendDue(now)
+	if count < readBatch && w.wakeups.isImminent(now, due) {
+		for now < due {
+			now = w.now()
+		}
+		due = w.sendDue(now)
+	}
+	wake, attentive := w.wakeups.plan(now, due)
+	if len(w.capturing) > 0 {
+		wake = min(wake, w.tendCaptures(now))
+	}
+	if len(w.behind) > 0 {
+		w.tendBacklogs()
+		wake, attentive = now, true
+	}
+	readable, called := w.wait(wake-w.now(), attentive || count == readBatch)
+	if called {
+		w.inbox.serve()
+	}
+	return readable || count == readBatch // the port is to see that it is empty
+}
+
+// receive reads what the device has, and hands each frame to its loop.
+func (w *worker) receive() (count int) {
+	for ; count < readBatch; count++ {
+		frame := w.port.Read(w.incoming.Data, &w.context)
+		if frame == nil {
+			break
+		}
+		if id := int(w.context.Port); id < len(w.loops) && w.loops[id] != nil {
+			w.loops[id].receive(frame)
+		} else {
+			_ = w.port.Write(frame, &w.context) // its loop has just stopped
+		}
+	}
+	return count
+}
+
+// sendDue has each loop send what is due, and returns when one will have more.
+func (w *worker) sendDue(now time.Duration) time.Duration {
+	for w.due.Len() > 0 {
+		l, due := w.due.Top()
+		if time.Duration(due) > now {
+			return time.Duration(due)
+		}
+		l.sendDue(now - l.lag)
+	}
+	return shaper.Never
+}
+
+// drain receives all that the device holds now.
+func (w *worker) drain() {
+	const longestDrain = 200 * time.Millisecond // under a flood it is never empty
+	for frames, deadline := 0, w.now()+longestDrain; frames < device.MostWaiting && w.now() < deadline; frames += readBatch {
+		if w.receive() < readBatch {
+			break
+		}
+		w.sendDue(w.now())
+	}
+}
+
+// tendBacklogs gives the loops that are behind a turn each, one in each of the worker's.
+func (w *worker) tendBacklogs() {
+	l := w.behind[0]
+	if l.workOff(writesPerLook); len(l.backlog) > 0 {
+		w.behind = append(w.behind[:copy(w.behind, w.behind[1:])], l)
+		return
+	}
+	w.behind, l.backlog, l.behind = w.behind[1:], nil, false
+	if l.joined {
+		l.chooseFastPath()
+	}
+}
+
+// tendCaptures returns when to call it again.
+func (w *worker) tendCaptures(now time.Duration) time.Duration {
+	wake := shaper.Never
+	for _, l := range w.capturing {
+		wake = min(wake, min(l.tendCaptures(now-l.lag), now+beatInterval)+l.lag)
+	}
+	w.capturing = slices.DeleteFunc(w.capturing, func(l *loop) bool { return len(l.captures) == 0 })
+	return wake
+}
+
+func (w *worker) add(l *loop) {
+	id := int(l.port.ID())
+	w.loops = append(w.loops, make([]*loop, max(id+1-len(w.loops), 0))...)
+	w.loops[id], l.joined = l, true
+	if l.engine != nil && !w.pooled {
+		w.incoming, w.pooled = l.engine.NewPacket(device.MaxFrame), true
+	}
+	w.mergeWakeups()
+}
+
+func (w *worker) remove(l *loop) {
+	w.due.Remove(&l.place)
+	w.loops[l.port.ID()], l.joined = nil, false
+	w.mergeWakeups()
+}
+
+// mergeWakeups has the worker wake as often as the most demanding of its loops needs.
+func (w *worker) mergeWakeups() {
+	merged, count := &w.wakeups, 0
+	merged.coalescing, merged.paced = maxCoalescing, false
+	for _, l := range w.loops {
+		if l != nil {
+			count++
+			merged.coalescing, merged.paced = min(merged.coalescing, l.wakeups.coalescing), merged.paced || l.wakeups.paced
+			merged.oneQueue = l.wakeups.oneQueue && count == 1
+		}
+	}
+}
