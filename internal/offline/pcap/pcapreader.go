@@ -3,7 +3,6 @@ package pcap
 import (
 	"encoding/binary"
 	"fmt"
-	"time"
 
 	"github.com/google/gopacket/pcapgo"
 )
@@ -34,7 +33,6 @@ type pcapReader struct {
 	link       LinkType
 	fcsBytes   uint8
 	extraBytes int
-	plainTick  time.Duration // of the stamps, if the file is little-endian and not modified
 }
 
 // pcapByteOrder returns nil if magic does not begin a classic file.
@@ -61,7 +59,6 @@ func newPcapReader(s *source) (*pcapReader, error) {
 	if field := r.order.Uint32(header[fileLinkTypeAt:]); field&fileHasFCS != 0 {
 		r.fcsBytes = uint8(field>>fileFCSWordsShift) * 2
 	}
-	r.plainTick = map[uint32]time.Duration{magicMicroseconds: time.Microsecond, magicNanoseconds: time.Nanosecond}[le.Uint32(header)]
 	if r.order.Uint32(header) == magicModified {
 		r.order.PutUint32(header, magicMicroseconds)
 		r.extraBytes = modifiedExtraBytes
@@ -76,9 +73,6 @@ func newPcapReader(s *source) (*pcapReader, error) {
 func (r *pcapReader) firstLink() LinkType { return r.link }
 
 func (r *pcapReader) read(p *Packet) error {
-	if r.plainTick != 0 && r.readInPlace(p) {
-		return nil
-	}
 	if err := r.mendHeader(); err != nil {
 		return err
 	}
@@ -90,23 +84,6 @@ func (r *pcapReader) read(p *Packet) error {
 	p.FCSBytes = r.fcsBytes
 	r.source.offset += int64(recordHeaderBytes + r.extraBytes + len(data))
 	return nil
-}
-
-// readInPlace takes the usual record, which lies whole in the buffer. Copying it through pcapgo would be a quarter of a replay's work.
-func (r *pcapReader) readInPlace(p *Packet) bool {
-	buffered, _ := r.source.Peek(r.source.Buffered()) // that reads nothing, so it cannot fail
-	if len(buffered) < recordHeaderBytes {
-		return false
-	}
-	captured, original := le.Uint32(buffered[8:]), le.Uint32(buffered[12:])
-	if captured > uint32(len(buffered)-recordHeaderBytes) || original > MaxPacketBytes {
-		return false
-	}
-	p.Time = time.Unix(int64(le.Uint32(buffered)), int64(le.Uint32(buffered[4:])*uint32(r.plainTick))).UTC()
-	p.Data, p.WireLength, p.Link, p.FCSBytes = buffered[recordHeaderBytes:][:captured], int(max(captured, original)), r.link, r.fcsBytes
-	length, _ := r.source.Discard(recordHeaderBytes + int(captured))
-	r.source.offset += int64(length)
-	return true
 }
 
 func (r *pcapReader) mendHeader() error {
