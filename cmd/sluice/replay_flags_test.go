@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"sluice/internal/offline"
+	"sluice/internal/offline/ingest"
 	"sluice/internal/offline/replay"
 	"sluice/internal/settings"
 	"sluice/policy"
@@ -37,26 +39,26 @@ func TestAReplayReadsFlagsAsRunDoes(t *testing.T) {
 	}
 	accepted := 0
 	for _, line := range lines[1:] {
-		live, offline := newRunCommand().Flags(), newReplayCommand().Flags()
-		if live.Parse(strings.Fields(line)) != nil || offline.Parse(strings.Fields(line)) != nil {
+		live, replayed := newRunCommand().Flags(), newReplayCommand().Flags()
+		if live.Parse(strings.Fields(line)) != nil || replayed.Parse(strings.Fields(line)) != nil {
 			t.Fatalf("%s does not parse", line)
 		}
 		var want []*policy.Policy
 		loaded, refusal := settings.Load(policyRequest(live))
 		if refusal == nil {
-			want, refusal = loaded.Resolve(defaultReplayMTU)
+			want, refusal = loaded.Resolve(offline.DefaultMTU)
 		}
-		got, err := replayTarget{View: replay.View{Recorded: true}}.policies(policyRequest(offline))
+		got, err := offline.Target{View: ingest.View{Recorded: true}}.Policies(policyRequest(replayed))
 		if (err == nil) != (refusal == nil) {
 			t.Errorf("%s: a replay says %v, and run says %v", line, err, refusal)
 		}
 		for _, p := range got {
-			wanted, _ := replay.Unshaped(p.Direction, defaultReplayMTU)
+			wanted, _ := replay.Unshaped(p.Direction, offline.DefaultMTU)
 			if i := slices.Index(loaded.Directions, p.Direction); i >= 0 && refusal == nil {
 				wanted = want[i]
 				accepted++
 				// So does a daemon's capture of that one direction.
-				alone, err := replayTarget{recorded: p.Direction.String()}.policies(policyRequest(offline))
+				alone, err := offline.Target{Direction: p.Direction.String()}.Policies(policyRequest(replayed))
 				if err != nil || alone[0].String() != wanted.String() {
 					t.Errorf("%s: a capture of %v meets %v, %v; want\n%v", line, p.Direction, alone, err, wanted)
 				}

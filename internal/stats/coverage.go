@@ -35,9 +35,8 @@ func (c Coverage) IsPoor() bool {
 
 // Warning describes a poor coverage. It names one more setting to check, which differs between the daemon and a replay.
 func (c Coverage) Warning(setting string) string {
-	what := "most packets meet no subscriber's plan"
-	if c.Packets < EnoughPackets {
-		what = "no packet met a subscriber's plan"
-	}
-	return what + "; check the list's addresses, facing under [subscribers], and " + setting
+	return "most packets meet no subscriber's plan; " + Advice + setting
 }
+
+// Advice says what to check when coverage is poor. The name of one more setting completes it.
+const Advice = "check the list's addresses, facing under [subscribers], and "

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"sluice/internal/offline/ingest"
 	"sluice/internal/offline/replay"
 	"sluice/policy"
 	"sluice/shaper"
@@ -59,7 +60,7 @@ func Replay(config string, capture io.Reader, expectations ...string) ([]Fate, e
 		options.Expectations = append(options.Expectations, e)
 	}
 
-	source, err := replay.NewSource(capture, replay.View{})
+	source, err := ingest.NewSource(capture, ingest.View{})
 	if err != nil {
 		return nil, err
 	}

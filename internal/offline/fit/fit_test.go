@@ -10,9 +10,11 @@ import (
 
 	"pgregory.net/rapid"
 
+	"sluice/internal/offline/ingest"
 	"sluice/internal/offline/pcap"
 	"sluice/internal/offline/replay"
 	"sluice/internal/offline/sample"
+	"sluice/internal/stats"
 	"sluice/policy"
 )
 
@@ -38,11 +40,11 @@ func drawTraffic(t *rapid.T) (traffic, *Trace) {
 	return file, trace
 }
 
-func (file traffic) source() *replay.Source {
-	return must(replay.NewSource(bytes.NewReader(file), replay.View{}))
+func (file traffic) source() *ingest.Source {
+	return must(ingest.NewSource(bytes.NewReader(file), ingest.View{}))
 }
 
-func (file traffic) replay(rate policy.Rate, burst int64, keys string) *replay.Counters {
+func (file traffic) replay(rate policy.Rate, burst int64, keys string) *stats.Counters {
 	config := must(policy.Parse("test", fmt.Appendf(nil, "egress = {rate = %q, burst = %d, %s}", rate, burst, keys)))
 	scenario := replay.Scenario{Policies: []*policy.Policy{must(config.Resolve(policy.Egress, 1500))}}
 	return &must(replay.New(file.source(), []replay.Scenario{scenario}, replay.Options{}).Run()).Outcomes[0].Directions[0].Total
@@ -94,7 +96,7 @@ func TestPeaksAgreeWithCountingEveryWindow(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		file, trace := drawTraffic(t)
 		window := time.Duration(rapid.Int64Range(1, 2e10).Draw(t, "window"))
-		var arrivals []replay.Arrival
+		var arrivals []ingest.Arrival
 		for source := file.source(); len(arrivals) < int(trace.Packets); {
 			arrivals = append(arrivals, *must(source.Next()))
 		}

@@ -8,8 +8,8 @@ import (
 	"io"
 	"time"
 
+	"sluice/internal/offline/ingest"
 	"sluice/internal/offline/output"
-	"sluice/internal/offline/replay"
 	"sluice/policy"
 )
 
@@ -25,7 +25,7 @@ type Trace struct {
 }
 
 // Record keeps the packets of one direction, or all if the source is not split. Close the trace when done.
-func Record(source *replay.Source, direction policy.Direction, overhead policy.Overhead) (*Trace, error) {
+func Record(source *ingest.Source, direction policy.Direction, overhead policy.Overhead) (*Trace, error) {
 	scratch, err := output.NewScratch()
 	if err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func Record(source *replay.Source, direction policy.Direction, overhead policy.O
 	return t, nil
 }
 
-func (t *Trace) record(source *replay.Source, direction policy.Direction, overhead policy.Overhead) error {
+func (t *Trace) record(source *ingest.Source, direction policy.Direction, overhead policy.Overhead) error {
 	out := bufio.NewWriterSize(t.scratch, 64<<10)
 	for previous := time.Duration(0); ; {
 		a, err := source.Next()

@@ -33,6 +33,20 @@ func (k Kind) Check(path string, inputs ...string) error {
 	return nil
 }
 
+// CheckFlag is Check for the path that a flag gives. It also refuses a name that promises a compression which cannot be written.
+func (k Kind) CheckFlag(flag, path string, force bool, inputs ...string) error {
+	if packing := compression.ForName(path); packing != nil && !packing.Supported() {
+		return fmt.Errorf("%s %q: Sluice does not write %s; end the name in .gz, .zst or .lz4", flag, path, packing.Name)
+	}
+	if force || IsStdout(path) {
+		return nil
+	}
+	if err := k.Check(path, inputs...); err != nil {
+		return fmt.Errorf("%s %w", flag, err)
+	}
+	return nil
+}
+
 func (k Kind) whyKept(path string) string {
 	info, err := os.Stat(path)
 	switch {

@@ -24,13 +24,13 @@ type File struct {
 // Set reads several files as one capture, in time order. It opens each when its first packet
 // is due and closes it at its end. Damage ends only the file that has it.
 type Set struct {
-	waiting  []*member // in order of their first packets
+	waiting  []*setFile // in order of their first packets
 	open     mergeHeap
 	mostOpen int
 	several  bool
 	count    uint64
-	twins    []*member // reused
-	repeated int64     // packets that were left out, since another file had them
+	twins    []*setFile // reused
+	repeated int64      // packets that were left out, since another file had them
 
 	format    Format
 	firstLink LinkType
@@ -46,28 +46,28 @@ func OpenSet(files []File) (*Set, error) { return openSet(files, mostOpenFiles) 
 func openSet(files []File, mostOpen int) (*Set, error) {
 	s := &Set{several: len(files) > 1, mostOpen: mostOpen, firstLink: LinkEthernet}
 	if !s.several {
-		only := &member{File: files[0]}
+		only := &setFile{File: files[0]}
 		if err := only.open(bufferBytes); err != nil {
 			return nil, err
 		}
-		s.waiting, s.format = []*member{only}, only.reader.format
+		s.waiting, s.format = []*setFile{only}, only.reader.format
 		return s, nil
 	}
 	for _, file := range files {
-		if err := s.add(&member{File: file}); err != nil {
+		if err := s.add(&setFile{File: file}); err != nil {
 			s.close()
 			return nil, err
 		}
 	}
 	// Of names such as tcpdump -C gives, the shorter is the earlier.
-	slices.SortFunc(s.waiting, func(a, b *member) int {
+	slices.SortFunc(s.waiting, func(a, b *setFile) int {
 		return cmp.Or(a.due.Compare(b.due), len(a.Name)-len(b.Name), strings.Compare(a.Name, b.Name))
 	})
-	for rank, m := range s.waiting {
-		if m.rank = rank; rank == 0 {
-			s.firstLink, s.recording = m.link, m.recording
+	for rank, f := range s.waiting {
+		if f.rank = rank; rank == 0 {
+			s.firstLink, s.recording = f.link, f.recording
 		}
-		if s.recording = s.recording.Join(m.recording); m.format == PcapNG || m.link != s.firstLink {
+		if s.recording = s.recording.Join(f.recording); f.format == PcapNG || f.link != s.firstLink {
 			s.format = PcapNG
 		}
 	}
@@ -75,18 +75,18 @@ func openSet(files []File, mostOpen int) (*Set, error) {
 }
 
 // add finds when a file begins, and leaves it closed if it can be opened again.
-func (s *Set) add(m *member) error {
+func (s *Set) add(f *setFile) error {
 	bufferBytes := peekBufferBytes
-	if m.Pipe {
+	if f.Pipe {
 		bufferBytes = mergeBufferBytes
 	}
-	if err := m.start(bufferBytes); err != nil {
-		return s.end(m, err)
+	if err := f.start(bufferBytes); err != nil {
+		return s.end(f, err)
 	}
-	m.format, m.link, m.recording = m.reader.format, m.head.Link, m.reader.Recording()
-	m.beginning = beginning{m.head.Time.UnixNano(), maphash.Bytes(beginningSeed, m.head.Data), m.head.WireLength, m.head.Inbound}
-	if s.waiting = append(s.waiting, m); !m.Pipe {
-		m.close()
+	f.format, f.link, f.recording = f.reader.format, f.head.Link, f.reader.Recording()
+	f.beginning = beginning{f.head.Time.UnixNano(), maphash.Bytes(beginningSeed, f.head.Data), f.head.WireLength, f.head.Inbound}
+	if s.waiting = append(s.waiting, f); !f.Pipe {
+		f.close()
 	}
 	return nil
 }
@@ -131,43 +131,43 @@ func (s *Set) openNext() error {
 			return err
 		}
 	}
-	m := s.waiting[0]
-	if s.waiting = s.waiting[1:]; !m.Pipe {
-		if err := m.start(mergeBufferBytes); err != nil {
-			return s.end(m, err)
+	f := s.waiting[0]
+	if s.waiting = s.waiting[1:]; !f.Pipe {
+		if err := f.start(mergeBufferBytes); err != nil {
+			return s.end(f, err)
 		}
 	}
-	heap.Push(&s.open, m)
+	heap.Push(&s.open, f)
 	return nil
 }
 
-// advance moves the earliest of a heap's members on by a packet, and with it any copy of its file, as x.pcap.gz is of x.pcap.
+// advance moves the earliest of a heap's files on by a packet, and with it any copy of its file, as x.pcap.gz is of x.pcap.
 func (s *Set) advance(h *mergeHeap) error {
 	s.twins = h.appendTwins(s.twins[:0], 0)
 	s.repeated += int64(len(s.twins) - 1)
-	for _, m := range s.twins {
-		place := slices.Index(*h, m)
-		if err := m.advance(); err == nil {
+	for _, f := range s.twins {
+		place := slices.Index(*h, f)
+		if err := f.advance(); err == nil {
 			heap.Fix(h, place)
-		} else if err := s.end(heap.Remove(h, place).(*member), err); err != nil {
+		} else if err := s.end(heap.Remove(h, place).(*setFile), err); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// end closes a member, and returns why it ended if the others cannot go on.
-func (s *Set) end(m *member, why error) error {
-	m.close()
+// end closes a file, and returns why it ended if the others cannot go on.
+func (s *Set) end(f *setFile, why error) error {
+	f.close()
 	if s.several {
-		why = fmt.Errorf("%s: %w", m.Name, why)
+		why = fmt.Errorf("%s: %w", f.Name, why)
 	}
 	switch {
 	case errors.Is(why, io.EOF):
 	case errors.Is(why, ErrStopped):
 		s.stopped = true
 	case errors.Is(why, errEmpty): // as a file is that tcpdump has only just begun
-		s.empty = append(s.empty, m.Name)
+		s.empty = append(s.empty, f.Name)
 	case errors.As(why, new(*DamageError)):
 		s.damage = append(s.damage, why)
 	default:
@@ -177,8 +177,8 @@ func (s *Set) end(m *member, why error) error {
 }
 
 func (s *Set) close() {
-	for _, m := range slices.Concat(s.waiting, s.open) {
-		m.close()
+	for _, f := range slices.Concat(s.waiting, s.open) {
+		f.close()
 	}
 }
 

@@ -25,8 +25,8 @@ func (s *Set) spill() error {
 	if err != nil {
 		return err
 	}
-	merged := &member{File: File{Name: "a temporary file"}, closer: discarder{scratch}}
-	slices.SortStableFunc(s.open, func(a, b *member) int { return a.spills - b.spills })
+	merged := &setFile{File: File{Name: "a temporary file"}, closer: discarder{scratch}}
+	slices.SortStableFunc(s.open, func(a, b *setFile) int { return a.spills - b.spills })
 	taken := slices.Clone(s.open[:max(len(s.open)/2, 2)])
 	s.open, merged.spills = slices.Delete(s.open, 0, len(taken)), taken[len(taken)-1].spills+1
 	heap.Init(&s.open)
@@ -81,12 +81,12 @@ type spillWriter struct {
 	context    []byte
 }
 
-func (w *spillWriter) write(m *member) error {
-	p := &m.head
+func (w *spillWriter) write(f *setFile) error {
+	p := &f.head
 	fields := [spillFields]int64{
 		spillSeconds: p.Time.Unix(), spillNanoseconds: int64(p.Time.Nanosecond()),
-		spillDueSeconds: m.due.Unix() - p.Time.Unix(), spillDueNanoseconds: int64(m.due.Nanosecond() - p.Time.Nanosecond()),
-		spillRank: int64(m.rank), spillWireLength: int64(p.WireLength), spillLink: int64(p.Link), spillFCSBytes: int64(p.FCSBytes),
+		spillDueSeconds: f.due.Unix() - p.Time.Unix(), spillDueNanoseconds: int64(f.due.Nanosecond() - p.Time.Nanosecond()),
+		spillRank: int64(f.rank), spillWireLength: int64(p.WireLength), spillLink: int64(p.Link), spillFCSBytes: int64(p.FCSBytes),
 		spillInterface: int64(w.numberOf(p.Interface)), spillDataBytes: int64(len(p.Data)), spillContextBytes: -1,
 	}
 	if p.Inbound {

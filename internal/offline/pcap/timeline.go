@@ -39,16 +39,16 @@ type Timeline struct {
 	aheadErr error
 	hasAhead bool
 
-	missing, stepsBack, strays, leapsBack, leapsAhead oddity
+	missing, stepsBack, strays, leapsBack, leapsAhead anomaly
 }
 
-// oddity counts one kind of strange timestamp.
-type oddity struct {
+// anomaly counts one kind of strange timestamp.
+type anomaly struct {
 	count, firstPacket uint64
 	largest            time.Duration
 }
 
-func (o *oddity) note(packet uint64, size time.Duration) {
+func (o *anomaly) note(packet uint64, size time.Duration) {
 	if o.count++; o.count == 1 {
 		o.firstPacket = packet
 	}
@@ -113,7 +113,7 @@ func (t *Timeline) followLeap(p *Packet, step time.Duration) {
 func (t *Timeline) Warnings() []string {
 	var warnings []string
 	for _, kind := range []struct {
-		oddity
+		anomaly
 		what, treatment string
 	}{
 		{t.missing, "the timestamp is missing", "taken to arrive with the packet before"},

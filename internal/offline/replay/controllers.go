@@ -69,8 +69,23 @@ func (c *controllers) apply(now time.Duration) {
 			changes.Apply(now, d.engine)
 			d.wake = min(d.wake, now)
 			if d.History != nil {
-				d.History.follow(now, changes)
+				for id := range changes.Classes {
+					d.History.Changed(now, d.engine.Plan().Index(id))
+				}
 			}
 		}
 	}
+}
+
+// overrideOf returns the rate that replaces a class's own, if any, and whether its quota has cut it off.
+func (c *controllers) overrideOf(d *Direction, class int) (moved policy.Rate, blocked bool) {
+	if c == nil {
+		return moved, false
+	}
+	id, asked := d.engine.Plan().ID(class), &d.Policy.Classes[class]
+	if asked.Quota != nil && asked.Quota.Over.IsZero() && asked.Each == policy.Neither {
+		balance := c.set.Balance(d.Policy.Direction, id, 0)
+		blocked = balance != nil && balance.UsedUp
+	}
+	return c.set.Moved(d.Policy.Direction, id), blocked
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"sluice/internal/offline/ingest"
 	"sluice/internal/offline/pcap"
 	"sluice/internal/offline/sample"
 	"sluice/policy"
@@ -26,7 +27,7 @@ func departures(t *testing.T, keys string, arrivals ...time.Duration) []time.Dur
 	for _, at := range arrivals {
 		packets = append(packets, sample.UDP("192.0.2.1:1", "192.0.2.2:2").Packet(at, 1000))
 	}
-	source, err := NewSource(bytes.NewReader(sample.File(pcap.PcapNG, packets...)), View{})
+	source, err := ingest.NewSource(bytes.NewReader(sample.File(pcap.PcapNG, packets...)), ingest.View{})
 	if err != nil {
 		t.Fatal(err)
 	}

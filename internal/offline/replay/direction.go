@@ -1,10 +1,11 @@
 package replay
 
 import (
-	"fmt"
 	"math"
 	"time"
 
+	"sluice/internal/offline/history"
+	"sluice/internal/offline/ingest"
 	"sluice/internal/offline/pcap"
 	"sluice/internal/stats"
 	"sluice/policy"
@@ -19,7 +20,7 @@ type Direction struct {
 	PeakBacklog   int64             // bytes
 	LastDeparture time.Duration
 
-	History *History // only if Options.Detail was set
+	History *history.History // only if Options.Detail was set
 
 	engine       *shaper.Shaper
 	probe        shaper.Packet // never offered
@@ -51,46 +52,46 @@ func newDirection(p *policy.Policy) *Direction {
 }
 
 func (d *Direction) keepDetail(bins int) {
-	d.History = newHistory(d, bins)
+	d.History = history.New(d.engine, func(class int) (policy.Rate, bool) { return d.controllers.overrideOf(d, class) }, bins)
 }
 
 func (d *Direction) watchUntil(now time.Duration) {
 	if d.History != nil {
-		d.History.watchUntil(now)
+		d.History.WatchUntil(now)
 	}
 }
 
 // exceedsBurst reports whether a packet is longer than the MTU, and than a bucket on its way.
-func (d *Direction) exceedsBurst(a *Arrival) bool {
+func (d *Direction) exceedsBurst(a *ingest.Arrival) bool {
 	if a.Header.Length <= d.Policy.MTU {
 		return false
 	}
-	d.probe.Data = a.payload()
-	a.describe(&d.probe)
+	d.probe.Data = a.Frame()
+	describe(a, &d.probe)
 	return d.engine.ExceedsBurst(&d.probe)
 }
 
 // describe tells the engine what the capture knows of a packet, besides its bytes.
-func (a *Arrival) describe(p *shaper.Packet) {
+func describe(a *ingest.Arrival, p *shaper.Packet) {
 	p.WireLength, p.Framing, p.Context = a.WireLength-a.Offset, a.Framing, shaper.Context{}
 	if a.Context != nil {
 		p.Context = *a.Context
 	}
 }
 
-func (d *Direction) offer(a *Arrival, id packetID) {
+func (d *Direction) offer(a *ingest.Arrival, id packetID) {
 	d.watchUntil(a.At)
-	payload := a.payload()
+	payload := a.Frame()
 	p := d.engine.NewPacket(min(len(payload), pcap.SnapLength)) // No more is written, and the engine counts no buffer of megabytes.
 	copy(p.Data, payload)
-	a.describe(p)
+	describe(a, p)
 	p.ID = uint64(id)
 	d.engine.Offer(a.At, p)
 	if !a.Header.Bypass {
 		cost := int64(d.Policy.Overhead.Cost(a.Header.Length))
 		d.backlogBytes += cost
 		if d.History != nil {
-			d.History.arrive(a.At, d.classOf(p), cost)
+			d.History.Arrive(a.At, d.classOf(p), cost)
 		}
 	}
 }
@@ -102,7 +103,7 @@ func (d *Direction) next(now time.Duration) *shaper.Packet {
 	case p == nil:
 		d.wake, d.PeakBacklog = wake, max(d.PeakBacklog, d.backlogBytes)
 		if d.History != nil {
-			d.History.settle(now)
+			d.History.Settle(now)
 		}
 	case p.Verdict == shaper.Bypassed:
 		d.Total.Add(p)
@@ -132,7 +133,7 @@ func (d *Direction) count(p *shaper.Packet) {
 		d.oversize, d.worstBytes = d.oversize+1, max(d.worstBytes, cost)
 	}
 	if d.History != nil {
-		d.History.depart(p, class)
+		d.History.Depart(p, class)
 	}
 }
 
@@ -142,36 +143,6 @@ func (d *Direction) sumClasses() {
 			d.Total.Merge(class)
 		}
 	}
-}
-
-func (d *Direction) warnings() []string {
-	return append(d.oversizeWarnings(), d.subscriberWarnings()...)
-}
-
-// subscriberWarnings catches a list that faces the wrong way, under which everything seems to fit.
-func (d *Direction) subscriberWarnings() []string {
-	coverage := stats.CoverageOf(d.Policy, d.Total.Impact().Offered, func(class int) int64 {
-		if d.Classes[class] == nil {
-			return 0
-		}
-		return d.Classes[class].Packets.In
-	})
-	if !coverage.IsPoor() {
-		return nil
-	}
-	return []string{fmt.Sprintf("%v: %s", d.Policy.Direction, coverage.Warning("--local"))}
-}
-
-func (d *Direction) oversizeWarnings() []string {
-	if d.oversize == 0 {
-		return nil
-	}
-	advice := "raise --burst"
-	if d.worstBytes > int64(d.Policy.Overhead.Cost(d.Policy.MTU)) {
-		advice += ", since only TCP packets whose headers were captured can be cut into segments"
-	}
-	return []string{fmt.Sprintf("%v: %s larger than the burst (up to %d bytes) and never in profile; %s",
-		d.Policy.Direction, packetsAre(d.oversize), d.worstBytes, advice)}
 }
 
 // NotableClasses returns the indexes of at most so many classes: those that suffered most, and the busiest.

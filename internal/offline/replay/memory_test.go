@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"sluice/internal/offline/ingest"
 	"sluice/internal/offline/pcap"
 	"sluice/internal/offline/sample"
 	"sluice/shaper"
@@ -31,7 +32,7 @@ func flood(sources, snapLength int) []byte {
 func TestAFloodLosesWhatItWouldLiveHoweverLittleWasCaptured(t *testing.T) {
 	const sources = 15_000
 	whole := flood(sources, 1500)
-	source, err := NewSource(bytes.NewReader(whole), View{})
+	source, err := ingest.NewSource(bytes.NewReader(whole), ingest.View{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,7 +45,7 @@ func TestAFloodLosesWhatItWouldLiveHoweverLittleWasCaptured(t *testing.T) {
 	}
 	want := live.Stats(0)[0].Dropped.Packets
 	for _, file := range [][]byte{whole, flood(sources, 64)} {
-		if got := run(t, file, View{}, eachQueues, Options{}).Total.Packets.Dropped; got != want || got == 0 {
+		if got := run(t, file, ingest.View{}, eachQueues, Options{}).Total.Packets.Dropped; got != want || got == 0 {
 			t.Errorf("a capture of %d bytes lost %d packets; live, %d are lost", len(file), got, want)
 		}
 	}
@@ -60,7 +61,7 @@ func TestMemoryIsBoundedHoweverManySources(t *testing.T) {
 	file := flood(200_000, 64)
 	before := heapBytes()
 	// The engine keeps what it had at its peak for reuse, so this is still there to measure.
-	direction := run(t, file, View{}, eachQueues, Options{Detail: true, Rows: io.Discard, Shaped: io.Discard})
+	direction := run(t, file, ingest.View{}, eachQueues, Options{Detail: true, Rows: io.Discard, Shaped: io.Discard})
 	if grown := heapBytes() - before; grown > 80<<20 {
 		t.Errorf("the replay holds %d MiB", grown>>20)
 	}

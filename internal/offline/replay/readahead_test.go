@@ -7,10 +7,15 @@ import (
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
+
+	"sluice/internal/offline/ingest"
 )
 
+// severalRounds is enough packets to use each batch of the read-ahead three times.
+const severalRounds = 3 * 4 * 1024
+
 func startReplay(t *testing.T, input io.Reader, options Options) *Replay {
-	source, err := NewSource(input, View{})
+	source, err := ingest.NewSource(input, ingest.View{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -18,7 +23,7 @@ func startReplay(t *testing.T, input io.Reader, options Options) *Replay {
 }
 
 func TestHowTheInputIsDividedChangesNoOutput(t *testing.T) {
-	file := steady(3 * batchesAhead * batchArrivals)
+	file := steady(severalRounds)
 	shape := func(input io.Reader) []byte {
 		var shaped bytes.Buffer
 		if _, err := startReplay(t, input, Options{Shaped: &shaped}).Run(); err != nil {
@@ -33,7 +38,7 @@ func TestHowTheInputIsDividedChangesNoOutput(t *testing.T) {
 
 // synctest fails a test that leaves a goroutine blocked.
 func TestAFailureOnEitherSideEndsTheReplayAndItsReader(t *testing.T) {
-	file, failure := steady(3*batchesAhead*batchArrivals), errors.New("failure")
+	file, failure := steady(severalRounds), errors.New("failure")
 	synctest.Test(t, func(t *testing.T) {
 		if _, err := startReplay(t, io.MultiReader(bytes.NewReader(file), iotest.ErrReader(failure)), Options{}).Run(); !errors.Is(err, failure) {
 			t.Errorf("failing to read gave %v", err)

@@ -1,18 +1,23 @@
 // Package replay runs a capture through the engine in virtual time.
 //
-//	Source → a Direction for each policy → counters, rows, shaped capture
+//	ingest.Source → a Direction for each policy → counters, rows, shaped capture
 //
 // Memory depends on the policies, never on the capture: each engine bounds its
 // queues as the daemon's does, and so drops what the daemon would.
 package replay
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"time"
 
+	"sluice/internal/offline/history"
+	"sluice/internal/offline/ingest"
+	"sluice/internal/offline/output"
 	"sluice/internal/offline/pcap"
+	"sluice/internal/offline/replay/internal/rows"
 	"sluice/policy"
 	"sluice/shaper"
 )
@@ -38,6 +43,9 @@ func Unshaped(d policy.Direction, mtu int) (*policy.Policy, error) {
 	}
 	return p, err
 }
+
+// RowsFile is what Options.Rows receives.
+var RowsFile = output.Kind{Name: "a table written by --packets", Begins: func(head []byte) bool { return bytes.HasPrefix(head, []byte(rows.Header)) }}
 
 // Options say what to keep besides the totals. Rows, Shaped and Observe need a single scenario.
 type Options struct {
@@ -72,16 +80,16 @@ type Outcome struct {
 
 // Replay is a replay under way.
 type Replay struct {
-	source   *Source
+	source   *ingest.Source
 	result   Result
-	segments segmenter
-	rows     *rowWriter
+	segments ingest.Segmenter
+	rows     *rows.Writer
 	shaped   *shapedCapture
 	observe  func(index int64, class int, p *shaper.Packet)
 }
 
 // New prepares a replay.
-func New(source *Source, scenarios []Scenario, options Options) *Replay {
+func New(source *ingest.Source, scenarios []Scenario, options Options) *Replay {
 	r := &Replay{source: source, observe: options.Observe}
 	for _, scenario := range scenarios {
 		outcome := Outcome{Name: scenario.Name}
@@ -93,7 +101,7 @@ func New(source *Source, scenarios []Scenario, options Options) *Replay {
 			direction := newDirection(p)
 			direction.checkers = checkers
 			if options.Detail {
-				direction.keepDetail(totalBins / (len(scenarios) * len(scenario.Policies)))
+				direction.keepDetail(history.TotalBins / (len(scenarios) * len(scenario.Policies)))
 			}
 			outcome.Directions = append(outcome.Directions, direction)
 		}
@@ -101,10 +109,16 @@ func New(source *Source, scenarios []Scenario, options Options) *Replay {
 		r.result.Outcomes = append(r.result.Outcomes, outcome)
 	}
 	if options.Detail {
-		sharePeakWindows(r.result.Outcomes)
+		for i := range scenarios[0].Policies {
+			var compared []*history.History
+			for _, outcome := range r.result.Outcomes {
+				compared = append(compared, outcome.Directions[i].History)
+			}
+			history.SharePeakWindow(compared)
+		}
 	}
 	if options.Rows != nil {
-		r.rows = newRowWriter(options.Rows, scenarios[0].Policies, rowsPerPage)
+		r.rows = rows.NewWriter(options.Rows, scenarios[0].Policies)
 	}
 	if options.Shaped != nil {
 		r.shaped = &shapedCapture{output: options.Shaped, format: options.ShapedFormat, maker: options.ShapedMaker, wrappings: map[int64]*wrapping{}}
@@ -115,9 +129,9 @@ func New(source *Source, scenarios []Scenario, options Options) *Replay {
 // Run replays the whole capture, and then lets the queues drain.
 func (r *Replay) Run() (*Result, error) {
 	if r.rows != nil {
-		defer r.rows.discard()
+		defer r.rows.Discard()
 	}
-	for arrivals, err := range r.source.batches(r.shaped != nil) {
+	for arrivals, err := range r.source.Batches(r.shaped != nil) {
 		if err != nil {
 			return nil, err
 		}
@@ -133,7 +147,7 @@ func (r *Replay) Run() (*Result, error) {
 	return r.finish()
 }
 
-func (r *Replay) arrive(arrival *Arrival) (err error) {
+func (r *Replay) arrive(arrival *ingest.Arrival) (err error) {
 	r.result.Duration = arrival.At
 	for i := 0; i < len(r.result.Outcomes) && err == nil; i++ {
 		outcome := &r.result.Outcomes[i]
@@ -144,17 +158,17 @@ func (r *Replay) arrive(arrival *Arrival) (err error) {
 			return err
 		}
 		// A super-packet that could never be in profile is judged by its segments, as the daemon judges it.
-		if d := outcome.Directions[arrival.Direction]; !d.exceedsBurst(arrival) || !r.segments.start(arrival, d.Policy.MTU) {
+		if d := outcome.Directions[arrival.Direction]; !d.exceedsBurst(arrival) || !r.segments.Start(arrival, d.Policy.MTU) {
 			err = r.offer(outcome, arrival)
 		}
-		for r.segments.more() && err == nil {
-			err = r.offer(outcome, r.segments.next())
+		for r.segments.More() && err == nil {
+			err = r.offer(outcome, r.segments.Next())
 		}
 	}
 	return err
 }
 
-func (r *Replay) offer(outcome *Outcome, arrival *Arrival) error {
+func (r *Replay) offer(outcome *Outcome, arrival *ingest.Arrival) error {
 	id := newPacketID(outcome.packets, arrival)
 	outcome.packets++
 	r.result.Packets = max(r.result.Packets, outcome.packets)
@@ -162,7 +176,7 @@ func (r *Replay) offer(outcome *Outcome, arrival *Arrival) error {
 		r.shaped.arrive(id.index(), arrival)
 	}
 	if r.rows != nil {
-		if err := r.rows.arrive(arrival.Number); err != nil {
+		if err := r.rows.Arrive(arrival.Number); err != nil {
 			return err
 		}
 	}
@@ -207,7 +221,7 @@ func (r *Replay) collect(now time.Duration, direction *Direction) error {
 			return nil
 		}
 		if r.rows != nil {
-			if err := r.rows.settle(direction.Policy, direction.classOf(p), p); err != nil {
+			if err := r.rows.Settle(packetID(p.ID).index(), direction.Policy, direction.classOf(p), p); err != nil {
 				return err
 			}
 		}
@@ -226,7 +240,7 @@ func (r *Replay) collect(now time.Duration, direction *Direction) error {
 // flush hands on what has been written, so that the next program in a pipe need not wait for more input.
 func (r *Replay) flush() error {
 	if r.rows != nil {
-		if err := r.rows.out.Flush(); err != nil {
+		if err := r.rows.Flush(); err != nil {
 			return err
 		}
 	}
@@ -261,7 +275,7 @@ func (r *Replay) finish() (*Result, error) {
 	}
 	if r.shaped != nil {
 		// Even a capture with no packets has a header.
-		if err := r.shaped.begin(r.source.files.FirstLink(), 0); err != nil {
+		if err := r.shaped.begin(r.source.FirstLink(), 0); err != nil {
 			return nil, err
 		}
 	}
@@ -273,7 +287,7 @@ type packetID uint64
 
 const idIndexShift = 16 // above the link type
 
-func newPacketID(index int64, a *Arrival) packetID {
+func newPacketID(index int64, a *ingest.Arrival) packetID {
 	return packetID(index)<<idIndexShift | packetID(a.Link)
 }
 

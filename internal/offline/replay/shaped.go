@@ -1,10 +1,12 @@
 package replay
 
 import (
+	"encoding/binary"
 	"hash/crc32"
 	"io"
 	"time"
 
+	"sluice/internal/offline/ingest"
 	"sluice/internal/offline/pcap"
 	"sluice/internal/stats"
 	"sluice/shaper"
@@ -34,7 +36,7 @@ type wrapping struct {
 
 const crcBytes = 4
 
-func (s *shapedCapture) arrive(index int64, a *Arrival) {
+func (s *shapedCapture) arrive(index int64, a *ingest.Arrival) {
 	s.origin = a.Origin
 	if a.Offset == 0 && a.FCSBytes == 0 {
 		return
@@ -42,11 +44,11 @@ func (s *shapedCapture) arrive(index int64, a *Arrival) {
 	if len(s.spare) == 0 {
 		s.spare = append(s.spare, new(wrapping))
 	}
-	w, payload := s.spare[len(s.spare)-1], a.payload()
+	w, payload := s.spare[len(s.spare)-1], a.Frame()
 	s.spare, s.wrappings[index] = s.spare[:len(s.spare)-1], w
 	w.header, w.fcsBytes = append(w.header[:0], a.Data[:a.Offset]...), a.FCSBytes
-	isWhole := len(a.Data) == a.WireLength && len(a.Data) <= pcap.SnapLength
-	if w.hasCRC = a.TrailerBytes(&a.Packet) == crcBytes && isWhole && len(payload) > crcBytes; w.hasCRC {
+	isComplete := len(a.Data) == a.WireLength && len(a.Data) <= pcap.SnapLength
+	if w.hasCRC = a.TrailerBytes(&a.Packet) == crcBytes && isComplete && len(payload) > crcBytes; w.hasCRC {
 		w.crc = crc32.ChecksumIEEE(payload[:len(payload)-crcBytes])
 	}
 }
@@ -56,7 +58,7 @@ func (s *shapedCapture) wrap(record *pcap.Packet, w *wrapping) {
 	if w.hasCRC {
 		// A CRC is linear, so this follows any marking, and a checksum that was wrong stays wrong.
 		covered, fcs := record.Data[:len(record.Data)-crcBytes], record.Data[len(record.Data)-crcBytes:]
-		le.PutUint32(fcs, le.Uint32(fcs)^w.crc^crc32.ChecksumIEEE(covered))
+		binary.LittleEndian.PutUint32(fcs, binary.LittleEndian.Uint32(fcs)^w.crc^crc32.ChecksumIEEE(covered))
 	}
 	s.frame = append(append(s.frame[:0], w.header...), record.Data...)
 	record.Data, record.WireLength, record.FCSBytes = s.frame, len(w.header)+record.WireLength, w.fcsBytes

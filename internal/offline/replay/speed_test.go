@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"sluice/internal/offline/ingest"
 	"sluice/internal/offline/pcap"
 	"sluice/internal/offline/sample"
 )
@@ -28,7 +29,7 @@ func TestAllocationsDoNotGrowWithTheCapture(t *testing.T) {
 	allocations := func(count int) float64 {
 		file := steady(count)
 		return testing.AllocsPerRun(1, func() {
-			run(t, file, View{}, `rate = "6gbit", burst = 3000, limit = "100k", queue = "fifo"`, Options{Detail: true, Rows: io.Discard, Shaped: io.Discard, ShapedFormat: pcap.PcapNG})
+			run(t, file, ingest.View{}, `rate = "6gbit", burst = 3000, limit = "100k", queue = "fifo"`, Options{Detail: true, Rows: io.Discard, Shaped: io.Discard, ShapedFormat: pcap.PcapNG})
 		})
 	}
 	if few, many := allocations(10_000), allocations(100_000); many > few+100 {
@@ -49,7 +50,7 @@ func BenchmarkReplay(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			for b.Loop() {
-				run(b, file, View{}, c.keys, Options{})
+				run(b, file, ingest.View{}, c.keys, Options{})
 			}
 			b.ReportMetric(count*float64(b.N)/b.Elapsed().Seconds()/1e6, "Mpps")
 		})

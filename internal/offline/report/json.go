@@ -1,8 +1,11 @@
 package report
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"sluice/internal/offline/replay"
@@ -11,6 +14,8 @@ import (
 	"sluice/shaper"
 )
 
+const jsonIndent = "  "
+
 type countersJSON struct {
 	Name    string           `json:"name,omitempty"`
 	Packets stats.Counts     `json:"packets"`
@@ -18,9 +23,9 @@ type countersJSON struct {
 	Drops   map[string]int64 `json:"drops"`
 	Delay   delayJSON        `json:"delay_ns"`
 
-	Classes []countersJSON `json:"classes,omitempty"`
-	Egress  *countersJSON  `json:"egress,omitempty"`
-	Ingress *countersJSON  `json:"ingress,omitempty"`
+	Classes []*countersJSON `json:"classes,omitempty"`
+	Egress  *countersJSON   `json:"egress,omitempty"`
+	Ingress *countersJSON   `json:"ingress,omitempty"`
 
 	Expectations []replay.Check `json:"expectations,omitempty"`
 }
@@ -48,9 +53,50 @@ func JSON(w io.Writer, result *replay.Result) error {
 	if len(result.Outcomes) == 1 {
 		document.countersJSON, document.Policies = document.Policies[0], nil
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(document)
+	outline, err := json.MarshalIndent(document, "", jsonIndent)
+	if err != nil {
+		return err
+	}
+	// The outline has a null in place of each list of classes, since together they may take gigabytes.
+	directions := slices.DeleteFunc(directionsOf(result), func(d namedDirection) bool { return !sawTraffic(d.Direction) })
+	var text bytes.Buffer
+	for line := range strings.Lines(string(outline) + "\n") {
+		if strings.TrimSpace(line) != "null" {
+			text.WriteString(line)
+			continue
+		}
+		if err := directions[0].writeClassesJSON(w, &text, strings.TrimSuffix(line, "null\n")); err != nil {
+			return err
+		}
+		directions = directions[1:]
+	}
+	_, err = text.WriteTo(w)
+	return err
+}
+
+// writeClassesJSON adds the classes that saw traffic to some text, which it passes on whenever it has grown long.
+func (d namedDirection) writeClassesJSON(w io.Writer, text *bytes.Buffer, margin string) error {
+	const chunkBytes = 64 << 10
+	separator := margin
+	for i, counters := range d.Classes {
+		if counters == nil {
+			continue
+		}
+		class, err := json.MarshalIndent(newCountersJSON(d.Policy.Classes[i].Name, counters), margin, jsonIndent)
+		text.WriteString(separator)
+		if text.Write(class); err == nil && text.Len() > chunkBytes {
+			_, err = text.WriteTo(w)
+		}
+		if err != nil {
+			return err
+		}
+		separator = ",\n" + margin
+	}
+	return text.WriteByte('\n')
+}
+
+func sawTraffic(d *replay.Direction) bool {
+	return slices.ContainsFunc(d.Classes, func(c *stats.Counters) bool { return c != nil })
 }
 
 func outcomeJSON(outcome replay.Outcome) *countersJSON {
@@ -68,10 +114,8 @@ func outcomeJSON(outcome replay.Outcome) *countersJSON {
 
 func directionJSON(name string, direction *replay.Direction) *countersJSON {
 	total := newCountersJSON(name, &direction.Total)
-	for i, class := range direction.Classes {
-		if class != nil {
-			total.Classes = append(total.Classes, newCountersJSON(direction.Policy.Classes[i].Name, class))
-		}
+	if sawTraffic(direction) {
+		total.Classes = []*countersJSON{nil}
 	}
 	return &total
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"sluice/internal/offline/replay"
+	"sluice/internal/offline/history"
 	"sluice/internal/stats"
 	"sluice/policy"
 )
@@ -31,7 +31,7 @@ type chartData struct {
 
 type chartDirection struct {
 	Name      string        `json:"name"`
-	Way       string        `json:"way"`
+	Side      string        `json:"side"`
 	LinkDelay bool          `json:"linkDelay"`
 	Omitted   int           `json:"omitted"`
 	Series    []chartSeries `json:"series"`
@@ -54,7 +54,7 @@ type chartSeries struct {
 // chartJSON gives the charts as fine a grain as fits the page. Since encoding/json escapes <, > and &, it is safe in a script.
 func chartJSON(directions []namedDirection) ([]byte, error) {
 	for bins := pageClassBins; ; bins /= 2 {
-		data := chartData{SeveralPackets: replay.SeveralPackets, Percents: chartPercents()}
+		data := chartData{SeveralPackets: history.SeveralPackets, Percents: chartPercents()}
 		for _, d := range directions {
 			data.Directions = append(data.Directions, d.chart(min(pageChartClasses/len(directions), maxChartClasses), bins/len(directions)))
 		}
@@ -75,7 +75,7 @@ func chartPercents() (percents []float64) {
 
 // chart gives the whole direction at most so many bins, and its classes as many again between them.
 func (d namedDirection) chart(mostClasses, bins int) chartDirection {
-	c := chartDirection{Name: d.name, Way: d.Policy.Direction.String()}
+	c := chartDirection{Name: d.name, Side: d.Policy.Direction.String()}
 	c.LinkDelay = slices.ContainsFunc(d.Policy.Classes, func(class policy.Class) bool { return class.Link != nil && class.Link.Delay > 0 })
 	charted := d.chartedClasses(mostClasses)
 	for _, class := range charted {
@@ -147,7 +147,7 @@ func (d namedDirection) delaysBelow(class int) (delays stats.Histogram) {
 }
 
 // binColumns lists each field of the bins by itself, up to its last change. "skip" is whole, and gives how far each bin is from the one before.
-func binColumns(timeline replay.Timeline) map[string][]float64 {
+func binColumns(timeline history.Timeline) map[string][]float64 {
 	columns := map[string][]float64{}
 	add := func(name string, value float64) { columns[name] = append(columns[name], value) }
 	var previous time.Duration

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sluice/internal/format"
+	"sluice/internal/offline/history"
 	"sluice/internal/offline/replay"
 	"sluice/internal/stats"
 	"sluice/policy"
@@ -103,7 +104,7 @@ func hasLimit(c policy.Class) bool {
 }
 
 // hasCalm reports whether, between two times of excess, packets passed freely or more than so long went by.
-func hasCalm(timeline replay.Timeline, length time.Duration) bool {
+func hasCalm(timeline history.Timeline, length time.Duration) bool {
 	calmFrom, passedFreely := time.Duration(-1), false
 	for _, b := range timeline.Bins {
 		if b.Dropped+b.Marked == 0 && b.MaxDelay == 0 {
@@ -171,14 +172,14 @@ func suffering(t stats.Impact) string {
 }
 
 // worstMoment finds the stretch with most drops, or else most marks, or else the longest wait.
-func (d namedDirection) worstMoment(timeline replay.Timeline) *span {
+func (d namedDirection) worstMoment(timeline history.Timeline) *span {
 	const margin = 4 // bins
 	excess := d.History.Excess
 	if excess.To-excess.From <= timeline.Width || moment(excess.From) == moment(excess.To) {
 		return nil
 	}
 	byLimit := min(d.Total.Impact().Dropped, 1) // else the only drops are of filtered ACKs
-	worst := slices.MaxFunc(timeline.Bins, func(a, b replay.Bin) int {
+	worst := slices.MaxFunc(timeline.Bins, func(a, b history.Bin) int {
 		return cmp.Or(cmp.Compare(a.Dropped*byLimit, b.Dropped*byLimit), cmp.Compare(a.Marked, b.Marked), cmp.Compare(a.MaxDelay, b.MaxDelay))
 	})
 	middle := min(max(worst.Start+timeline.Width/2, excess.From), excess.To)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"sluice/internal/offline/ingest"
 	"sluice/internal/offline/pcap"
 	"sluice/internal/offline/replay"
 	"sluice/internal/offline/sample"
@@ -31,7 +32,7 @@ func must[T any](value T, err error) T {
 
 // replayOf runs each configuration over a capture. If they have an ingress, 192.0.2.0/24 is local.
 func replayOf(file []byte, configs ...string) *replay.Result {
-	var view replay.View
+	var view ingest.View
 	var scenarios []replay.Scenario
 	for i, text := range configs {
 		config := must(policy.Parse("test", []byte(text)))
@@ -42,7 +43,7 @@ func replayOf(file []byte, configs ...string) *replay.Result {
 		}
 		scenarios = append(scenarios, scenario)
 	}
-	return must(replay.New(must(replay.NewSource(bytes.NewReader(file), view)), scenarios, replay.Options{Detail: true}).Run())
+	return must(replay.New(must(ingest.NewSource(bytes.NewReader(file), view)), scenarios, replay.Options{Detail: true}).Run())
 }
 
 func pageOf(t *testing.T, result *replay.Result) string {

@@ -54,7 +54,7 @@ func (d namedDirection) policyText(maxLines int) string {
 		lines = append(lines[:maxLines], fmt.Sprintf("… and %d more lines; see sluice check", len(lines)-maxLines))
 	}
 	for i, line := range lines {
-		lines[i] = Printable(line)
+		lines[i] = format.Plain(line)
 		if runes := []rune(lines[i]); len(runes) > longestLine {
 			lines[i] = string(runes[:longestLine]) + "…"
 		}
@@ -122,7 +122,7 @@ func checkTable(result *replay.Result) table {
 			if len(result.Outcomes) > 1 {
 				verdict = label(outcome.Name) + " " + verdict
 			}
-			t.Rows = append(t.Rows, []string{verdict, Printable(check.Expected), check.Measured})
+			t.Rows = append(t.Rows, []string{verdict, format.Plain(check.Expected), check.Measured})
 		}
 	}
 	return t

@@ -2,9 +2,7 @@
 package report
 
 import (
-	"strings"
 	"time"
-	"unicode"
 
 	"sluice/internal/format"
 )
@@ -26,20 +24,10 @@ func packets(count int64) string {
 	return format.Count(count) + " packets"
 }
 
-// Printable replaces what a terminal would obey instead of showing.
-func Printable(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, name)
-}
-
 // label makes a user's name for something printable, and short enough for a table.
 func label(name string) string {
 	const longest = 60
-	runes := []rune(Printable(name))
+	runes := []rune(format.Plain(name))
 	if len(runes) > longest {
 		return "…" + string(runes[len(runes)-longest:])
 	}

@@ -141,7 +141,7 @@ class Charts {
  * @param {TimeChart} a @param {TimeChart} b @returns {boolean}
  */
 function areCompared(a, b) {
-  return a.kind.ownScale ? a === b : a.kind === b.kind && a.direction.way === b.direction.way && a.content.unit === b.content.unit;
+  return a.kind.ownScale ? a === b : a.kind === b.kind && a.direction.side === b.direction.side && a.content.unit === b.content.unit;
 }
 
 /** @param {Plot[]} plots of one unit @returns {[number, number]} */

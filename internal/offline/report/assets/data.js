@@ -10,7 +10,7 @@
 /**
  * @typedef {object} Direction One direction under one policy.
  * @property {string} name
- * @property {string} way egress or ingress
+ * @property {string} side egress or ingress
  * @property {boolean} linkDelay some packets spend time on a link
  * @property {number} omitted how many classes took packets but have no series
  * @property {Series[]} series the whole direction's, then those of its classes, the worst hit first

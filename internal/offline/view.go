@@ -1,0 +1,48 @@
+package offline
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"sluice/internal/offline/ingest"
+)
+
+const (
+	// DefaultMTU is that of the link which a replay assumes.
+	DefaultMTU = 1500
+	// DeepestTunnel is the most layers that can be stripped.
+	DeepestTunnel = 8
+
+	smallestMTU, largestMTU = 68, 65535
+)
+
+// ViewFlags say how replay and fit see a capture.
+type ViewFlags struct {
+	Local, Interfaces []string
+	MTU, Decap        int
+	// Given reports whether the command line has a flag.
+	Given func(flag string) bool
+}
+
+func (f *ViewFlags) view() (ingest.View, error) {
+	view := ingest.View{MTU: f.MTU, Interfaces: f.Interfaces, Decap: f.Decap}
+	if f.Decap < 0 || f.Decap > DeepestTunnel {
+		return view, UsageError{fmt.Errorf("--decap=%d is out of range; use 1 to %d layers, or --decap alone for all", f.Decap, DeepestTunnel)}
+	}
+	if f.Given("mtu") && (f.MTU < smallestMTU || f.MTU > largestMTU) {
+		return view, UsageError{fmt.Errorf("--mtu %d is out of range; use %d to %d, usually %d", f.MTU, smallestMTU, largestMTU, DefaultMTU)}
+	}
+	for _, text := range f.Local {
+		text = strings.TrimSpace(text)
+		prefix, err := netip.ParsePrefix(text)
+		if address, notBare := netip.ParseAddr(text); notBare == nil {
+			prefix, err = address.Prefix(address.BitLen())
+		}
+		if err != nil {
+			return view, UsageError{fmt.Errorf("--local: %q is not an address or a network; write it as in 192.0.2.10 or 2001:db8::/32", text)}
+		}
+		view.Local = append(view.Local, prefix)
+	}
+	return view, nil
+}
