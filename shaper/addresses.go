@@ -1,9 +1,11 @@
 package shaper
 
 import (
+	"net/netip"
 	"time"
 
 	"sluice/internal/container"
+	"sluice/policy"
 )
 
 const (
@@ -21,13 +23,13 @@ const (
 
 // address is one address's copy of a class's meter.
 type address struct {
-	level  level
-	terms  *terms // that the level was last kept under
-	usedAt time.Duration
-	group  *addressGroup
-	node   *node // while its packets wait
-	age    container.Link[address]
-	entry  container.Entry[address]
+	level   level
+	profile *profile // that the level was last kept under
+	usedAt  time.Duration
+	group   *addressGroup
+	node    *node // while its packets wait
+	age     container.Link[address]
+	entry   container.Entry[address]
 }
 
 // addressGroup is the addresses of one class. It outlives a change of policy
@@ -36,16 +38,16 @@ type addressGroup struct {
 	class *class // nil once there is none
 	key   uint64
 	count int
-	terms *terms
+
+	rates   map[uint64]policy.Rate // from SetAddressRate, by the addresses' keys
+	usual   sharedProfile
+	lowered map[policy.Rate]*sharedProfile
 }
 
-// currentTerms returns a copy that all the addresses share, so that a change allocates once and each keeps only a pointer.
-func (g *addressGroup) currentTerms() *terms {
-	if now := g.class.meter.terms(); g.terms == nil || *g.terms != now {
-		g.terms = new(terms)
-		*g.terms = now
-	}
-	return g.terms
+// sharedProfile is a profile that never changes, so that an address keeps only a pointer to tell what it last ran at.
+type sharedProfile struct {
+	*profile
+	epoch uint32 // in which it was last found to be right
 }
 
 type addressTable struct {
@@ -59,21 +61,12 @@ type addressTable struct {
 
 // findAddress returns the copy of the class's meter that the packet must pass, or nil if there is no room for it.
 func (s *Shaper) findAddress(c *class, p *Packet) *address {
-	salt := c.addresses.key
-	if c.isSlowed() {
-		salt = c.parent.addresses.key // an address keeps its bucket as its quota ends and renews
-	}
-	key, table := mix(p.eachKey(c), salt), &s.addresses
+	key, table := mix(p.eachKey(c), c.addresses.key), &s.addresses
 	if a := table.byKey.Find(key); a != nil {
-		if a.group != c.addresses {
-			a.group.count--
-			a.group = c.addresses
-			a.group.count++
-		}
-		s.followMeter(a)
+		s.followProfile(a, c.history.meterAt)
 		// When it was forgotten must not decide whether it starts afresh.
-		if c.meter.startEmpty && a.node == nil && !s.renewIfUsed(a) && s.isExpired(a) {
-			c.meter.start(&a.level, s.now, &s.admissions)
+		if c.meter.StartEmpty && a.node == nil && !s.renewIfUsed(a) && s.isExpired(a) {
+			a.profile.meter.Start(&a.level.Level, s.now, &s.admissions)
 		}
 		if a.usedAt = s.now; a.node == nil {
 			table.idle.MoveToBack(&a.age)
@@ -95,23 +88,88 @@ func (s *Shaper) findAddress(c *class, p *Packet) *address {
 		a = new(address)
 		a.age.Owner, a.entry.Owner = a, a
 	}
-	a.group, a.terms, a.usedAt = c.addresses, c.addresses.currentTerms(), s.now
+	a.group, a.profile, a.usedAt = c.addresses, s.profileFor(c, key), s.now
 	a.group.count++
-	c.meter.start(&a.level, s.now, &s.admissions)
+	a.profile.meter.Start(&a.level.Level, s.now, &s.admissions)
 	table.byKey.Add(&a.entry, key)
 	table.idle.PushBack(&a.age)
 	return a
 }
 
-// followMeter has an address follow what has changed since it was last used,
-// so that a change costs nothing for each address.
-func (s *Shaper) followMeter(a *address) {
-	c := a.group.class
-	if terms := a.group.currentTerms(); terms != a.terms {
-		before := c.meter.under(*a.terms)
-		c.meter.adopt(&a.level, &before, c.history.meterAt, &s.admissions)
-		a.terms = terms
+// profileFor returns what the address with a key now runs at. The class must be up to date.
+func (s *Shaper) profileFor(c *class, key uint64) *profile {
+	g := c.addresses
+	shared, rate := &g.usual, policy.Rate{}
+	if len(g.rates) > 0 {
+		if rate = g.rates[key]; !rate.IsZero() {
+			shared = g.lowered[rate]
+		}
 	}
+	if shared.epoch != s.epoch || shared.profile == nil {
+		s.refresh(shared, c, rate)
+	}
+	return shared.profile
+}
+
+// refresh allocates only if the profile has changed.
+func (s *Shaper) refresh(shared *sharedProfile, c *class, rate policy.Rate) {
+	current := c.profile
+	if !rate.IsZero() {
+		if usual := s.ratesOf(c, c.moved).Meter.Rate; usual.PerSecond() < rate.PerSecond() {
+			rate = usual
+		}
+		rates := s.ratesOf(c, rate)
+		current = s.profileOf(c, &rates)
+	}
+	if shared.epoch = s.epoch; shared.profile == nil || *shared.profile != current {
+		shared.profile = new(current)
+	}
+}
+
+// followProfile has an address follow what has changed since it was last used, as of
+// the time of that change. So a change costs nothing for each address.
+func (s *Shaper) followProfile(a *address, changedAt time.Duration) {
+	p := s.profileFor(a.group.class, a.entry.Key())
+	if p == a.profile {
+		return
+	}
+	if p.meter != a.profile.meter {
+		p.meter.Adopt(a.level.own(), &a.profile.meter, changedAt, &s.admissions)
+	}
+	if a.profile = p; a.node != nil {
+		a.node.profile = p
+		s.giveQueue(a.node)
+		a.node.setDrain(p.drain)
+	}
+}
+
+// limitAddress records an address's own rate, or with the zero Rate removes it.
+func (s *Shaper) limitAddress(c *class, addr netip.Addr, rate policy.Rate) {
+	g := c.addresses
+	if g.rates == nil {
+		g.rates, g.lowered = map[uint64]policy.Rate{}, map[policy.Rate]*sharedProfile{}
+	}
+	key := mix(c.keyOf(addr), g.key)
+	if rate.IsZero() {
+		delete(g.rates, key)
+	} else if g.rates[key] = rate; g.lowered[rate] == nil {
+		g.lowered[rate] = new(sharedProfile)
+	}
+	if a := s.addresses.byKey.Find(key); a != nil {
+		s.keepUp(&c.node)
+		if s.followProfile(a, s.now); a.node != nil {
+			s.activate(a.node)
+		}
+	}
+}
+
+// liftAddressRates reports whether any address had a rate of its own. They follow in the next epoch.
+func (c *class) liftAddressRates(now time.Duration) bool {
+	if c.addresses == nil || c.addresses.rates == nil {
+		return false
+	}
+	c.addresses.rates, c.addresses.lowered, c.history.meterAt = nil, nil, now
+	return true
 }
 
 // expireAddresses forgets up to most of the addresses whose buckets no longer matter.
@@ -133,26 +191,26 @@ func (s *Shaper) isExpired(a *address) bool {
 		return true
 	}
 	s.keepUp(&c.node)
-	s.followMeter(a)
-	m, idleFor := &c.meter, s.now-a.usedAt
+	s.followProfile(a, c.history.meterAt)
+	m, idleFor := &a.profile.meter, s.now-a.usedAt
 	// One that was used just now may be about to pay for the packet in hand.
-	if idleFor == 0 || m.startEmpty && idleFor < emptyStartRetention {
+	if idleFor == 0 || m.StartEmpty && idleFor < emptyStartRetention {
 		return false
 	}
-	m.refill(&a.level, s.now, &s.admissions)
-	return m.isFull(&a.level)
+	m.Refill(a.level.own(), s.now, &s.admissions)
+	return m.IsFull(&a.level.Level)
 }
 
 func (s *Shaper) forget(a *address) {
 	if a.level.loan != nil {
 		a.level.loan.end()
 	}
-	s.admissions.takeAll(&a.level.log)
+	a.level.Release(&s.admissions)
 	s.addresses.byKey.Remove(&a.entry)
 	s.addresses.idle.Remove(&a.age)
 	s.addresses.spare.PushBack(&a.age)
 	a.group.count--
-	a.group = nil
+	a.group, a.profile = nil, nil
 }
 
 // leafFor returns the node whose queue the packet belongs in, or nil if there can be none.
@@ -160,7 +218,7 @@ func (s *Shaper) leafFor(c *class, p *Packet) *node {
 	if c.node.children == nil {
 		return &c.node
 	}
-	return s.addressLeaf(s.classFor(c, p), p)
+	return s.addressLeaf(c, p)
 }
 
 func (s *Shaper) addressLeaf(c *class, p *Packet) *node {
@@ -177,13 +235,13 @@ func (s *Shaper) addressLeaf(c *class, p *Packet) *node {
 	} else {
 		a.node = new(node)
 	}
-	if a.node.class != c || a.node.epoch != s.epoch {
+	if a.node.class != c || a.node.profile != a.profile || a.node.epoch != s.epoch {
 		a.node.parent, a.node.epoch = &c.node, s.epoch
-		a.node.init(c, 0)
+		a.node.init(c, a.profile, 0)
 		s.giveQueue(a.node)
 	}
 	a.node.address, a.node.level, a.node.key, a.node.turn.step = a, &a.level, a.entry.Key(), 0
-	a.node.drain, a.node.overfull = c.node.drain, false
+	a.node.drain, a.node.overfull = a.profile.drain, false
 	s.addresses.idle.Remove(&a.age)
 	s.addresses.busy.PushBack(&a.age)
 	return a.node

@@ -1,6 +1,10 @@
 package shaper
 
-import "sluice/queue"
+import (
+	"time"
+
+	"sluice/queue"
+)
 
 // admit sends a packet that need not wait, and finds room for one that must.
 func (s *Shaper) admit(c *class, p *Packet) {
@@ -22,7 +26,7 @@ func (s *Shaper) admit(c *class, p *Packet) {
 		case leaf.fair != nil && !p.item.Expendable:
 			s.admitFairly(leaf, p)
 			p = nil
-		case fits(leaf.waiting().Plus(p.item.Load), leaf.class.limit):
+		case fits(leaf.waiting().Plus(p.item.Load), leaf.profile.limit):
 			s.push(leaf, p)
 			s.advance(s.now)
 			p = nil
@@ -53,7 +57,7 @@ func (s *Shaper) admitAtTail(leaf *node, p *Packet) (rest *Packet) {
 
 // roomFor returns how many segments can join the queue as it is. An empty queue admits any one.
 func (n *node) roomFor(p *Packet) int64 {
-	return roomBeside(n.waiting(), p, n.class.limit)
+	return roomBeside(n.waiting(), p, n.profile.limit)
 }
 
 func roomBeside(waiting queue.Load, p *Packet, capacity queue.Load) int64 {
@@ -67,7 +71,7 @@ func roomBeside(waiting queue.Load, p *Packet, capacity queue.Load) int64 {
 // evictFor gives up marked packets, newest first, if that makes room, and returns how many segments then fit.
 func (s *Shaper) evictFor(leaf *node, p *Packet) int64 {
 	waiting, expendable := leaf.backlog()
-	count := roomBeside(waiting.Minus(expendable), p, leaf.class.limit)
+	count := roomBeside(waiting.Minus(expendable), p, leaf.profile.limit)
 	for leaf.roomFor(p) < count {
 		s.evict(leaf)
 	}
@@ -83,10 +87,10 @@ func (s *Shaper) evict(leaf *node) {
 // admitFairly always admits the packet, and then takes any excess from the marked and from the largest backlog.
 func (s *Shaper) admitFairly(leaf *node, p *Packet) {
 	// A queue whose limit was lowered without its rate drains; it is not cut down.
-	before, limit := leaf.waiting(), leaf.class.limit
+	before, limit := leaf.waiting(), leaf.profile.limit
 	capacity := queue.Load{Bytes: max(limit.Bytes, before.Bytes), Packets: max(limit.Packets, before.Packets)}
 	s.push(leaf, p)
-	if leaf.class.options.AckFilter {
+	if leaf.class.filtersAcks {
 		s.filterAck(leaf, p)
 	}
 	s.advance(s.now)
@@ -150,4 +154,38 @@ func (s *Shaper) discard(leaf *node, from, piece *Packet, why Reason) {
 	s.pull(leaf, from, piece, false)
 	s.dropFromQueue(leaf, piece, why)
 	s.activate(leaf)
+}
+
+// longestDropDebt is how long a burst of charged drops may hold the link.
+const longestDropDebt = 20 * time.Millisecond
+
+// filterAck drops the packet that waits just ahead of an arrival in its flow, if
+// that is an ACK which the arrival makes needless. Each earlier one had the same test.
+func (s *Shaper) filterAck(leaf *node, p *Packet) {
+	if item := p.item.Previous(); item != nil {
+		if earlier := packetOf(item); p.header.Supersedes(p.Data, &earlier.header, earlier.Data) {
+			s.discard(leaf, earlier, earlier, RedundantAck)
+		}
+	}
+}
+
+// dropFromQueue drops a packet that the leaf's queue has refused or given up.
+// Under charge_drops it pays, since it has crossed the link all the same. As in
+// CAKE, drops take at most a third of the rate, or a flood would cut everyone off.
+func (s *Shaper) dropFromQueue(leaf *node, p *Packet, why Reason) {
+	if c := leaf.class; c.chargesDrops && c.dropCredit >= p.item.Load.Bytes {
+		c.dropCredit -= p.item.Load.Bytes
+		for n := leaf; n != nil; n = n.parent {
+			if n.level != nil {
+				n.profile.meter.Refill(n.level.own(), s.now, &s.admissions)
+			}
+		}
+		s.charge(leaf, p)
+	}
+	s.drop(p, why)
+}
+
+// earnDropCredit is for each packet that a class which charges drops sends.
+func (c *class) earnDropCredit(bytes int64) {
+	c.dropCredit = min(c.dropCredit+bytes/2, c.mostDropCredit)
 }

@@ -24,7 +24,7 @@ func TestARateOverQuotaHoldsWhateverTheMeter(t *testing.T) {
 			if each == "none" {
 				r.setRate(0.08)
 			} else {
-				r.SetOverQuota(Root, host4(1), true)
+				overQuota(r.Shaper, Root, host4(1), true)
 			}
 			r.load(10*time.Second, source{spec{length: 1000, host: 1, class: af12}, 2})
 			const scaledBurst = 50_000
@@ -71,7 +71,7 @@ func TestAQueueFollowsItsLimitWhenItsRateFalls(t *testing.T) {
 		}{
 			"a controller":        {"none", func(r *rig) { r.setRate(0.128) }},
 			"one for all":         {"src", func(r *rig) { r.setRate(0.128) }},
-			"an address's quota":  {"src", func(r *rig) { r.SetOverQuota(Root, host4(1), true) }},
+			"an address's quota":  {"src", func(r *rig) { overQuota(r.Shaper, Root, host4(1), true) }},
 			"a reload":            {"none", func(r *rig) { r.update(fmt.Sprintf(policyAt, "128kbit", queue, "none")) }},
 			"a reload of a shape": {"none", func(r *rig) { r.update(fmt.Sprintf(policyAt, "128kbit", queue, "src")) }},
 			"a slower class":      {"none", func(r *rig) { r.update(`rate = "100mbit", class = [{ name = "a", rate = "128kbit" }]`) }},
@@ -95,7 +95,7 @@ func TestAQueueFollowsItsLimitWhenItsRateFalls(t *testing.T) {
 func TestAnAddressKeepsItsOrderAndItsBucketAsItsQuotaEndsAndRenews(t *testing.T) {
 	r := newRig(t, `rate = "8mbit", each = "src", limit = "1m", queue = "fifo", quota = "1GB/day", over_quota = "1mbit"`)
 	for i := range 6 {
-		r.SetOverQuota(Root, host4(1), i%2 == 1)
+		overQuota(r.Shaper, Root, host4(1), i%2 == 1)
 		r.load(20*ms, source{spec{length: 1000, host: 1}, 20})
 	}
 	r.update(`rate = "8mbit", each = "src", limit = "1m", queue = "fifo", quota = "2GB/day", over_quota = "1mbit"`)

@@ -8,6 +8,7 @@ import (
 
 	"sluice/policy"
 	"sluice/queue"
+	"sluice/shaper/internal/meter"
 )
 
 // ClassID identifies a class of one shaper for as long as its policies have a class
@@ -24,30 +25,24 @@ var unlimited = queue.Load{Bytes: math.MaxInt64 / 2, Packets: math.MaxInt64 / 2}
 type class struct {
 	id       ClassID
 	queues   bool // something can make its packets wait
-	rewrites bool
 	retired  bool
-	capped   bool // as in policy.Rates
 	fairness policy.Side
 	each     policy.Side
-	catchUp  int32      // the nanoseconds in which its burst accrues, as far as a catch-up cares
-	policers []*class   // itself and those above it that meter on arrival, from the leaf up
-	link     *link      // the first that its packets cross: its own, or that of a class above it
-	piece    queue.Load // the most that leaves at once
-	quota    *quota     // its own, or that of a class above it
-	limit    queue.Load
-	waiting  queue.Load
-	options  policy.QueueOptions
 
-	node   node
-	meter  meter
+	// Copies of what the policy asks for, which save a packet a cache miss.
+	rewrites, filtersAcks, chargesDrops bool
+
+	policers []*class // itself and those above it that meter on arrival, from the leaf up
+	link     *link    // the first that its packets cross: its own, or that of a class above it
+	control  *control // its own, or that of the nearest class above that has one
+	waiting  queue.Load
+
+	node node
+	profile
 	level  level // unless each address has its own
 	counts counts
 
-	lonePiece queue.Load // in place of piece, while only one flow waits
-	key       uint64     // salts the keys of its flows, and outlives a reload
 	addresses *addressGroup
-	slowed    *class // a copy at the rate of the addresses that are over their quota
-	tuning    queue.Tuning
 
 	dropCredit, mostDropCredit int64 // bytes of drops that may yet be charged
 
@@ -66,7 +61,6 @@ type shape struct {
 	fairness                                 policy.Side
 	leaf, exempt, waits, fair, linked        bool
 	paced, guaranteed, drains, drainsPackets bool
-	hasQuota, slowsAddresses                 bool
 }
 
 // meterShape is what gives a level its meaning.
@@ -89,7 +83,6 @@ func shapeOf(p *policy.Policy, index int) shape {
 		priority: c.Priority, fairness: c.Fairness,
 		leaf: c.Leaf, exempt: c.Exempt, waits: c.Waits, fair: c.Fair, linked: c.Link != nil,
 		paced: !c.Pace.IsZero(), guaranteed: !c.Guarantee.IsZero(), drains: !c.Drain.IsZero(), drainsPackets: c.Drain.Packets,
-		hasQuota: c.Quota != nil, slowsAddresses: slowsAddresses(c),
 	}
 }
 
@@ -97,11 +90,12 @@ func shapeOf(p *policy.Policy, index int) shape {
 func (s *Shaper) newClass(p *policy.Policy, index int, id ClassID, parent *class) *class {
 	asked := &p.Classes[index]
 	c := &class{
-		id: id, asked: asked, index: index, parent: parent, key: maphash.String(pathSeed, asked.Path),
+		id: id, asked: asked, index: index, parent: parent,
 		each: asked.Each, fairness: asked.Fairness, queues: !asked.Drain.IsZero() && !asked.Exempt,
 	}
 	n := &c.node
-	n.init(c, asked.Priority)
+	n.init(c, &c.profile, asked.Priority)
+	n.key = maphash.String(pathSeed, asked.Path)
 	if parent != nil && !asked.Exempt {
 		n.parent, c.policers, c.link = &parent.node, parent.policers, parent.link
 		if !asked.Guarantee.IsZero() {
@@ -118,7 +112,7 @@ func (s *Shaper) newClass(p *policy.Policy, index int, id ClassID, parent *class
 		c.link = newLink(p, asked, c.link)
 	}
 	if !asked.Meter.Rate.IsZero() {
-		c.meter = newMeter(asked.Meter)
+		c.meter = meter.New(asked.Meter)
 		if !asked.Waits {
 			c.policers = append([]*class{c}, c.policers...)
 		}
@@ -128,9 +122,8 @@ func (s *Shaper) newClass(p *policy.Policy, index int, id ClassID, parent *class
 	} else if asked.Waits {
 		n.level = &c.level
 	}
-	c.addQuota()
 
-	if !asked.Leaf || c.slowed != nil {
+	if !asked.Leaf {
 		c.rates = new(policy.Rates)
 	}
 	if asked.Leaf && !c.queuesByAddress() {
@@ -144,9 +137,9 @@ func (s *Shaper) newClass(p *policy.Policy, index int, id ClassID, parent *class
 func (s *Shaper) giveQueue(n *node) {
 	switch c := n.class; {
 	case n.fair != nil:
-		n.fair.Retune(c.tuning)
+		n.fair.Retune(n.profile.tuning)
 	case c.queues && c.asked.Fair:
-		n.fair = queue.NewFair(&s.flows, c.tuning)
+		n.fair = queue.NewFair(&s.flows, n.profile.tuning)
 	}
 }
 
@@ -154,7 +147,7 @@ func (s *Shaper) giveQueue(n *node) {
 func (c *class) queuesByAddress() bool { return c.each != policy.Neither && c.asked.Waits }
 
 func (c *class) hasOneLevel() bool {
-	return c.meter.committed.perNanosecond != 0 && c.each == policy.Neither
+	return !c.meter.IsZero() && c.each == policy.Neither
 }
 
 func fullPacket(p *policy.Policy) int64 { return int64(p.Overhead.Cost(p.MTU)) }

@@ -2,9 +2,12 @@ package shaper
 
 import (
 	"encoding/binary"
+	"hash/crc32"
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
+	"net/netip"
+	"time"
 
 	"sluice/internal/packet"
 	"sluice/policy"
@@ -15,7 +18,7 @@ func (s *Shaper) classify(p *Packet) *class {
 		packet.SeeInside(&p.Context, s.policy.Direction == policy.Egress)
 	}
 	if len(s.classes) == 1 {
-		p.Class, p.ClassID = 0, Root
+		p.class, p.ClassID = 0, Root
 		return s.classes[0]
 	}
 	h, t := &p.header, &s.traits
@@ -28,8 +31,8 @@ func (s *Shaper) classify(p *Packet) *class {
 	if s.policy.ContextKeys() != nil {
 		s.policy.AddContext(t, h, p.Data, p.Framing, &p.Context)
 	}
-	p.Class = s.policy.Classify(t)
-	c := s.classes[p.Class]
+	p.class = s.policy.Classify(t)
+	c := s.classes[p.class]
 	p.ClassID = c.id
 	return c
 }
@@ -72,8 +75,39 @@ func (p *Packet) eachKey(c *class) uint64 {
 		src, dst := p.addressKeys()
 		return pickSide(c.each, src, dst)
 	}
-	prefix := p.address(c).As16()
-	return mix(binary.LittleEndian.Uint64(prefix[:]), binary.LittleEndian.Uint64(prefix[8:]))
+	return prefixKey(p.address(c))
+}
+
+// keyOf returns what eachKey does for the packets of an address.
+func (c *class) keyOf(address netip.Addr) uint64 { return prefixKey(c.prefixOf(address)) }
+
+func prefixKey(address netip.Addr) uint64 {
+	le, all := binary.LittleEndian, address.As16()
+	if address.Is4() {
+		return uint64(le.Uint32(all[12:])) * salts[2]
+	}
+	return mix(le.Uint64(all[:]), le.Uint64(all[8:]))
+}
+
+// address returns what eachKey is the key of.
+func (p *Packet) address(c *class) netip.Addr {
+	src, dst := packet.Endpoints(&p.Context, &p.header, p.Data)
+	if c.each == policy.Source {
+		return c.prefixOf(src.Addr())
+	}
+	return c.prefixOf(dst.Addr())
+}
+
+// prefixOf returns the first address of the prefix that counts as one.
+func (c *class) prefixOf(address netip.Addr) netip.Addr {
+	bits := c.asked.EachIPv6
+	if address.Is4() {
+		bits = c.asked.EachIPv4
+	}
+	if bits == 0 {
+		return address
+	}
+	return netip.PrefixFrom(address, int(bits)).Masked().Addr()
 }
 
 func pickSide(side policy.Side, src, dst uint64) uint64 {
@@ -115,4 +149,34 @@ func (p *Packet) tunnelledFlowKey(key uint64) uint64 {
 
 func portsKey(h *packet.Header) uint64 {
 	return uint64(h.Proto)<<32 | uint64(h.SrcPort)<<16 | uint64(h.DstPort)
+}
+
+// Neighbour discovery is free so that no policy can cut a host off from its neighbours. Anyone can forge it, so
+// each pair of neighbours has only an allowance, beyond which it is traffic like any other.
+const (
+	discoveryByteTime = time.Millisecond // 8 kbit/s
+	discoveryBurst    = 4000 * discoveryByteTime
+)
+
+// discoveryAllowance holds the times up to which each share is spent. Pairs share by a hash, so that one host's
+// flood seldom uses up another's. What a router would pass on has other shares than what stays on the link.
+type discoveryAllowance [2][32]time.Duration
+
+// admits reports whether a packet that looks like neighbour discovery is within the allowance, and if so charges it.
+func (a *discoveryAllowance) admits(now time.Duration, p *Packet) bool {
+	shares := &a[0]
+	if p.header.IsRoutable(p.Data) {
+		shares = &a[1]
+	}
+	pair := packet.MACAddressBytes(p.Data, p.Framing) // which a host does not vary as it can its IP addresses
+	if pair == nil {
+		pair = p.header.Addresses(p.Data)
+	}
+	spentUntil := &shares[crc32.ChecksumIEEE(pair)%uint32(len(shares))]
+	until := max(*spentUntil, now) + time.Duration(p.header.Length)*discoveryByteTime
+	if until-now > discoveryBurst {
+		return false
+	}
+	*spentUntil = until
+	return true
 }

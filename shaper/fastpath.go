@@ -73,13 +73,13 @@ func (s *Shaper) learn(c *class, p *Packet) {
 	}
 }
 
-// fileVerdict needs the packet only if an address has its own bucket or quota.
+// fileVerdict needs the packet only if an address has its own bucket or is blocked.
 func (s *Shaper) fileVerdict(c *class, p *Packet, key uint64) {
 	f := &s.fast
-	if !f.table.Classes[c.index].Eligible || c.quota.cutsOff(p) {
+	if !f.table.Classes[c.index].Eligible || c.control.blocks(p) != NotDropped {
 		return
 	}
-	way, count := fastpath.WayOf(c.index), 0
+	verdict, count := fastpath.VerdictFor(c.index), 0
 	for n := &c.node; n != nil; n = n.parent {
 		var l *loan
 		switch metered := n.class; {
@@ -92,10 +92,10 @@ func (s *Shaper) fileVerdict(c *class, p *Packet, key uint64) {
 		default:
 			continue
 		}
-		way.Set(count, int(l.index))
+		verdict.Set(count, int(l.index))
 		count++
 	}
-	f.table.File(s.now, key, &way)
+	f.table.File(s.now, key, &verdict)
 }
 
 // addressLoan returns nil if the table has no room for the packet's address.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sluice/policy"
+	"sluice/shaper/internal/meter"
 )
 
 // Limiter applies a meter to requests. Each request costs one token, or n.
@@ -22,9 +23,9 @@ type Limiter struct {
 	moved   chan struct{} // tells that waiter of a new rate
 
 	mu      sync.Mutex
-	meter   meter
-	level   level
-	spare   admissions
+	meter   meter.Meter
+	level   meter.Level
+	spare   meter.Log
 	waiters int
 	wanted  int64 // by the waiters together
 
@@ -47,8 +48,8 @@ func NewLimiter(m policy.Meter) (*Limiter, error) {
 	case m.Kind.ThreeColour() && m.Kind != policy.SrTCM && (m.ExcessRate.Count < 1 || m.ExcessRate.Per < 1):
 		return nil, fmt.Errorf("limiter: %v needs an ExcessRate above zero", m.Kind)
 	}
-	l := &Limiter{asked: m, meter: newMeter(m), started: time.Now(), turn: make(chan struct{}, 1), moved: make(chan struct{}, 1)}
-	l.meter.start(&l.level, 0, &l.spare)
+	l := &Limiter{asked: m, meter: meter.New(m), started: time.Now(), turn: make(chan struct{}, 1), moved: make(chan struct{}, 1)}
+	l.meter.Start(&l.level, 0, &l.spare)
 	return l, nil
 }
 
@@ -66,9 +67,9 @@ func (l *Limiter) JudgeAt(elapsed time.Duration, n int) policy.Colour {
 	colour := policy.Red
 	l.mu.Lock()
 	if l.waiters == 0 && n >= 0 {
-		l.meter.refill(&l.level, elapsed, &l.spare)
-		colour = l.meter.judge(&l.level, int64(n), policy.Green)
-		l.meter.pay(&l.level, int64(n), colour, &l.spare)
+		l.meter.Refill(&l.level, elapsed, &l.spare)
+		colour = l.meter.Judge(&l.level, int64(n), policy.Green)
+		l.meter.Pay(&l.level, int64(n), colour, &l.spare)
 	}
 	if colour == policy.Red {
 		l.heldBack = true
@@ -140,8 +141,8 @@ func (l *Limiter) join(now, deadline time.Duration, n int) bool {
 	defer l.mu.Unlock()
 	if deadline != Never {
 		// The head of the line may yet take its tokens as of a moment ago.
-		l.meter.refill(&l.level, now-maxCatchUp, &l.spare)
-		if l.meter.earliest(&l.level, l.wanted+int64(n)) > deadline {
+		l.meter.Refill(&l.level, now-maxCatchUp, &l.spare)
+		if l.meter.Earliest(&l.level, l.wanted+int64(n)) > deadline {
 			return false
 		}
 	}
@@ -159,11 +160,11 @@ func (l *Limiter) leave(n int) {
 func (l *Limiter) take(due time.Duration, n int) (retry time.Duration, taken bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.meter.refill(&l.level, max(due, time.Since(l.started)-maxCatchUp), &l.spare)
-	if retry = l.meter.readyAt(&l.level, int64(n)); retry > l.level.at {
+	l.meter.Refill(&l.level, max(due, time.Since(l.started)-maxCatchUp), &l.spare)
+	if retry = l.meter.ReadyAt(&l.level, int64(n)); retry > l.level.At {
 		return retry, false
 	}
-	l.meter.pay(&l.level, int64(n), policy.Green, &l.spare)
+	l.meter.Pay(&l.level, int64(n), policy.Green, &l.spare)
 	l.waiters, l.wanted, l.taken = l.waiters-1, l.wanted-int64(n), l.taken+int64(n)
 	return 0, true
 }
@@ -182,8 +183,8 @@ func (l *Limiter) SetRate(rate policy.Rate) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	before := l.meter
-	if l.meter = newMeter(asked); l.meter != before {
-		l.meter.adopt(&l.level, &before, time.Since(l.started), &l.spare)
+	if l.meter = meter.New(asked); l.meter != before {
+		l.meter.Adopt(&l.level, &before, time.Since(l.started), &l.spare)
 		select {
 		case l.moved <- struct{}{}:
 		default:

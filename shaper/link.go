@@ -138,7 +138,7 @@ func (s *Shaper) carry(l *link, p *Packet, fate crossing) {
 	case s.inFlightMemory > maxInFlightMemory:
 		s.drop(p, QueueFull)
 	default:
-		c := s.classes[p.Class]
+		c := s.classes[p.class]
 		c.waiting, s.inFlightMemory = c.waiting.Plus(p.item.Load), s.inFlightMemory+p.liveFootprint()
 		p.LinkDelay, p.Departure = p.LinkDelay-s.now, fate.due // land adds the time again
 		if l.inFlight.push(p); l.inFlight.first == p {
@@ -159,7 +159,7 @@ func (s *Shaper) timeLink(l *link) {
 // land takes the first packet off a link.
 func (s *Shaper) land(l *link) *Packet {
 	p := l.inFlight.pop()
-	c := s.classes[p.Class]
+	c := s.classes[p.class]
 	c.waiting, s.inFlightMemory = c.waiting.Minus(p.item.Load), s.inFlightMemory-p.liveFootprint()
 	p.LinkDelay += s.now
 	s.timeLink(l)

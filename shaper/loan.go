@@ -1,13 +1,26 @@
 package shaper
 
 import (
-	"time"
-
 	"sluice/internal/fastpath"
+	"sluice/shaper/internal/meter"
 )
 
+// level is a meter's level that the fast path may share.
+type level struct {
+	meter.Level
+	loan *loan
+}
+
+// own takes the level back from the kernel. Call it before the level is refilled or follows a change.
+func (l *level) own() *meter.Level {
+	if l.loan != nil && l.loan.state != listed {
+		l.loan.recall()
+	}
+	return &l.Level
+}
+
 // loan ties a level to its bucket in the fast path. While that is lent, the
-// kernel pays from it and the level is out of date; to refill the level recalls it.
+// kernel pays from it and the level is out of date; own recalls it.
 //
 // It stays closed while packets wait for it. So no packet in the kernel overtakes
 // one of its class, or takes tokens that the scheduler would have shared out.
@@ -18,10 +31,10 @@ type loan struct {
 	index   int32    // of its bucket
 	state   loanState
 
-	fits        bool   // the kernel can keep a bucket of
-	rate, burst uint64 // these terms, which it was last told
-	published   fastpath.Ticks
-	seen        fastpath.Ticks // by renewIfUsed
+	params    meter.Params // that the kernel was last told
+	fits      bool         // the kernel can keep such a bucket
+	published fastpath.Ticks
+	seen      fastpath.Ticks // by renewIfUsed
 }
 
 type loanState uint8
@@ -60,7 +73,7 @@ func (f *fastPath) loanOf(index int, c *class, a *address) *loan {
 func (l *loan) recall() {
 	f := l.fast
 	if l.state == lent {
-		l.level().spent = l.spentIfFullAt(l.bucket().Close())
+		l.settle(&l.level().Level, l.bucket().Close())
 		f.recalled = append(f.recalled, l)
 	} else {
 		f.resumed = append(f.resumed, l)
@@ -68,26 +81,21 @@ func (l *loan) recall() {
 	l.state = listed
 }
 
-// spentIfFullAt returns what must count as spent at the level's own time. That stays exact if the kernel has paid nothing.
-func (l *loan) spentIfFullAt(fullAt fastpath.Ticks) ticks {
-	if fullAt == l.published {
-		return l.level().spent
+// settle has a level count what the kernel has paid. It stays exact if that is nothing.
+func (l *loan) settle(level *meter.Level, fullAt fastpath.Ticks) {
+	if fullAt != l.published {
+		level.SetUntilFull(uint64(fullAt-min(fastpath.TicksOf(level.At), fullAt)), l.params.Rate, fastpath.TicksPerNanosecond)
 	}
-	from := min(fastpath.TicksOf(l.level().at), fullAt)
-	fine := product(uint64(fullAt-from), l.rate)
-	spent, _ := fine.plus(ticks{low: fastpath.TicksPerNanosecond - 1}).divide(fastpath.TicksPerNanosecond)
-	return spent
 }
 
-// peek returns the level, or while that is lent a copy with what the kernel has paid. To look must send no packet to the daemon.
-func (l *level) peek() *level {
-	if l.loan == nil || l.loan.state != lent {
-		return l
+// peek returns a copy of the level with what the kernel has paid. It leaves the bucket open, so that looking sends no packet to the daemon.
+func (l *level) peek() meter.Level {
+	copied := l.Copy()
+	if l.loan != nil && l.loan.state == lent {
+		l.loan.settle(&copied, l.loan.bucket().FullAt())
 	}
-	return &level{at: l.at, spent: l.loan.spentSoFar()}
+	return copied
 }
-
-func (l *loan) spentSoFar() ticks { return l.spentIfFullAt(l.bucket().FullAt()) }
 
 // lendRecalled opens the buckets that the engine has had only for a moment.
 func (f *fastPath) lendRecalled() {
@@ -114,17 +122,17 @@ func (l *loan) lend() {
 		return
 	}
 	m := &l.class.meter
-	b := &m.committed
-	if l.rate != b.perNanosecond || l.burst != b.tokens {
-		l.rate, l.burst, l.fits = b.perNanosecond, b.tokens, l.bucket().Tune(b.perNanosecond, b.perToken, b.tokens, m.perPacket)
+	if l.address != nil {
+		m = &l.address.profile.meter
 	}
-	const longestWait = 1 << 52 // 52 days
-	wait, rest := l.level().spent.divide(b.perNanosecond)
-	if !l.fits || wait.exceeds(ticks{low: longestWait}) {
+	if params := m.Params(); l.params != params {
+		l.params, l.fits = params, l.bucket().Tune(params.Rate, uint64(m.Period()), params.Burst, m.PerPacket)
+	}
+	wait, ok := l.level().UntilFull(l.params.Rate, fastpath.TicksPerNanosecond)
+	if !l.fits || !ok {
 		return
 	}
-	part := product(rest, fastpath.TicksPerNanosecond).accruedAt(0, b.perNanosecond)
-	l.published = fastpath.TicksOf(l.level().at+time.Duration(wait.low)) + fastpath.Ticks(part)
+	l.published = fastpath.TicksOf(l.level().At) + fastpath.Ticks(wait)
 	l.state, l.seen = lent, l.published
 	l.bucket().Open(l.published)
 }
@@ -140,7 +148,7 @@ func (l *loan) isAwaited() bool {
 // end leaves the bucket closed, and the level the engine's alone.
 func (l *loan) end() {
 	if l.state == lent {
-		l.level().spent = l.spentIfFullAt(l.bucket().Close())
+		l.settle(&l.level().Level, l.bucket().Close())
 	}
 	l.level().loan = nil
 	*l = loan{}

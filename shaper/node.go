@@ -15,7 +15,8 @@ type nodeHeap = container.Heap[node]
 type node struct {
 	parent   *node
 	class    *class
-	level    *level // of the meter that packets wait for, if any
+	profile  *profile // that of its class, or of its address
+	level    *level   // of the meter that packets wait for, if any
 	pace     *clock
 	children *activeList // nil for a leaf
 	sleep    container.Slot[node]
@@ -30,7 +31,7 @@ type node struct {
 	fifo queue.FIFO
 	held holding
 
-	drain    float32 // the bytes a second that its queue is sized for
+	drain    float32 // of the profile that its packets were admitted under
 	overfull bool    // its queue may hold packets that were admitted for a faster drain
 
 	stride    int64 // virtual time for each byte
@@ -38,12 +39,12 @@ type node struct {
 	guarantee *guarantee
 	trace     *trace
 
-	key     uint64
+	key     uint64   // salts the keys of its flows, and outlives a reload
 	address *address // if it serves only one
 }
 
-func (n *node) init(c *class, priority int) {
-	n.class, n.key, n.priority, n.stride = c, c.key, uint8(priority), strideOfOne
+func (n *node) init(c *class, p *profile, priority int) {
+	n.class, n.profile, n.priority, n.stride = c, p, uint8(priority), strideOfOne
 	n.sleep.Owner, n.turn.slot.Owner = n, n
 	n.held.init(n)
 }

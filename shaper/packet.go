@@ -46,11 +46,7 @@ type Packet struct {
 	Departure time.Duration // or when it was dropped
 	LinkDelay time.Duration // the part of the time between them that a link added, and no queue
 
-	// Class is an index in the policy's Classes; 0 if bypassed.
-	//
-	// Deprecated: a change of policy changes what it means. Use ClassID.
-	Class int
-
+	class       int // its index in the policy in force; 0 if bypassed
 	item        queue.Item
 	header      packet.Header
 	segmentCost int64   // of each segment but the last
@@ -86,12 +82,14 @@ const (
 	Loss                // a link lost it
 	RedundantAck        // a later ACK of its flow says more
 	OverQuota           // its class or its address has used up a quota
+	Blocked             // the rate of its class is "drop"
 
-	reasonCount = iota
+	// ReasonCount is one more than the last reason, to size an array by.
+	ReasonCount = iota
 )
 
 func (r Reason) String() string {
-	return [...]string{"", "profile", "full", "evicted", "aqm", "loss", "ack", "quota"}[r]
+	return [...]string{"", "profile", "full", "evicted", "aqm", "loss", "ack", "quota", "blocked"}[r]
 }
 
 func packetOf(item *queue.Item) *Packet { return item.Packet.(*Packet) }

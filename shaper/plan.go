@@ -4,27 +4,28 @@ import "sluice/policy"
 
 // Plan is a policy made ready for one shaper. Any goroutine may call its methods.
 type Plan struct {
-	shaper  *Shaper
-	version uint64
-	policy  *policy.Policy
-	classes []*class // as in policy.Classes
-	byPath  map[string]int
-	byID    []int32 // an index in classes, or -1
+	shaper    *Shaper
+	version   uint64
+	policy    *policy.Policy
+	classes   []*class // as in policy.Classes
+	byPath    map[string]int
+	byID      []int32 // an index in classes, or -1
+	lastBelow []int32
 
 	memoryBudget int64
 
 	// What Apply has left to do.
 	added     []*class
 	rewritten []*class // with other rates
-	retired   []succession
+	retired   []retiredClass
 	linked    []*class // that have a link of their own
 
 	sameRules bool // as the plan before, so no waiting packet need be classified again
 	sameCosts bool // likewise measured
 }
 
-// succession says what becomes of a class that the next policy removes, or gives another shape.
-type succession struct {
+// retiredClass says what becomes of a class that the next policy removes, or gives another shape.
+type retiredClass struct {
 	from                 *class
 	heir                 *class // of the same path, if there is one
 	counts               *class
@@ -67,6 +68,12 @@ func (s *Shaper) Prepare(p *policy.Policy) *Plan {
 		default:
 			plan.add(i, s.newClass(p, i, base.classes[before].id, parent), true)
 		}
+	}
+	plan.lastBelow = make([]int32, len(p.Classes))
+	for i := len(p.Classes) - 1; i > 0; i-- {
+		parent := &plan.lastBelow[parentOf(p, i)]
+		plan.lastBelow[i] = max(plan.lastBelow[i], int32(i))
+		*parent = max(*parent, plan.lastBelow[i])
 	}
 	plan.findHeirs(base)
 	plan.sameRules = base.policy != nil && sameRules(base.policy, p)
@@ -123,13 +130,13 @@ func (p *Plan) findHeirs(base *Plan) {
 		if !remains {
 			// What a removed class counted stays in the totals above it.
 			nearest[i] = nearest[parentOf(base.policy, i)]
-			p.retired = append(p.retired, succession{from: old, counts: nearest[i]})
+			p.retired = append(p.retired, retiredClass{from: old, counts: nearest[i]})
 			continue
 		}
 		if nearest[i] = p.classes[index]; nearest[i] == old {
 			continue
 		}
-		next := succession{
+		next := retiredClass{
 			from: old, heir: nearest[i], counts: nearest[i],
 			sameMeter: shapeOf(base.policy, i).meter == shapeOf(p.policy, index).meter, sameTrace: sameTrace(asked.Trace, p.policy.Classes[index].Trace),
 		}
@@ -159,6 +166,9 @@ func (p *Plan) Index(id ClassID) int {
 	}
 	return int(p.byID[id])
 }
+
+// LastBelow returns the greatest index of a class below the one at an index, or that index if it is a leaf.
+func (p *Plan) LastBelow(index int) int { return int(p.lastBelow[index]) }
 
 func (p *Plan) class(id ClassID) *class {
 	if index := p.Index(id); index >= 0 {

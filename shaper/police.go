@@ -3,10 +3,17 @@ package shaper
 import (
 	"sluice/policy"
 	"sluice/queue"
+	"sluice/shaper/internal/meter"
 )
 
 // maxPolicers is more than the classes from a leaf to the root.
 const maxPolicers = 12
+
+// policer is a meter on a packet's way, and the level that the packet pays.
+type policer struct {
+	*profile
+	level *meter.Level
+}
 
 // ruling is what the meters on a packet's way decided for one segment.
 type ruling struct {
@@ -16,31 +23,26 @@ type ruling struct {
 
 // police meters a packet on arrival, segment by segment, and passes on each run that fared alike.
 func (s *Shaper) police(c *class, p *Packet) {
-	var storage [maxPolicers]*level
-	policers, levels := c.policers, storage[:len(c.policers)]
-	if c.quota != nil {
-		policers = make([]*class, len(levels), maxPolicers)
-		for i, policer := range c.policers {
-			policers[i] = s.classFor(policer, p)
-		}
-	}
-	for i, policer := range policers {
-		levels[i] = &policer.level
-		if policer.each != policy.Neither {
-			a := s.findAddress(policer, p)
+	var storage [maxPolicers]policer
+	policers := storage[:len(c.policers)]
+	for i, metered := range c.policers {
+		profile, level := &metered.profile, &metered.level
+		if metered.each != policy.Neither {
+			a := s.findAddress(metered, p)
 			if a == nil {
 				s.drop(p, QueueFull)
 				return
 			}
-			levels[i] = &a.level
+			profile, level = a.profile, &a.level
 		}
-		policer.meter.refill(levels[i], s.now, &s.admissions)
+		policers[i] = policer{profile, level.own()}
+		profile.meter.Refill(&level.Level, s.now, &s.admissions)
 	}
 
 	dscp := policy.DSCP(p.header.DSCP)
-	current := s.rule(policers, levels, p.front(1), dscp)
+	current := s.rule(c, policers, p.front(1), dscp)
 	for alike := int64(1); alike < p.item.Load.Packets; alike++ {
-		next := s.rule(policers, levels, p.front(alike+1).Minus(p.front(alike)), dscp)
+		next := s.rule(c, policers, p.front(alike+1).Minus(p.front(alike)), dscp)
 		if next != current {
 			run, _ := s.splitFront(p, alike)
 			s.enforce(c, run, current)
@@ -51,27 +53,27 @@ func (s *Shaper) police(c *class, p *Packet) {
 }
 
 // rule asks every meter before it pays any, so that a packet which one of them drops costs the others nothing.
-func (s *Shaper) rule(policers []*class, levels []*level, segment queue.Load, dscp policy.DSCP) ruling {
+func (s *Shaper) rule(c *class, policers []policer, segment queue.Load, dscp policy.DSCP) ruling {
 	var colours [maxPolicers]policy.Colour
 	var result ruling
 	for i, policer := range policers {
-		m, asked := &policer.meter, policer.asked
+		m, asked := &policer.meter, c.policers[i].asked
 		arrived := policy.Green
 		if asked.Meter.ColourAware {
 			arrived = max(result.colour, colourOnArrival(dscp, &asked.Actions))
 		}
 		var colour policy.Colour
-		switch cost := costOf(segment, m.perPacket); {
+		switch cost := costOf(segment, m.PerPacket); {
 		case !policer.capped:
-			colour = m.judge(levels[i], cost, arrived)
+			colour = m.Judge(policer.level, cost, arrived)
 			colours[i] = colour
-		case m.committed.holds(levels[i].spent, cost):
+		case m.Holds(policer.level, cost):
 			colour, colours[i] = arrived, policy.Green // it pays the first bucket, whatever colour it keeps
 		default:
 			return ruling{policy.Red, policy.Action{Drop: true}}
 		}
 		action := asked.Actions[colour]
-		if colour == policy.Red && action.Mark && !m.kind.ThreeColour() {
+		if colour == policy.Red && action.Mark && !asked.Meter.Kind.ThreeColour() {
 			colour = policy.Yellow // the colour of what is marked and sent
 		}
 		if action.Drop {
@@ -84,7 +86,7 @@ func (s *Shaper) rule(policers []*class, levels []*level, segment queue.Load, ds
 		result.colour = max(result.colour, colour)
 	}
 	for i, policer := range policers {
-		policer.meter.pay(levels[i], costOf(segment, policer.meter.perPacket), colours[i], &s.admissions)
+		policer.meter.Pay(policer.level, costOf(segment, policer.meter.PerPacket), colours[i], &s.admissions)
 	}
 	return result
 }
@@ -110,4 +112,25 @@ func (s *Shaper) enforce(c *class, p *Packet, r ruling) {
 		p.Verdict, p.item.Expendable = Marked, r.colour != policy.Green
 	}
 	s.admit(c, p)
+}
+
+// ExceedsBurst reports whether a packet, taken whole, costs more than a bucket on its way can hold at the
+// rates now in force. Such a packet is never in profile. The packet is not offered, and stays the caller's.
+func (s *Shaper) ExceedsBurst(p *Packet) bool {
+	if p.header.Parse(p.Data, p.Framing, p.WireLength); p.header.Bypass {
+		return false
+	}
+	cost := int64(s.overhead.Cost(p.header.Length))
+	leaf := s.classify(p)
+	s.keepUp(&leaf.node)
+	for c := leaf; c != nil && !c.asked.Exempt; c = c.parent {
+		m := &c.meter
+		if c.addresses != nil {
+			m = &s.profileFor(c, mix(p.eachKey(c), c.addresses.key)).meter
+		}
+		if !m.IsZero() && !m.PerPacket && cost > m.Burst() {
+			return true
+		}
+	}
+	return false
 }

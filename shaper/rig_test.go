@@ -158,7 +158,7 @@ func (r *rig) record(p *Packet) {
 		cost := r.overhead.Cost(full)
 		total += cost
 		r.fates = append(r.fates, fate{
-			p.ID, p.Arrival, p.Departure, cost, r.policy.Classes[p.Class].Name, p.Colour, p.Verdict, p.Reason,
+			p.ID, p.Arrival, p.Departure, cost, r.policy.Classes[p.class].Name, p.Colour, p.Verdict, p.Reason,
 			p.Congested, policy.DSCP(h.DSCP), h.DstPort, h.Src(p.Data), p.LinkDelay,
 		})
 	}

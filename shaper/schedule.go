@@ -9,8 +9,8 @@ import (
 
 // schedule sends all that may leave at s.now, and sets the time to look again.
 func (s *Shaper) schedule() {
-	if s.regroup {
-		s.regroupAddresses()
+	if s.unswept != nil {
+		s.sweep()
 	}
 	if !s.sleepers.isEmpty() {
 		s.wakeSleepers()
@@ -40,7 +40,7 @@ func (s *Shaper) serveReady() time.Duration {
 		}
 		if s.keepUp(leaf); leaf.overfull {
 			leaf.overfull = false
-			s.trim(leaf, leaf.class.limit)
+			s.trim(leaf, leaf.profile.limit)
 			continue
 		}
 		head := packetOf(item)
@@ -102,9 +102,9 @@ func (s *Shaper) firstBlocked(leaf *node, load queue.Load) (*node, time.Duration
 	for n := leaf; n != nil; n = n.parent {
 		until := s.now
 		if n.level != nil {
-			m := &n.class.meter
-			m.refill(n.level, s.now, &s.admissions)
-			until = max(m.readyAt(n.level, costOf(load, m.perPacket)), s.catchUpFrom(n.class))
+			m := &n.profile.meter
+			m.Refill(n.level.own(), s.now, &s.admissions)
+			until = max(m.ReadyAt(&n.level.Level, costOf(load, m.PerPacket)), s.catchUpFrom(n.profile))
 		}
 		if n.pace != nil {
 			until = max(until, n.paceReadyAt(s.now, load))
@@ -116,20 +116,20 @@ func (s *Shaper) firstBlocked(leaf *node, load queue.Load) (*node, time.Duration
 	return nil, 0
 }
 
-// catchUpFrom returns the earliest time at which a late caller may still use a class's meter. What it
+// catchUpFrom returns the earliest time at which a late caller may still use a meter. What it
 // makes up for leaves at once, so that is at most one further burst. After a stall it is half of
 // that, since the stall may also have held back packets that the caller had already been given.
-func (s *Shaper) catchUpFrom(c *class) time.Duration {
+func (s *Shaper) catchUpFrom(p *profile) time.Duration {
 	if s.stalled {
-		return s.called - time.Duration(c.catchUp/2)
+		return s.called - time.Duration(p.catchUp/2)
 	}
-	return s.called - time.Duration(c.catchUp)
+	return s.called - time.Duration(p.catchUp)
 }
 
 // depart charges every meter and pace that has just allowed the packet, and lets it go.
 func (s *Shaper) depart(leaf *node, p *Packet) {
 	s.charge(leaf, p)
-	if leaf.class.options.ChargeDrops {
+	if leaf.class.chargesDrops {
 		leaf.class.earnDropCredit(p.item.Load.Bytes)
 	}
 	s.transmit(leaf.class, p)
@@ -140,10 +140,10 @@ func (s *Shaper) charge(leaf *node, p *Packet) {
 	load := p.item.Load
 	for n := leaf; n != nil; n = n.parent {
 		if n.level != nil {
-			m := &n.class.meter
-			cost := costOf(load, m.perPacket)
-			m.pay(n.level, cost, policy.Green, &s.admissions)
-			if uint64(cost) > m.committed.tokens {
+			m := &n.profile.meter
+			cost := costOf(load, m.PerPacket)
+			m.Pay(&n.level.Level, cost, policy.Green, &s.admissions)
+			if cost > m.Burst() {
 				p.Colour = max(p.Colour, policy.Yellow) // it is never in profile, and leaves on credit
 			}
 		}
@@ -180,5 +180,61 @@ func (s *Shaper) deactivate(n *node) {
 			return
 		}
 		n = n.parent
+	}
+}
+
+// After a change of rate, so many sleepers look again in each such interval.
+const (
+	reviewBatch    = 32
+	reviewInterval = 20 * time.Microsecond
+)
+
+// sleepers are the nodes that wait for a meter or pace of their own. A change of
+// rate may let any of them go sooner. Waking all at once would make its cost grow
+// with their number, so the heaps change places and the old one drains in batches.
+type sleepers struct {
+	heaps    [2]nodeHeap // by when each may go
+	current  uint8
+	outdated bool // the current heap awaits a review too
+}
+
+func (z *sleepers) add(n *node, until time.Duration) {
+	n.heap = z.current
+	z.heaps[n.heap&1].Set(&n.sleep, int64(until))
+}
+
+func (z *sleepers) remove(n *node) { z.heaps[n.heap&1].Remove(&n.sleep) }
+
+func (z *sleepers) isEmpty() bool { return z.heaps[0].Len()|z.heaps[1].Len() == 0 }
+
+func (z *sleepers) underReview() *nodeHeap { return &z.heaps[^z.current&1] }
+
+func (z *sleepers) nextWake(now time.Duration) time.Duration {
+	wake := Never
+	if heap := &z.heaps[z.current&1]; heap.Len() > 0 {
+		_, until := heap.Top()
+		wake = time.Duration(until)
+	}
+	if z.outdated || z.underReview().Len() > 0 {
+		wake = min(wake, now+min(reviewInterval, Never-now))
+	}
+	return wake
+}
+
+func (s *Shaper) wakeSleepers() {
+	z := &s.sleepers
+	if z.outdated && z.underReview().Len() == 0 {
+		z.current, z.outdated = z.current^1, false
+	}
+	for heap, left := z.underReview(), reviewBatch; heap.Len() > 0 && left > 0; left-- {
+		n, _ := heap.Top()
+		s.activate(n)
+	}
+	for heap := &z.heaps[z.current&1]; heap.Len() > 0; {
+		n, until := heap.Top()
+		if time.Duration(until) > s.now {
+			break
+		}
+		s.activate(n)
 	}
 }

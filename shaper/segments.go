@@ -45,9 +45,9 @@ func (s *Shaper) firstPiece(leaf *node, p *Packet) int64 {
 }
 
 func (s *Shaper) segmentsInPiece(leaf *node, p *Packet) int64 {
-	piece := leaf.class.piece
+	piece := leaf.profile.piece
 	if leaf.held.bytes == s.held.bytes && (leaf.fair == nil || !leaf.fair.IsShared()) {
-		piece = leaf.class.lonePiece
+		piece = leaf.profile.lonePiece
 	} else if s.held.count >= manyWaitingClasses {
 		piece.Bytes = max(piece.Bytes, s.crowdedPieceBytes(leaf))
 	}
@@ -64,13 +64,13 @@ const (
 // Tokens pile up while the caller is late, so the further it falls behind, the fewer pieces it has to send.
 func (s *Shaper) crowdedPieceBytes(leaf *node) int64 {
 	c := leaf.class
-	m := &c.meter
-	if leaf.level == nil || leaf.pace != nil || c.parent == nil || m.perPacket || m.isWindow() {
+	m := &leaf.profile.meter
+	if leaf.level == nil || leaf.pace != nil || c.parent == nil || m.PerPacket || m.IsWindow() {
 		return 0
 	}
-	m.refill(leaf.level, s.now, &s.admissions)
-	held := int64(m.committed.capacity.minus(leaf.level.spent).float()/float64(m.committed.perToken)) - 1 // lest rounding ask for more
-	awaited := min(int64(m.committed.tokens/2), int64(m.committed.accrual(crowdedPieceTime).float()/float64(m.committed.perToken)))
+	m.Refill(leaf.level.own(), s.now, &s.admissions)
+	held := m.Tokens(&leaf.level.Level) - 1 // lest rounding ask for more
+	awaited := min(m.Burst()/2, m.Accrual(crowdedPieceTime))
 	return min(max(held, awaited), c.parent.piece.Bytes)
 }
 
@@ -109,7 +109,7 @@ func (s *Shaper) splitFront(p *Packet, count int64) (front, rest *Packet) {
 func (s *Shaper) cut(p *Packet, first, count, firstKept int64) *Packet {
 	piece := s.NewPacket(p.header.PieceBytes(int(count)))
 	piece.Data, piece.header = p.header.Cut(piece.Data, p.Data, int(first), int(count))
-	piece.ID, piece.Framing, piece.Arrival, piece.Class, piece.ClassID = p.ID, p.Framing, p.Arrival, p.Class, p.ClassID
+	piece.ID, piece.Framing, piece.Arrival, piece.class, piece.ClassID = p.ID, p.Framing, p.Arrival, p.class, p.ClassID
 	piece.Colour, piece.Verdict, piece.Reason, piece.Congested = p.Colour, p.Verdict, NotDropped, p.Congested
 	piece.LinkDelay, piece.item.Expendable = p.LinkDelay, p.item.Expendable
 	piece.Context = p.Context

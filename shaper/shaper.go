@@ -18,6 +18,7 @@ import (
 	"sluice/internal/container"
 	"sluice/policy"
 	"sluice/queue"
+	"sluice/shaper/internal/meter"
 )
 
 // Never is the time to ask again when nothing is waiting.
@@ -57,11 +58,11 @@ type Shaper struct {
 	flows      queue.Flows
 	addresses  addressTable
 	usage      usageTable
-	regroup    bool // an address may wait in the wrong queue for the state of its quota
+	unswept    []*control // that have blocked something since the last sweep
 	datagrams  datagramTable
 	discovery  discoveryAllowance
 	fast       fastPath
-	admissions admissions    // spare
+	admissions meter.Log     // spare
 	traits     policy.Traits // spare, so that a packet need not clear those that no rule reads
 
 	pool           pool
@@ -86,7 +87,7 @@ func New(p *policy.Policy, options Options) *Shaper {
 func (s *Shaper) Offer(now time.Duration, p *Packet) {
 	s.advance(now)
 	p.handOver()
-	p.Arrival, p.Class, p.ClassID, p.LinkDelay, p.item.Expendable = s.now, 0, Root, 0, false
+	p.Arrival, p.class, p.ClassID, p.LinkDelay, p.item.Expendable = s.now, 0, Root, 0, false
 	p.Colour, p.Verdict, p.Reason, p.Congested = policy.Green, Sent, NotDropped, false
 	p.header.Parse(p.Data, p.Framing, p.WireLength)
 	if p.header.Bypass && (p.header.Version == 0 || s.discovery.admits(s.now, p)) {
@@ -114,8 +115,7 @@ func (s *Shaper) Offer(now time.Duration, p *Packet) {
 	// Queues that an update has left over the budget drain; they are not cut down.
 	budget := max(s.memoryBudget, s.held.bytes)
 	switch {
-	case c.quota != nil && c.quota.cutsOff(p):
-		s.drop(p, OverQuota)
+	case c.control != nil && s.dropIfBlocked(c, p):
 	case c.policers != nil:
 		s.police(c, p)
 	default:
@@ -175,6 +175,15 @@ func (s *Shaper) catchUp() {
 	s.now = s.called
 }
 
+func (s *Shaper) dropIfBlocked(c *class, p *Packet) bool {
+	why := c.control.blocks(p)
+	if why != NotDropped {
+		s.drop(p, why)
+	}
+	return why != NotDropped
+}
+
+// drop is the only way to drop a packet, so each has a reason.
 func (s *Shaper) drop(p *Packet, why Reason) {
 	p.Verdict, p.Reason = Dropped, why
 	s.finish(p)
@@ -183,9 +192,9 @@ func (s *Shaper) drop(p *Packet, why Reason) {
 // finish is the only way out, so every packet is counted once.
 func (s *Shaper) finish(p *Packet) {
 	p.Departure, p.Cost, p.Segments = s.now, int(p.item.Load.Bytes), int(p.item.Load.Packets)
-	c := s.classes[p.Class]
-	if c.quota != nil {
-		s.chargeQuotas(c.quota, p)
+	c := s.classes[p.class]
+	if c.control != nil && (p.Verdict == Sent || p.Verdict == Marked) {
+		s.usage.add(c.control, p, p.item.Load.Bytes)
 	}
 	c.counts.add(p)
 	s.finished.push(p)

@@ -6,6 +6,7 @@ import (
 
 	"sluice/policy"
 	"sluice/queue"
+	"sluice/shaper/internal/meter"
 )
 
 // Stats describes a class, together with all below it. Packets count as the
@@ -21,7 +22,7 @@ type Stats struct {
 	Tokens    int64 // in the class's own first bucket; negative in debt
 	Addresses int   // that have a copy of the class's own meter
 
-	drops [reasonCount]int64
+	drops [ReasonCount]int64
 }
 
 // Drops returns how many packets were dropped for the reason.
@@ -30,7 +31,7 @@ func (s Stats) Drops(why Reason) int64 { return s.drops[why] }
 // counts are the packets that have finished in a class.
 type counts struct {
 	byVerdict [Bypassed + 1]queue.Load
-	drops     [reasonCount]int64
+	drops     [ReasonCount]int64
 	congested int64
 }
 
@@ -58,7 +59,7 @@ func (c *counts) merge(other *counts) {
 func (s *Shaper) CountSent(class int, load queue.Load) {
 	sent := &s.classes[class].counts.byVerdict[Sent]
 	*sent, s.offered = sent.Plus(load), s.offered.Plus(load)
-	s.usage.add(s.classes[class].quota, nil, load.Bytes)
+	s.usage.add(s.classes[class].control, nil, load.Bytes)
 }
 
 // Stats returns the state of each of the policy's Classes. The first is that of
@@ -93,19 +94,18 @@ type classSnapshot struct {
 	addresses int
 
 	// Its bucket as it was last used. Following the changes since then is left to At.
-	at            time.Duration
-	spent, second ticks
-	terms         terms
-	changedAt     time.Duration
-	movedAt       time.Duration // here or above
+	level     meter.Level
+	params    meter.Params
+	changedAt time.Duration
+	movedAt   time.Duration // here or above
 }
 
 func (c *classSnapshot) tokens(asked policy.Meter, now time.Duration) int64 {
-	m, level := newMeter(asked), level{at: c.at, spent: c.spent, second: c.second}
-	before := m.under(c.terms)
-	m.adopt(&level, &before, c.changedAt, nil)
-	m.refill(&level, now, nil)
-	return m.tokens(&level)
+	m, level := meter.New(asked), c.level
+	before := m.With(c.params)
+	m.Adopt(&level, &before, c.changedAt, nil)
+	m.Refill(&level, now, nil)
+	return m.Tokens(&level)
 }
 
 // expiriesPerSnapshot keeps a snapshot short after a flood of addresses has ended.
@@ -121,21 +121,18 @@ func (s *Shaper) Snapshot(now time.Duration, into *Snapshot) {
 	into.classes = slices.Grow(into.classes[:0], len(s.classes))[:len(s.classes)]
 	for i, c := range s.classes {
 		own := &into.classes[i]
-		if c.meter.kind == policy.SlidingWindow {
+		if c.asked.Meter.Kind == policy.SlidingWindow {
 			s.tokens(c) // its log cannot be copied, so bring it up to date here
 		}
 		own.counts, own.waiting, own.moved, own.addresses = c.counts, c.waiting, c.moved, 0
-		level, history := c.level.peek(), c.history
+		history := c.history
 		if c.parent != nil {
 			history.movedAt = max(history.movedAt, into.classes[c.parent.index].movedAt)
 		}
-		own.at, own.spent, own.second, own.terms = level.at, level.spent, level.second, c.meter.terms()
+		own.level, own.params = c.level.peek(), c.meter.Params()
 		own.changedAt, own.movedAt = history.since(), history.movedAt
 		if c.addresses != nil {
 			own.addresses = c.addresses.count
-		}
-		if c.slowed != nil {
-			own.waiting, own.addresses = own.waiting.Plus(c.slowed.waiting), own.addresses+c.slowed.addresses.count
 		}
 	}
 }
@@ -151,8 +148,8 @@ func (s *Snapshot) At(index int) Stats {
 	s.sum()
 	c := &s.classes[index]
 	stats := c.stats(s.plan.ID(index), s.rates(index))
-	if meter := stats.Rates.Meter; !meter.Rate.IsZero() && s.plan.policy.Classes[index].Each == policy.Neither {
-		stats.Tokens = c.tokens(meter, s.at)
+	if asked := stats.Rates.Meter; !asked.Rate.IsZero() && s.plan.policy.Classes[index].Each == policy.Neither {
+		stats.Tokens = c.tokens(asked, s.at)
 	}
 	if index == 0 {
 		stats.In = s.offered // counted on arrival, so that a lost packet would show
@@ -203,7 +200,10 @@ func (s *Shaper) tokens(c *class) int64 {
 		return 0
 	}
 	s.keepUp(&c.node)
-	level := c.level.peek()
-	c.meter.refill(level, s.now, &s.admissions)
-	return c.meter.tokens(level)
+	level := &c.level.Level
+	if c.level.loan != nil {
+		level = new(c.level.peek())
+	}
+	c.meter.Refill(level, s.now, &s.admissions)
+	return c.meter.Tokens(level)
 }

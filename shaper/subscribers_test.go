@@ -135,7 +135,8 @@ func TestAPrefixCountsAsOneAddress(t *testing.T) {
 	}
 
 	r = newRig(t, keys)
-	r.SetOverQuota(Root, netip.MustParseAddr("2001:db8::200"), true)
+	r.CountUsage(Root)
+	overQuota(r.Shaper, Root, netip.MustParseAddr("2001:db8::200"), true)
 	for _, host := range append(hosts, 0x2ff) {
 		r.offer(0, spec{length: 100, host: host})
 	}
@@ -164,8 +165,8 @@ func TestManyBusySubscribersSendLargerPiecesAtTheSameRate(t *testing.T) {
 		for p, wake := s.Next(now); p != nil || wake != Never; p, wake = s.Next(now) {
 			if p == nil {
 				now = wake
-			} else if sent[p.Class] += p.Cost; time.Duration(sent[p.Class])*1600 > now { // ns for a byte
-				t.Fatalf("%d bytes have left after %v", sent[p.Class], now)
+			} else if sent[p.class] += p.Cost; time.Duration(sent[p.class])*1600 > now { // ns for a byte
+				t.Fatalf("%d bytes have left after %v", sent[p.class], now)
 			} else {
 				longest = max(longest, p.Segments)
 			}

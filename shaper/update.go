@@ -14,8 +14,7 @@ func (s *Shaper) Update(now time.Duration, p *policy.Policy) { s.Apply(now, s.Pr
 // Apply changes the policy. Waiting packets are kept, in order, and join the classes that
 // they now match; a queue whose packets all stay is not touched. Only a queue whose rate
 // falls drops what is over its limit. A class with the same path as before keeps its ID,
-// its counters, and its tokens up to its new burst. Rates that SetRate moved are as written
-// again, and nobody is over a quota.
+// its counters, and its tokens up to its new burst. Rates and blocks are as written again.
 //
 // Call it when Next has returned nil. It panics if another plan was applied after this one was prepared.
 func (s *Shaper) Apply(now time.Duration, plan *Plan) {
@@ -29,13 +28,9 @@ func (s *Shaper) Apply(now time.Duration, plan *Plan) {
 		if c.asked, c.index = &plan.policy.Classes[i], i; !c.moved.IsZero() {
 			c.moved, c.history.movedAt = policy.Rate{}, s.now
 		}
-		c.renewQuota(s.now)
-		s.regroup = s.regroup || c.slowed != nil
 	}
 	for _, next := range plan.retired {
-		if next.from.retired = true; next.from.slowed != nil {
-			next.from.slowed.retired = true
-		}
+		next.from.retired = true
 	}
 	s.policy, s.overhead, s.classes, s.memoryBudget = plan.policy, plan.policy.Overhead, plan.classes, plan.memoryBudget
 	moving := s.takeMoving(plan)
@@ -45,12 +40,13 @@ func (s *Shaper) Apply(now time.Duration, plan *Plan) {
 			c.node.trace.began = s.now
 		}
 		if c.hasOneLevel() {
-			c.meter.start(&c.level, s.now, &s.admissions)
+			c.meter.Start(&c.level.Level, s.now, &s.admissions)
 		}
 	}
 	for _, next := range plan.retired {
 		s.retire(next)
 	}
+	s.resetControls()
 	s.relink(plan, before)
 	s.plan.Store(plan)
 	s.beginEpoch()
@@ -133,12 +129,8 @@ func (s *Shaper) detach(n *node) {
 }
 
 // retire passes on the state of a class that has no packets left.
-func (s *Shaper) retire(next succession) {
+func (s *Shaper) retire(next retiredClass) {
 	old, c := next.from, next.heir
-	if old.slowed != nil {
-		s.detach(&old.slowed.node)
-		old.slowed.addresses.class = nil
-	}
 	s.detach(&old.node)
 	next.counts.counts.merge(&old.counts)
 	if group := old.addresses; group != nil {
@@ -151,9 +143,12 @@ func (s *Shaper) retire(next succession) {
 	if c == nil {
 		return
 	}
+	if k := old.ownControl(); k != nil && k.counts && !c.asked.Exempt {
+		c.addControl().counts = true
+	}
 	if c.hasOneLevel() && old.hasOneLevel() {
 		c.level = old.level
-		c.meter.adopt(&c.level, &old.meter, s.now, &s.admissions)
+		c.meter.Adopt(&c.level.Level, &old.meter, s.now, &s.admissions)
 	}
 	if c.node.adopt(&old.node, s.now); c.node.trace != nil && next.sameTrace {
 		c.node.trace = old.node.trace
@@ -198,7 +193,7 @@ func (s *Shaper) relink(plan *Plan, before []*class) {
 func (s *Shaper) reclassifyInFlight(before []*class) {
 	for l := range s.links.All {
 		for p := l.inFlight.first; p != nil; p = p.next {
-			old := before[p.Class]
+			old := before[p.class]
 			old.waiting = old.waiting.Minus(p.item.Load)
 			c := s.reclassify(p)
 			c.waiting = c.waiting.Plus(p.item.Load)
@@ -217,7 +212,10 @@ func (s *Shaper) reclassify(p *Packet) *class {
 func (s *Shaper) requeue(w waiter) {
 	p := w.Packet
 	c := s.reclassify(p)
-	if s.keepUp(&c.node); !c.queues {
+	if s.keepUp(&c.node); s.dropIfBlocked(c, p) {
+		return
+	}
+	if !c.queues {
 		s.transmit(c, p)
 	} else if leaf := s.leafFor(c, p); leaf != nil {
 		leaf.overfull = leaf.overfull || leaf.drain < w.drain

@@ -43,7 +43,7 @@ func (s *Set) recountAddresses(most int) {
 					continue
 				}
 				if i == 0 && a != nil && a.usedBy(address) >= a.quota.Bytes {
-					tell(a.members, address, false)
+					tell(a.users, address, false)
 				}
 				if delete(usage, address); bytes == threshold {
 					ties--

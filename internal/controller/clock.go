@@ -79,8 +79,8 @@ func (s *Set) followSchedules() {
 		d := &s.directions[i]
 		for _, c := range d.classes {
 			if c.asked.Schedule != nil {
-				rate, until := c.asked.Schedule.At(s.wall)
-				d.want(c, Schedule, rate)
+				span, until := c.asked.Schedule.SpanAt(s.wall)
+				d.want(c, Schedule, span)
 				s.nextSchedule = earlier(s.nextSchedule, until)
 			}
 		}

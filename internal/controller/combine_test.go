@@ -2,7 +2,9 @@ package controller
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
+	"time"
 
 	"sluice/policy"
 	"sluice/shaper"
@@ -90,5 +92,74 @@ func TestOneLeafsChangeCostsTheOthersNothing(t *testing.T) {
 	set.Want(policy.Egress, plan.ID(2), Budget, mbit(3))
 	if got, want := set.Changes(policy.Egress).rates, (rateChange{plan.ID(2), mbit(3)}); len(got) != 1 || got[0] != want {
 		t.Errorf("got %v, want only %v", got, want)
+	}
+}
+
+func TestAParentsChangeCostsItsSiblingsNothing(t *testing.T) {
+	const parent = "{name = 'p%d', match = {dport = %[1]d}, rate = '10mbit', class = [{name = 'c', rate = '50%%', quota = '1kB/day', over_quota = '2mbit'}]}"
+	r := start(t, "egress.class = ["+fmt.Sprintf(parent, 1)+","+fmt.Sprintf(parent, 2)+"]", "2026-05-08", nil)
+	plan := r.engines[policy.Egress].Plan()
+	r.Count(policy.Egress, plan.ID(2), netip.Addr{}, 1000)
+	r.rate(policy.Egress)
+	r.directions[policy.Egress].byID[plan.ID(plan.LastBelow(1)+2)].asked = nil // to look at it again would panic
+	r.Want(policy.Egress, plan.ID(1), Budget, mbit(2))
+	if r.rate(policy.Egress); r.engines[policy.Egress].Stats(0)[2].Rates.Meter.Rate != mbit(1) {
+		t.Error("the class below does not follow")
+	}
+}
+
+// send returns what becomes of a packet from 192.0.2.1.
+func (r *rig) send() shaper.Reason {
+	r.rate(policy.Egress)
+	engine := r.engines[policy.Egress]
+	engine.Offer(r.uptime, &shaper.Packet{Data: []byte{0x45, 0, 0, 20, 0, 0, 0, 0, 64, 253, 0, 0, 192, 0, 2, 1, 192, 0, 2, 2}})
+	p, _ := engine.Next(r.uptime)
+	engine.CollectUsage(func(id shaper.ClassID, address netip.Addr, bytes int64) { r.Count(policy.Egress, id, address, bytes) })
+	return p.Reason
+}
+
+func TestWrittenAndScheduledBlocks(t *testing.T) {
+	for keys, want := range map[string][3]shaper.Reason{ // on Friday, Saturday and Sunday
+		"rate = 'drop'": {shaper.Blocked, shaper.Blocked, shaper.Blocked},
+		"rate = 'drop', schedule = [{when = 'Sat', rate = '1mbit'}]":                                         {shaper.Blocked, shaper.NotDropped, shaper.Blocked},
+		"schedule = [{when = 'Sat', rate = 'drop'}]":                                                         {shaper.NotDropped, shaper.Blocked, shaper.NotDropped},
+		"schedule = [{when = 'Sat', rate = 'drop'}], quota = '20B/month', over_quota = 'drop'":               {shaper.NotDropped, shaper.Blocked, shaper.OverQuota},
+		"schedule = [{when = 'Sat', rate = 'drop'}], quota = '20B/month', over_quota = 'drop', each = 'src'": {shaper.NotDropped, shaper.Blocked, shaper.OverQuota},
+	} {
+		for _, reloads := range []bool{false, true} {
+			text := "egress = {" + keys + "}"
+			r := start(t, text, "2026-05-08", nil)
+			for day := range want {
+				if reloads {
+					r.reload(text)
+				}
+				if got := r.send(); got != want[day] {
+					t.Errorf("%s, day %d: the reason is %q, want %q", keys, day, got, want[day])
+				}
+				r.pass(24 * time.Hour)
+			}
+		}
+	}
+}
+
+func TestAPinWinsOverSchedulesAndQuotas(t *testing.T) {
+	for _, keys := range []string{
+		"schedule = [{when = 'Fri', rate = 'drop'}], over_quota = '1mbit'", "schedule = [{when = 'Fri', rate = '2mbit'}], over_quota = 'drop'",
+		"each = 'src', over_quota = 'drop'",
+	} {
+		text := "egress = {rate = '10mbit', quota = '20B/day', " + keys + "}"
+		r := start(t, text, "2026-05-08", nil)
+		r.send()
+		used := r.used()
+		r.Pin(policy.Egress, shaper.Root, true)
+		for range 2 {
+			if why := r.send(); why != shaper.NotDropped || r.rate(policy.Egress) != mbit(10) || r.SetBy(policy.Egress, shaper.Root) != Policy {
+				t.Errorf("%s: pinned, the reason is %q at %v", keys, why, r.rate(policy.Egress))
+			}
+			r.reload(text)
+		}
+		if r.Pin(policy.Egress, shaper.Root, false); r.send() == shaper.NotDropped || r.used() != used+40 {
+			t.Errorf("%s: the pin stays, or %d bytes were counted under it", keys, r.used()-used)
+		}
 	}
 }

@@ -40,42 +40,41 @@ type direction struct {
 	hasQuotas bool
 
 	// Since the last Changes.
-	stale       bool     // a want has changed that other classes may follow
-	staleLeaves []*class // whose wants have changed, which is nothing to the others
-	over        []overChange
+	isNew     bool     // the plan is
+	stale     []*class // whose wants have changed
+	addresses []addressChange
 }
 
 type class struct {
-	id    shaper.ClassID
-	index int
-	asked *policy.Class
-	wants [sourceCount]policy.Rate // zero where a controller wants nothing
+	id     shaper.ClassID
+	index  int
+	asked  *policy.Class
+	wants  [sourceCount]policy.Span // zero where a controller wants nothing
+	pinned bool
 
 	account *account // nil without a quota of its own
-	cutOff  bool
 
-	moved policy.Rate // as the engine was last told
-	setBy Source
+	decision // as the engine was last told
 }
 
 // Follow takes up the plan of each direction that is shaped. Applying a plan
-// puts rates back as written, so the next Changes repeat all that still hold.
+// puts rates and blocks back as written, so the next Changes repeat all that still hold.
 func (s *Set) Follow(plans ...*shaper.Plan) {
 	s.lock()
 	defer s.unlock()
 	for _, plan := range plans {
 		d := &s.directions[plan.Policy().Direction]
 		before := d.classes
-		*d = direction{plan: plan, byID: map[shaper.ClassID]*class{}, stale: true}
+		*d = direction{plan: plan, byID: map[shaper.ClassID]*class{}, isNew: true}
 		for i := range plan.Policy().Classes {
-			if asked := &plan.Policy().Classes[i]; asked.Schedule != nil || asked.Quota != nil {
+			if asked := &plan.Policy().Classes[i]; asked.Schedule != nil || asked.Quota != nil || asked.Blocked {
 				d.class(plan.ID(i))
 				d.hasQuotas = d.hasQuotas || asked.Quota != nil
 			}
 		}
 		for _, old := range before {
 			if c := d.class(old.id); c != nil {
-				c.wants[Adaptive], c.wants[Budget] = old.wants[Adaptive], old.wants[Budget]
+				c.wants[Adaptive], c.wants[Budget], c.pinned = old.wants[Adaptive], old.wants[Budget], old.pinned
 			}
 		}
 	}
@@ -87,11 +86,19 @@ func (s *Set) Follow(plans ...*shaper.Plan) {
 func (d *direction) class(id shaper.ClassID) *class {
 	index := d.plan.Index(id)
 	if d.byID[id] == nil && index >= 0 {
-		d.byID[id] = &class{id: id, index: index, asked: &d.plan.Policy().Classes[index]}
-		at, _ := slices.BinarySearchFunc(d.classes, index, func(c *class, index int) int { return c.index - index })
-		d.classes = slices.Insert(d.classes, at, d.byID[id])
+		c := &class{id: id, index: index, asked: &d.plan.Policy().Classes[index]}
+		if c.asked.Blocked {
+			c.blocked = shaper.Blocked
+		}
+		d.byID[id], d.classes = c, slices.Insert(d.classes, d.position(index), c)
 	}
 	return d.byID[id]
+}
+
+// position returns how many of the classes come before an index of the policy.
+func (d *direction) position(index int) int {
+	at, _ := slices.BinarySearchFunc(d.classes, index, func(c *class, index int) int { return c.index - index })
+	return at
 }
 
 // Want records the rate that Adaptive or Budget wants for a class. It holds, through
@@ -102,41 +109,56 @@ func (s *Set) Want(name policy.Direction, id shaper.ClassID, by Source, rate pol
 	defer s.unlock()
 	d := &s.directions[name]
 	if c := d.class(id); c != nil {
-		d.want(c, by, rate)
+		d.want(c, by, policy.Span{Rate: rate})
 	}
 }
 
-func (d *direction) want(c *class, by Source, rate policy.Rate) {
-	if c.wants[by] == rate {
+func (d *direction) want(c *class, by Source, span policy.Span) {
+	if c.wants[by] != span {
+		c.wants[by], d.stale = span, append(d.stale, c)
+	}
+}
+
+// Pin has a class run as it is written: neither its schedule nor its quota moves or blocks it, or any of its
+// addresses. Its usage is still counted. The adaptive rate, a budget and the classes above it still hold.
+// A pin lasts, through changes of policy too, until it is taken off or the class is removed.
+func (s *Set) Pin(name policy.Direction, id shaper.ClassID, pinned bool) {
+	s.lock()
+	defer s.unlock()
+	d := &s.directions[name]
+	c := d.class(id)
+	if c == nil || c.pinned == pinned {
 		return
 	}
-	if c.wants[by] = rate; c.asked.Leaf {
-		d.staleLeaves = append(d.staleLeaves, c)
-	} else {
-		d.stale = true
+	if c.pinned, d.stale = pinned, append(d.stale, c); c.account != nil {
+		c.account.judge([]user{{s, d, c}})
 	}
 }
 
-// SetBy returns what chose the rate of a class, as of the last Changes.
+// SetBy returns what chose the rate of a class or blocked it, as of the last Changes.
 func (s *Set) SetBy(name policy.Direction, id shaper.ClassID) Source {
-	s.lock()
-	defer s.unlock()
-	switch c := s.directions[name].byID[id]; {
-	case c == nil:
-		return Policy
-	case c.cutOff:
-		return Quota
-	default:
-		return c.setBy
-	}
+	return s.decided(name, id).setBy
 }
 
-// Moved returns the rate that takes the place of a class's written one, as of the last Changes, or zero if none does.
+// Blocked returns why a class itself is blocked, as of the last Changes, or [shaper.NotDropped].
+func (s *Set) Blocked(name policy.Direction, id shaper.ClassID) shaper.Reason {
+	return s.decided(name, id).blocked
+}
+
+// Moved returns the rate that takes the place of a class's written one, as of the last Changes.
+// It is zero if none does, or if the class is blocked.
 func (s *Set) Moved(name policy.Direction, id shaper.ClassID) policy.Rate {
-	s.lock()
-	defer s.unlock()
-	if c := s.directions[name].byID[id]; c != nil && !c.cutOff {
-		return c.moved
+	if now := s.decided(name, id); now.blocked == shaper.NotDropped {
+		return now.moved
 	}
 	return policy.Rate{}
+}
+
+func (s *Set) decided(name policy.Direction, id shaper.ClassID) decision {
+	s.lock()
+	defer s.unlock()
+	if c := s.directions[name].byID[id]; c != nil {
+		return c.decision
+	}
+	return decision{}
 }

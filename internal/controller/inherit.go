@@ -19,7 +19,7 @@ type bequest struct {
 	holder  *Set
 }
 
-// findBequests returns what the quota of each key takes over. The accounts have their members, but no records yet.
+// findBequests returns what the quota of each key takes over. The accounts have their users, but no records yet.
 func (s *Set) findBequests() map[string][]bequest {
 	formerKeys := s.formerKeys()
 	all := map[string][]bequest{}

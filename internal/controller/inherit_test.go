@@ -114,7 +114,9 @@ func TestAddressesKeepTheirUsageWhenTheyAreGroupedOtherwise(t *testing.T) {
 			isOver := func(text string, bytes int64) bool {
 				address, _ := netip.ParseAddr(text)
 				r.Count(policy.Egress, r.quotas()[0], address, bytes)
-				return slices.Contains(r.Changes(policy.Egress).over, overChange{r.quotas()[0], address, true})
+				return slices.ContainsFunc(r.Changes(policy.Egress).addresses, func(c addressChange) bool {
+					return c.id == r.quotas()[0] && c.address == address && c.why == shaper.OverQuota
+				})
 			}
 			for _, address := range c.sent {
 				isOver(address, 500)

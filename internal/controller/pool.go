@@ -33,8 +33,8 @@ func (s *Set) Leave() {
 	s.lock()
 	defer s.unlock()
 	for _, a := range s.leavePool() {
-		if len(a.members) > 0 && a.settle(false) {
-			a.judge(a.members)
+		if len(a.users) > 0 && a.settle(false) {
+			a.judge(a.users)
 		}
 	}
 }
@@ -44,8 +44,8 @@ func (s *Set) leavePool() (left []*account) {
 	for key := range s.keys {
 		if a := s.holder(key).accounts[key]; a != nil && a.holder != s {
 			a.At, left = a.holder.believed.UTC(), append(left, a)
-			a.members = slices.DeleteFunc(a.members, func(m member) bool { return m.set == s })
-			if len(a.members) == 0 {
+			a.users = slices.DeleteFunc(a.users, func(u user) bool { return u.set == s })
+			if len(a.users) == 0 {
 				delete(a.holder.accounts, key)
 			}
 		}

@@ -16,13 +16,14 @@ type account struct {
 	*Record
 	key        string
 	holder     *Set          // whose state has the record
-	quota      *policy.Quota // the smallest of the members'; only those of different interfaces can differ in more than Over
-	members    []member
+	quota      *policy.Quota // the smallest of the users'; only those of different interfaces can differ in more than Over
+	users      []user
 	start, end time.Time // of the present period
 	lengths    []int     // of the record's Prefixes
 }
 
-type member struct {
+// user is a class that draws on an account.
+type user struct {
 	set *Set
 	*direction
 	*class
@@ -51,7 +52,7 @@ func (s *Set) openAccounts() {
 		touched = append(touched, s.holder(key).accounts[key])
 	}
 	for _, a := range touched {
-		if len(a.members) == 0 {
+		if len(a.users) == 0 {
 			continue
 		}
 		changed := a.settle(bequests[a.key] != nil)
@@ -61,9 +62,9 @@ func (s *Set) openAccounts() {
 			changed = true
 		}
 		if delete(bequests, a.key); changed {
-			a.judge(a.members)
+			a.judge(a.users)
 		} else { // hundreds of other interfaces need not hear of it
-			a.judge(slices.DeleteFunc(slices.Clone(a.members), func(m member) bool { return m.set != s }))
+			a.judge(slices.DeleteFunc(slices.Clone(a.users), func(u user) bool { return u.set != s }))
 		}
 	}
 	s.noteClasses()
@@ -72,7 +73,7 @@ func (s *Set) openAccounts() {
 	}
 }
 
-// draw makes a class a member of its quota's account.
+// draw makes a class a user of its quota's account.
 func (s *Set) draw(name policy.Direction, c *class) {
 	path := name.String() + c.asked.Path
 	key := path
@@ -85,20 +86,20 @@ func (s *Set) draw(name policy.Direction, c *class) {
 		c.account = &account{key: key, holder: holder}
 		put(&holder.accounts, key, c.account)
 	}
-	c.account.members = append(c.account.members, member{s, &s.directions[name], c})
+	c.account.users = append(c.account.users, user{s, &s.directions[name], c})
 }
 
-// settle has the account follow what its members ask for, and reports whether that may change who is over the quota.
+// settle has the account follow what its users ask for, and reports whether that may change who is over the quota.
 // An heir is about to be given the usage that has replaced its own earlier record.
 func (a *account) settle(isHeir bool) (changed bool) {
-	var terms Terms
-	a.quota = a.members[0].asked.Quota
-	for _, m := range a.members {
-		if m.asked.Quota.Bytes < a.quota.Bytes {
-			a.quota = m.asked.Quota
+	var scope Scope
+	a.quota = a.users[0].asked.Quota
+	for _, u := range a.users {
+		if u.asked.Quota.Bytes < a.quota.Bytes {
+			a.quota = u.asked.Quota
 		}
-		if m.byAddress() {
-			terms = Terms{Each: true, IPv4: max(terms.IPv4, int(cmp.Or(m.asked.EachIPv4, 32))), IPv6: max(terms.IPv6, int(cmp.Or(m.asked.EachIPv6, 128)))}
+		if u.byAddress() {
+			scope = Scope{Each: true, IPv4: max(scope.IPv4, int(cmp.Or(u.asked.EachIPv4, 32))), IPv6: max(scope.IPv6, int(cmp.Or(u.asked.EachIPv6, 128)))}
 		}
 	}
 	s := a.holder
@@ -110,48 +111,57 @@ func (a *account) settle(isHeir bool) (changed bool) {
 		s.catchUp(a.Record, a.quota)
 		a.Replaced = false
 	}
-	terms.Size = a.quota.Bytes
-	changed = a.regroup(terms)
+	scope.Size = a.quota.Bytes
+	changed = a.regroup(scope)
 	s.unsaved = s.unsaved || changed
 	return changed
 }
 
-// judge finds the period afresh, and tells members who is over the quota.
-func (a *account) judge(members []member) {
+// judge finds the period afresh, and tells users who is over the quota.
+func (a *account) judge(users []user) {
 	a.start, a.end = a.quota.Period(a.holder.believed)
 	a.holder.nextRenewal = earlier(a.holder.nextRenewal, a.end)
 	a.lengths = a.prefixLengths()
-	tell(members, netip.Addr{}, a.Bytes >= a.quota.Bytes)
-	for _, m := range members {
-		if m.byAddress() {
-			m.over = append(m.over, overChange{m.id, netip.Addr{}, false})
-			m.set.notify()
+	tell(users, netip.Addr{}, a.Bytes >= a.quota.Bytes)
+	for _, u := range users {
+		if u.byAddress() {
+			u.restrict(netip.Addr{}, false)
+			u.set.notify()
 		}
 	}
 	for address := range a.Addresses {
 		if a.usedBy(address) >= a.quota.Bytes {
-			tell(members, address, true)
+			tell(users, address, true)
 		}
 	}
 }
 
-// tell has the next Changes of members say whether an address is over the quota, or with the zero address the whole class.
-func tell(members []member, address netip.Addr, over bool) {
-	for _, m := range members {
-		switch q := m.asked.Quota; {
-		case m.byAddress() != address.IsValid():
+// tell has the next Changes of users say whether an address is over the quota, or with the zero address the whole class.
+func tell(users []user, address netip.Addr, over bool) {
+	for _, u := range users {
+		switch {
+		case u.byAddress() != address.IsValid():
 			continue
-		case m.byAddress():
-			m.over = append(m.over, overChange{m.id, address, over})
-		case !q.Over.IsZero() && over:
-			m.want(m.class, Quota, q.Over)
-		case !q.Over.IsZero():
-			m.want(m.class, Quota, policy.Rate{})
-		case m.cutOff != over:
-			m.cutOff, m.over = over, append(m.over, overChange{m.id, address, over})
+		case u.byAddress():
+			u.restrict(address, over)
+		case over:
+			u.want(u.class, Quota, policy.Span{Rate: u.asked.Quota.Over, Blocked: u.asked.Quota.Over.IsZero()})
+		default:
+			u.want(u.class, Quota, policy.Span{})
 		}
-		m.set.notify()
+		u.set.notify()
 	}
+}
+
+// restrict has the engine slow or block an address that is over its quota, or stop that. The zero address stops it for all.
+func (u user) restrict(address netip.Addr, over bool) {
+	change := addressChange{id: u.id, address: address, blocks: u.asked.Quota.Over.IsZero()}
+	if over && u.pinned {
+		return
+	} else if over {
+		change.rate, change.why = u.asked.Quota.Over, shaper.OverQuota
+	}
+	u.direction.addresses = append(u.direction.addresses, change)
 }
 
 func (s *Set) notify() {
@@ -181,11 +191,11 @@ func (s *Set) Count(name policy.Direction, id shaper.ClassID, address netip.Addr
 		before := a.usedBy(address)
 		addTo(&a.Addresses, address, bytes)
 		if usedUp = (!known || before < a.quota.Bytes) && before+bytes >= a.quota.Bytes; usedUp {
-			tell(a.members, address, true)
+			tell(a.users, address, true)
 		}
 	}
 	if a.Bytes < a.quota.Bytes && a.Bytes+bytes >= a.quota.Bytes {
-		tell(a.members, netip.Addr{}, true)
+		tell(a.users, netip.Addr{}, true)
 		usedUp = usedUp || !address.IsValid()
 	}
 	a.Bytes += bytes
@@ -200,7 +210,7 @@ func (s *Set) Reset(name policy.Direction, path string) bool {
 	for _, c := range s.directions[name].classes {
 		if a := c.account; a != nil && c.asked.Path == path {
 			a.Usage, a.Jump, a.holder.unsaved = Usage{}, nil, true
-			a.judge(a.members)
+			a.judge(a.users)
 			return true
 		}
 	}

@@ -166,7 +166,7 @@ func TestAFloodOfAddressesWashesOutNoHeavyUser(t *testing.T) {
 	if b.Addresses > maxAddresses || b.Addresses < maxAddresses/2 || b.AddressesUsedUp != 1 || len(b.Heaviest) != 2 || b.Heaviest[0] != (AddressUsage{heavy, 1000}) {
 		t.Errorf("%+v", b)
 	}
-	if over := r.Changes(policy.Egress).over; over[len(over)-1] != (overChange{shaper.Root, heavy, true}) {
+	if over := r.Changes(policy.Egress).addresses; over[len(over)-1] != (addressChange{shaper.Root, heavy, true, policy.Rate{}, shaper.OverQuota}) {
 		t.Errorf("the engine is told %v", over)
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// Terms say how a record was counted.
-type Terms struct {
+// Scope is the quota that a record was counted against, and how addresses were told apart.
+type Scope struct {
 	Size int64 `json:"size"`
 	Each bool  `json:"each,omitempty"`
 	// The prefix lengths that the addresses stand for.
@@ -15,17 +15,20 @@ type Terms struct {
 	IPv6 int `json:"each_ipv6,omitempty"`
 }
 
-func (t Terms) bits(address netip.Addr) int {
+// TEMPORARY: statefile still uses the old name.
+type Terms = Scope
+
+func (t Scope) bits(address netip.Addr) int {
 	if address.Is4() {
 		return cmp.Or(t.IPv4, 32)
 	}
 	return cmp.Or(t.IPv6, 128)
 }
 
-// regroup puts a record under other terms, and reports whether they are. Addresses that now count as one add up.
+// regroup puts a record under a scope, and reports whether that is new. Addresses that now count as one add up.
 // Where a group is split, nobody knows which part sent what, so each part starts from what the group had used.
-func (r *Record) regroup(to Terms) bool {
-	from := Terms{Size: to.Size, Each: len(r.Addresses) > 0, IPv4: to.IPv4, IPv6: to.IPv6}
+func (r *Record) regroup(to Scope) bool {
+	from := Scope{Size: to.Size, Each: len(r.Addresses) > 0, IPv4: to.IPv4, IPv6: to.IPv6}
 	if r.Terms != nil {
 		from = *r.Terms
 	}
@@ -43,7 +46,7 @@ func (r *Record) regroup(to Terms) bool {
 	return true
 }
 
-func (u *Usage) regroup(from, to Terms) {
+func (u *Usage) regroup(from, to Scope) {
 	addresses, prefixes, unassigned := u.Addresses, u.Prefixes, u.Bytes
 	u.Addresses, u.Prefixes = nil, nil
 	place := func(group netip.Prefix, bytes int64) {

@@ -20,7 +20,7 @@ func (s *Set) renew(from time.Time, jumped bool) {
 	for _, a := range s.accounts {
 		if s.believed.Before(a.start) || !s.believed.Before(a.end) {
 			a.move(a.quota, from, s.believed, jumped)
-			a.judge(a.members)
+			a.judge(a.users)
 			s.unsaved = true
 		}
 		s.nextRenewal = earlier(s.nextRenewal, a.end)

@@ -22,7 +22,7 @@ type Record struct {
 	Jump *Jump `json:"jump,omitempty"`
 
 	// Neither is changed in place. Earlier releases wrote neither.
-	Terms   *Terms   `json:"terms,omitempty"`
+	Terms   *Scope   `json:"terms,omitempty"`
 	Classes []string `json:"classes,omitempty"` // that last drew on it, written as their keys would be
 
 	KeptIn   string `json:"kept_in,omitempty"`  // the pool that has the usage
@@ -124,7 +124,7 @@ func (s *Set) Restore(state State) {
 			put(&s.state, key, r)
 		case r.KeptIn == "":
 			a.inherit(bequest{Record: *r, id: recordID(s.Name+" earlier", key)})
-			a.judge(a.members)
+			a.judge(a.users)
 		}
 	}
 	s.unsaved = s.unsaved || len(state) > 0 // its file may need mending

@@ -74,7 +74,7 @@ type Client struct {
 }
 
 type entry struct {
-	*member
+	*leaseholder
 	limiter   Limiter
 	measuring bool // CollectUsage has not returned
 }
@@ -117,7 +117,7 @@ func (c *Client) Join(l Limiter, b policy.Budget) error {
 		return e.apply()
 	}
 	c.leave(l)
-	e := &entry{member: newMember(c.now(), b), limiter: l}
+	e := &entry{leaseholder: newLeaseholder(c.now(), b), limiter: l}
 	if err := e.apply(); err != nil {
 		return err
 	}

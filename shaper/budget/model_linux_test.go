@@ -39,7 +39,7 @@ type model struct {
 }
 
 type node struct {
-	*member
+	*leaseholder
 	wants    float64 // a second
 	cutOff   bool
 	due      time.Duration
@@ -66,7 +66,7 @@ func (m *model) reset(seed uint64) {
 // join adds a node at some time in the next interval.
 func (m *model) join(wants float64) *node {
 	n := &node{wants: wants, due: m.now + time.Duration(m.random.Int64N(int64(renewInterval)))}
-	n.member = newMember(n.due, policy.Budget{Name: "b", Rate: policy.Rate{Count: total, Per: time.Second}})
+	n.leaseholder = newLeaseholder(n.due, policy.Budget{Name: "b", Rate: policy.Rate{Count: total, Per: time.Second}})
 	m.nodes = append(m.nodes, n)
 	return n
 }

@@ -149,7 +149,7 @@ func TestTheLowestRateHolds(t *testing.T) {
 	m.run(settle)
 	m.expect("the lower has gone", 1)
 
-	other := newMember(m.now, policy.Budget{Name: "b", Rate: policy.Rate{Count: 1000, Per: time.Second, Packets: true}})
+	other := newLeaseholder(m.now, policy.Budget{Name: "b", Rate: policy.Rate{Count: 1000, Per: time.Second, Packets: true}})
 	if err := m.server.exchange([]request{other.renewal()})[0].err; !errors.Is(err, errOtherUnit) {
 		t.Errorf("one that counts packets gets %v", err)
 	}
@@ -162,7 +162,7 @@ func TestTheKeysLastWhoeverCallsFirstInASecond(t *testing.T) {
 	m := newModel(t)
 	m.join(busy)
 	m.run(settle)
-	other := newMember(m.now, policy.Budget{Name: "b", Rate: policy.Rate{Count: 1000, Per: time.Second, Packets: true}})
+	other := newLeaseholder(m.now, policy.Budget{Name: "b", Rate: policy.Rate{Count: 1000, Per: time.Second, Packets: true}})
 	for _, first := range []request{other.renewal(), other.resignation()} {
 		for _, key := range first.keys() {
 			m.admin("PERSIST", key)

@@ -1,4 +1,4 @@
-package shaper
+package meter
 
 import (
 	"time"
@@ -9,20 +9,21 @@ import (
 // A fixed window is a bucket that gets its tokens all at once, at each edge.
 // Edges are kept in ticks since time zero, since b ÷ r is seldom a whole nanosecond.
 
-func (m *meter) isWindow() bool {
+// IsWindow reports whether tokens come back in lumps, and not evenly.
+func (m *Meter) IsWindow() bool {
 	return m.kind == policy.FixedWindow || m.kind == policy.SlidingWindow
 }
 
 // wholeWindows rounds down to a multiple of the burst.
-func (m *meter) wholeWindows(span ticks) ticks {
+func (m *Meter) wholeWindows(span ticks) ticks {
 	b := &m.committed
 	tokens, partOfToken := span.divide(b.perToken)
 	_, tokensIntoWindow := tokens.divide(b.tokens)
 	return span.minus(product(tokensIntoWindow, b.perToken)).minus(ticks{low: partOfToken})
 }
 
-func (m *meter) turnWindow(l *level) {
-	if since := m.committed.accrual(l.at).minus(l.second); !m.committed.capacity.exceeds(since) {
+func (m *Meter) turnWindow(l *Level) {
+	if since := m.committed.accrual(l.At).minus(l.second); !m.committed.capacity.exceeds(since) {
 		passed := m.wholeWindows(since)
 		l.spent, l.second = l.spent.minus(passed), l.second.plus(passed)
 	}
@@ -37,23 +38,23 @@ type admission struct {
 	next *admission
 }
 
-// admissions is a window's log, or the spare entries that all windows share.
+// Log is a window's log, or the spare entries that all windows share.
 // It is a ring, in which the oldest follows the newest, since every address has one.
-type admissions struct{ newest *admission }
+type Log struct{ newest *admission }
 
-func (a *admissions) oldest() *admission {
+func (a *Log) oldest() *admission {
 	if a.newest == nil {
 		return nil
 	}
 	return a.newest.next
 }
 
-func (a *admissions) push(entry *admission) {
+func (a *Log) push(entry *admission) {
 	entry.next = entry
-	a.takeAll(&admissions{entry})
+	a.takeAll(&Log{entry})
 }
 
-func (a *admissions) pop() *admission {
+func (a *Log) pop() *admission {
 	entry := a.newest.next
 	if a.newest.next = entry.next; entry == a.newest {
 		a.newest = nil
@@ -61,7 +62,7 @@ func (a *admissions) pop() *admission {
 	return entry
 }
 
-func (a *admissions) takeAll(from *admissions) {
+func (a *Log) takeAll(from *Log) {
 	if from.newest == nil {
 		return
 	}
@@ -71,21 +72,21 @@ func (a *admissions) takeAll(from *admissions) {
 	a.newest, from.newest = from.newest, nil
 }
 
-func (m *meter) measureWindow() {
+func (m *Meter) measureWindow() {
 	if m.kind == policy.SlidingWindow {
 		m.window = m.committed.capacity.accruedAt(0, m.committed.perNanosecond)
 	}
 }
 
-func (m *meter) expiry(entry *admission) time.Duration {
-	return entry.at + min(m.window, Never-entry.at)
+func (m *Meter) expiry(entry *admission) time.Duration {
+	return entry.at + min(m.window, never-entry.at)
 }
 
-func (m *meter) admit(l *level, cost int64, spare *admissions) {
+func (m *Meter) admit(l *Level, cost int64, spare *Log) {
 	if cost == 0 {
 		return
 	}
-	b, at := &m.committed, l.at
+	b, at := &m.committed, l.At
 	l.spent = l.spent.plus(b.price(cost))
 	if uint64(cost) > b.tokens {
 		// A cost over the burst stays longer, so that the rate still holds.
@@ -103,8 +104,8 @@ func (m *meter) admit(l *level, cost int64, spare *admissions) {
 	l.log.push(entry)
 }
 
-func (m *meter) slideWindow(l *level, spare *admissions) {
-	for l.log.newest != nil && m.expiry(l.log.oldest()) <= l.at {
+func (m *Meter) slideWindow(l *Level, spare *Log) {
+	for l.log.newest != nil && m.expiry(l.log.oldest()) <= l.At {
 		entry := l.log.pop()
 		l.spent = l.spent.minus(m.committed.price(entry.cost))
 		spare.push(entry)

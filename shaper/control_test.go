@@ -1,6 +1,7 @@
 package shaper
 
 import (
+	"fmt"
 	"maps"
 	"net/netip"
 	"testing"
@@ -8,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"sluice/policy"
 	"sluice/queue"
 )
 
@@ -23,6 +25,20 @@ func (r *rig) usage() map[string]int64 {
 	return used
 }
 
+// overQuota does what the quota controller does.
+func overQuota(s *Shaper, id ClassID, address netip.Addr, over bool) {
+	rate, why := s.Plan().class(id).asked.Quota.Over, OverQuota
+	blocks := rate.IsZero()
+	if !over {
+		rate, why = policy.Rate{}, NotDropped
+	}
+	if blocks {
+		s.Block(s.now, id, address, why)
+	} else if err := s.SetAddressRate(s.now, id, address, rate); err != nil {
+		panic(err)
+	}
+}
+
 func host4(host uint32) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(host)}) }
 
 const nestedQuotas = `quota = "1GB/day", over_quota = "drop", class = [
@@ -31,6 +47,7 @@ const nestedQuotas = `quota = "1GB/day", over_quota = "drop", class = [
 
 func TestQuotasCountWhatIsSent(t *testing.T) {
 	r := newRig(t, nestedQuotas)
+	r.CountUsage(Root, r.Plan().ID(2))
 	for _, s := range []spec{{host: 1, port: 1}, {host: 1, port: 1}, {host: 1, port: 1}, {host: 300, port: 1}, {port: 22}, {port: 2}} {
 		s.length = 1000
 		r.offer(0, s)
@@ -54,9 +71,9 @@ func TestWhoIsCutOff(t *testing.T) {
 			}
 		}
 	}
-	r.SetOverQuota(r.Plan().ID(2), host4(1), true)
+	overQuota(r.Shaper, r.Plan().ID(2), host4(1), true)
 	check(OverQuota, NotDropped, NotDropped, NotDropped)
-	r.SetOverQuota(Root, netip.Addr{}, true)
+	overQuota(r.Shaper, Root, netip.Addr{}, true)
 	check(OverQuota, OverQuota, OverQuota, NotDropped)
 	r.update(nestedQuotas)
 	check(NotDropped, NotDropped, NotDropped, NotDropped)
@@ -65,7 +82,7 @@ func TestWhoIsCutOff(t *testing.T) {
 func TestNothingThatWaitsLeavesAfterTheCut(t *testing.T) {
 	r := newRig(t, `rate = "80kbit", limit = "1m", queue = "fifo", quota = "1GB/day", over_quota = "drop"`)
 	r.offer(0, spec{length: 1000, segments: 10})
-	r.SetOverQuota(Root, netip.Addr{}, true)
+	overQuota(r.Shaper, Root, netip.Addr{}, true)
 	r.finish()
 	if s := r.Stats(r.time)[0]; s.Sent.Packets != 3 || s.Drops(OverQuota) != 7 {
 		t.Errorf("%+v", s)
@@ -84,14 +101,14 @@ func TestAnAddressOverItsQuotaIsSlowedAlone(t *testing.T) {
 			within(t, keys+" the first", r.mbit(since, onPort(1)), first, 0.01)
 			within(t, keys+" the second", r.mbit(since, onPort(2)), 8, 0.01)
 		}
-		r.SetOverQuota(Root, host4(1), true)
+		overQuota(r.Shaper, Root, host4(1), true)
 		run(1)
 		for _, f := range r.fates {
 			if f.departure-f.arrival > 150*time.Millisecond {
 				t.Fatalf("%s the limit does not follow the rate: %+v", keys, f)
 			}
 		}
-		r.SetOverQuota(Root, netip.Addr{}, false)
+		overQuota(r.Shaper, Root, netip.Addr{}, false)
 		run(8)
 		r.finish()
 	}
@@ -106,12 +123,13 @@ func TestQuotasAndUpdatesLoseCountOfNothing(t *testing.T) {
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		r := newRig(t, "%s", policies.Draw(t, "first"))
+		r.CountUsage(Root)
 		drawArrivals(t, 100*time.Microsecond, func(at time.Duration) {
 			host := rapid.Uint32Range(1, 3).Draw(t, "host")
 			r.offer(at, spec{length: 900, segments: rapid.IntRange(1, 3).Draw(t, "segments"), host: host, port: rapid.Uint16Range(1, 2).Draw(t, "port")})
 			switch step := rapid.IntRange(0, 5).Draw(t, "step"); {
 			case step < 3:
-				r.SetOverQuota(Root, host4(host), step > 0)
+				overQuota(r.Shaper, Root, host4(host), step > 0)
 			case step == 3:
 				r.update(policies.Draw(t, "next"))
 			}
@@ -131,7 +149,8 @@ func TestQuotasAndUpdatesLoseCountOfNothing(t *testing.T) {
 
 func TestQuotasAllocateNothing(t *testing.T) {
 	s := New(egress(t, `rate = "1gbit", exceed = "drop", each = "src", quota = "1GB/day", over_quota = "1mbit"`), Options{})
-	s.SetOverQuota(Root, host4(1), true)
+	s.CountUsage(Root)
+	overQuota(s, Root, host4(1), true)
 	frames, now := [][]byte{spec{length: 100, host: 1}.frame(), spec{length: 100, host: 2}.frame()}, time.Duration(0)
 	if allocations := testing.AllocsPerRun(100, func() {
 		for _, frame := range frames {
@@ -145,5 +164,47 @@ func TestQuotasAllocateNothing(t *testing.T) {
 		s.CollectUsage(func(ClassID, netip.Addr, int64) {})
 	}); allocations != 0 {
 		t.Errorf("%v allocations", allocations)
+	}
+}
+
+func TestABlockDropsWhatWaitsAtOnce(t *testing.T) {
+	for _, keys := range []string{`queue = "fifo"`, `queue = "fair"`, `each = "src"`, `delay = "1s"`} {
+		const classes = `class = [{ name = "ssh", match = { dport = 22 }, exempt = true }, { name = "a", rate = "80kbit", limit = "1m", %s }]%s`
+		for name, block := range map[string]func(r *rig){
+			"a call":   func(r *rig) { r.Block(0, Root, netip.Addr{}, Blocked) },
+			"a policy": func(r *rig) { r.update(fmt.Sprintf(classes, keys, `, rate = "drop"`)) },
+		} {
+			r := newRig(t, classes, keys, "")
+			r.offer(0, spec{length: 1000, segments: 10})
+			waiting := r.Stats(0)[2].Queued.Packets
+			block(r)
+			r.offer(0, spec{length: 1000, port: 22})
+			r.offer(0, spec{length: 1000})
+			r.runUntil(0)
+			if s := r.Stats(0)[0]; waiting < 7 || s.Queued.Packets != 0 || s.Drops(Blocked) != waiting+1 {
+				t.Errorf("%s, %s: %d waited, and then %+v", keys, name, waiting, s)
+			}
+			r.Block(0, Root, netip.Addr{}, NotDropped)
+			r.offer(0, spec{length: 1000})
+			if r.finish(); r.Stats(r.time)[0].Dropped.Packets != waiting+1 {
+				t.Errorf("%s, %s: the block was not lifted", keys, name)
+			}
+		}
+	}
+}
+
+func TestBlockingAnAddressLeavesOthersInASharedQueue(t *testing.T) {
+	for _, keys := range []string{`pace = "80kbit", exceed = "drop"`, `pace = "80kbit"`} {
+		r := newRig(t, `rate = "1gbit", each = "src", queue = "fifo", limit = "1m", %s`, keys)
+		r.offer(0, spec{length: 1000, host: 3})
+		for i := range uint32(10) {
+			r.offer(0, spec{length: 1000, host: 1 + i%2})
+		}
+		r.Block(0, Root, host4(1), Blocked)
+		for _, f := range r.finish() {
+			if blocked := f.src == host4(1); blocked != (f.reason == Blocked && f.departure == 0) || !blocked && f.verdict != Sent {
+				t.Errorf("%s: %+v", keys, f)
+			}
+		}
 	}
 }

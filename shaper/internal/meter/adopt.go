@@ -1,4 +1,4 @@
-package shaper
+package meter
 
 import (
 	"math"
@@ -10,41 +10,42 @@ import (
 // A change of meter gives no fresh burst, and yet costs nothing to traffic that
 // conforms to both the old meter and the new. Where the two conflict, the traffic wins.
 
-// terms are the numbers of a meter.
-type terms struct{ rate, burst, excessRate, excessBurst uint64 }
+// Params are the numbers of a meter, which a change of rate moves.
+type Params struct{ Rate, Burst, excessRate, excessBurst uint64 }
 
-func (m *meter) terms() terms {
-	return terms{m.committed.perNanosecond, m.committed.tokens, m.excess.perNanosecond, m.excess.tokens}
+// Params returns the meter's numbers. Rate counts tokens in each Period.
+func (m *Meter) Params() Params {
+	return Params{m.committed.perNanosecond, m.committed.tokens, m.excess.perNanosecond, m.excess.tokens}
 }
 
-// under returns the same kind of meter with other numbers.
-func (m *meter) under(t terms) meter {
+// With returns the same kind of meter with other numbers.
+func (m *Meter) With(p Params) Meter {
 	other := *m
-	other.committed = bucket{t.rate, m.committed.perToken, t.burst, product(t.burst, m.committed.perToken)}
-	other.excess = bucket{t.excessRate, m.excess.perToken, t.excessBurst, product(t.excessBurst, m.excess.perToken)}
+	other.committed = bucket{p.Rate, m.committed.perToken, p.Burst, product(p.Burst, m.committed.perToken)}
+	other.excess = bucket{p.excessRate, m.excess.perToken, p.excessBurst, product(p.excessBurst, m.excess.perToken)}
 	other.measureWindow()
 	return other
 }
 
-// adopt takes over a level from another meter, as of the time of the change.
-func (m *meter) adopt(l *level, from *meter, at time.Duration, spare *admissions) {
-	from.refill(l, at, spare)
+// Adopt takes over a level from another meter, as of the time of the change.
+func (m *Meter) Adopt(l *Level, from *Meter, at time.Duration, spare *Log) {
+	from.Refill(l, at, spare)
 	switch {
 	case *m == *from:
-	case !m.isWindow() && !from.isWindow():
+	case !m.IsWindow() && !from.IsWindow():
 		excessSpent := m.excess.convert(l.spent, &from.committed)
 		if from.kind.ThreeColour() {
 			excessSpent = m.excess.convert(l.second, &from.excess)
 		}
-		m.set(l, l.at, m.committed.convert(l.spent, &from.committed), excessSpent, spare)
+		m.set(l, l.At, m.committed.convert(l.spent, &from.committed), excessSpent, spare)
 	case m.kind != from.kind || m.committed.perToken != from.committed.perToken:
-		// What one has counted says nothing of what the other would have.
-		m.set(l, l.at, ticks{}, ticks{}, spare)
+		// The two count in ways that cannot be compared, so the new one starts full.
+		m.set(l, l.At, ticks{}, ticks{}, spare)
 	case m.kind == policy.FixedWindow:
 		m.adoptFixedWindow(l, &from.committed)
 	case l.log.newest != nil:
 		// The log stays. Only a cost over the old burst can lie in the future.
-		l.log.newest.at = min(l.log.newest.at, l.at)
+		l.log.newest.at = min(l.log.newest.at, l.At)
 		m.slideWindow(l, spare)
 	}
 }
@@ -62,15 +63,15 @@ func (b *bucket) convert(spent ticks, from *bucket) ticks {
 	return spent.plus(b.capacity).minus(from.capacity)
 }
 
-// adoptFixedWindow keeps what was spent, if that surely lies in the new window.
-func (m *meter) adoptFixedWindow(l *level, from *bucket) {
+// adoptFixedWindow keeps what was spent only if all of it was spent after the new window began.
+func (m *Meter) adoptFixedWindow(l *Level, from *bucket) {
 	b := &m.committed
 	began, _ := l.second.divide(from.perNanosecond)
 	oldStart := b.accrual(time.Duration(began.low))
 	// Windows of about the same length keep their edges, or each small change of rate would begin a new one.
 	if ratio := b.nanoseconds() / from.nanoseconds(); math.Abs(ratio-1) < 0.01 {
 		l.second = oldStart
-	} else if l.second = m.wholeWindows(b.accrual(l.at)); l.second.exceeds(oldStart) {
+	} else if l.second = m.wholeWindows(b.accrual(l.At)); l.second.exceeds(oldStart) {
 		l.spent = ticks{}
 	}
 	if l.spent.exceeds(b.capacity) {

@@ -1,27 +1,28 @@
-package shaper
+// Package meter holds the arithmetic of token buckets, windows and three-colour
+// meters, which the engine and the request limiter share.
+package meter
 
 import (
 	"cmp"
 	"time"
 
 	"sluice/policy"
-	"sluice/queue"
 )
 
-// meter judges traffic against a profile, and does not act on the result. With a
+// Meter judges traffic against a profile, and does not act on the result. With a
 // rate r and a burst b, its guarantee is that in any interval t
 //
 //	green cost ≤ b + r·t
 //
 // except that a fixed window may pass up to 2b across an edge.
 //
-// Each copy of a meter has a level.
-type meter struct {
+// Each copy of a meter has a [Level].
+type Meter struct {
 	kind              policy.MeterKind
 	committed, excess bucket
 	window            time.Duration // of a sliding window
-	perPacket         bool
-	startEmpty        bool
+	PerPacket         bool
+	StartEmpty        bool
 }
 
 // bucket is a rate and a burst in ticks.
@@ -32,15 +33,14 @@ type bucket struct {
 	capacity      ticks
 }
 
-// level is the state of one copy of a meter. It counts tokens spent, not tokens
+// Level is the state of one copy of a meter. It counts tokens spent, not tokens
 // left, so a debt needs no sign, and a token bucket is exactly a leaky bucket.
-type level struct {
-	at    time.Duration
+type Level struct {
+	At    time.Duration // of the last Refill
 	spent ticks
 	// second is what is spent of the excess bucket, or where the current fixed window began.
 	second ticks
-	log    admissions // of a sliding window
-	loan   *loan      // if the fast path shares it
+	log    Log // of a sliding window
 }
 
 func newBucket(rate policy.Rate, burst int64) bucket {
@@ -57,41 +57,34 @@ func (b *bucket) holds(spent ticks, cost int64) bool {
 	return !spent.plus(b.price(cost)).exceeds(b.capacity)
 }
 
-func newMeter(asked policy.Meter) meter {
+// New returns the meter that a policy asks for.
+func New(asked policy.Meter) Meter {
 	if asked.Kind == policy.SrTCM {
 		asked.ExcessRate = asked.Rate
 	}
-	m := meter{
+	m := Meter{
 		kind:       asked.Kind,
 		committed:  newBucket(asked.Rate, asked.Burst),
 		excess:     newBucket(asked.ExcessRate, asked.ExcessBurst),
-		perPacket:  asked.Rate.Packets,
-		startEmpty: asked.StartEmpty,
+		PerPacket:  asked.Rate.Packets,
+		StartEmpty: asked.StartEmpty,
 	}
 	m.measureWindow()
 	return m
 }
 
-// costOf returns what a load counts for under a rate in packets, or in bytes.
-func costOf(load queue.Load, perPacket bool) int64 {
-	if perPacket {
-		return load.Packets
-	}
-	return load.Bytes
-}
-
-// start gives a new copy of the meter its level.
-func (m *meter) start(l *level, now time.Duration, spare *admissions) {
-	if m.startEmpty {
+// Start gives a new copy of the meter its level.
+func (m *Meter) Start(l *Level, now time.Duration, spare *Log) {
+	if m.StartEmpty {
 		m.set(l, now, m.committed.capacity, m.excess.capacity, spare)
 	} else {
 		m.set(l, now, ticks{}, ticks{}, spare)
 	}
 }
 
-func (m *meter) set(l *level, now time.Duration, spent, excessSpent ticks, spare *admissions) {
+func (m *Meter) set(l *Level, now time.Duration, spent, excessSpent ticks, spare *Log) {
 	spare.takeAll(&l.log)
-	l.at, l.spent, l.second = now, spent, excessSpent
+	l.At, l.spent, l.second = now, spent, excessSpent
 	switch {
 	case m.kind == policy.FixedWindow:
 		l.second = m.wholeWindows(m.committed.accrual(now))
@@ -101,16 +94,13 @@ func (m *meter) set(l *level, now time.Duration, spent, excessSpent ticks, spare
 	}
 }
 
-// refill brings the level up to now. The other methods work at that time.
-func (m *meter) refill(l *level, now time.Duration, spare *admissions) {
-	if l.loan != nil && l.loan.state != listed {
-		l.loan.recall()
-	}
-	if now <= l.at {
+// Refill brings the level up to now. The other methods work at that time.
+func (m *Meter) Refill(l *Level, now time.Duration, spare *Log) {
+	if now <= l.At {
 		return
 	}
-	elapsed := now - l.at
-	l.at = now
+	elapsed := now - l.At
+	l.At = now
 	switch accrued := m.committed.accrual(elapsed); m.kind {
 	case policy.TokenBucket, policy.LeakyBucket:
 		l.spent = l.spent.minus(accrued)
@@ -125,9 +115,9 @@ func (m *meter) refill(l *level, now time.Duration, spare *admissions) {
 	}
 }
 
-// judge returns a packet's colour, which is no better than the one it arrived
+// Judge returns a packet's colour, which is no better than the one it arrived
 // with. A meter with one bucket knows only green and red.
-func (m *meter) judge(l *level, cost int64, arrived policy.Colour) policy.Colour {
+func (m *Meter) Judge(l *Level, cost int64, arrived policy.Colour) policy.Colour {
 	committed := arrived == policy.Green && m.committed.holds(l.spent, cost)
 	if committed && m.kind != policy.TrTCM {
 		return policy.Green
@@ -141,8 +131,8 @@ func (m *meter) judge(l *level, cost int64, arrived policy.Colour) policy.Colour
 	return policy.Yellow
 }
 
-// pay charges a packet of the colour that judge gave it. Red pays nothing.
-func (m *meter) pay(l *level, cost int64, colour policy.Colour, spare *admissions) {
+// Pay charges a packet of the colour that judge gave it. Red pays nothing.
+func (m *Meter) Pay(l *Level, cost int64, colour policy.Colour, spare *Log) {
 	switch {
 	case colour == policy.Green && m.kind == policy.SlidingWindow:
 		m.admit(l, cost, spare)
@@ -154,45 +144,68 @@ func (m *meter) pay(l *level, cost int64, colour policy.Colour, spare *admission
 	}
 }
 
-// readyAt returns the level's own time if the first bucket holds the cost, and
+// ReadyAt returns the level's own time if the first bucket holds the cost, and
 // else when to ask again. A cost over the burst is let through by a full
 // bucket, and puts it in debt, so that nothing ever sticks.
-func (m *meter) readyAt(l *level, cost int64) time.Duration {
+func (m *Meter) ReadyAt(l *Level, cost int64) time.Duration {
 	b := &m.committed
 	lacking := l.spent.plus(b.price(min(cost, int64(b.tokens)))).minus(b.capacity)
 	switch {
 	case lacking == ticks{}:
-		return l.at
+		return l.At
 	case m.kind == policy.FixedWindow:
 		return l.second.plus(b.capacity).accruedAt(0, b.perNanosecond)
 	case m.kind == policy.SlidingWindow:
 		return m.expiry(l.log.oldest())
 	}
-	return lacking.accruedAt(l.at, b.perNanosecond)
+	return lacking.accruedAt(l.At, b.perNanosecond)
 }
 
-// earliest returns a time before which the first bucket cannot have paid a total, in however many parts.
-func (m *meter) earliest(l *level, total int64) time.Duration {
+// Earliest returns a time before which the first bucket cannot have paid a total, in however many parts.
+func (m *Meter) Earliest(l *Level, total int64) time.Duration {
 	b := &m.committed
 	lacking := l.spent.plus(b.price(total)).minus(b.capacity)
-	if !m.isWindow() || lacking == (ticks{}) {
-		return lacking.accruedAt(l.at, b.perNanosecond)
+	if !m.IsWindow() || lacking == (ticks{}) {
+		return lacking.accruedAt(l.At, b.perNanosecond)
 	}
 	// Something must expire first, and each further burst takes a window more.
 	first := l.second.plus(b.capacity).accruedAt(0, b.perNanosecond)
 	if m.kind == policy.SlidingWindow {
-		first = m.expiry(cmp.Or(l.log.oldest(), &admission{at: l.at}))
+		first = m.expiry(cmp.Or(l.log.oldest(), &admission{at: l.At}))
 	}
 	return m.wholeWindows(lacking.minus(ticks{low: 1})).accruedAt(first, b.perNanosecond)
 }
 
-// tokens returns the whole tokens in the first bucket, which are negative in debt.
-func (m *meter) tokens(l *level) int64 {
+// Tokens returns the whole tokens in the first bucket, which are negative in debt.
+func (m *Meter) Tokens(l *Level) int64 {
 	b := &m.committed
 	spent, _ := l.spent.plus(ticks{low: b.perToken - 1}).divide(b.perToken)
 	return int64(b.tokens) - int64(spent.low)
 }
 
-func (m *meter) isFull(l *level) bool {
+// IsFull reports whether the level is as good as a new one.
+func (m *Meter) IsFull(l *Level) bool {
 	return l.spent == ticks{} && (l.second == ticks{} || !m.kind.ThreeColour())
+}
+
+// Holds reports whether the first bucket can pay the cost.
+func (m *Meter) Holds(l *Level, cost int64) bool { return m.committed.holds(l.spent, cost) }
+
+// IsZero reports whether this is the zero Meter, which has no rate.
+func (m *Meter) IsZero() bool { return m.committed.perNanosecond == 0 }
+
+// Burst returns the tokens that the first bucket holds when it is full.
+func (m *Meter) Burst() int64 { return int64(m.committed.tokens) }
+
+// Period returns the time that the meter's rate is counted over.
+func (m *Meter) Period() time.Duration { return time.Duration(m.committed.perToken) }
+
+// FillTime returns how long the empty first bucket takes to fill, up to a limit.
+func (m *Meter) FillTime(limit time.Duration) time.Duration {
+	return time.Duration(min(m.committed.nanoseconds(), float64(limit)))
+}
+
+// Accrual returns the tokens that the first bucket gains in a short time.
+func (m *Meter) Accrual(elapsed time.Duration) int64 {
+	return int64(m.committed.accrual(elapsed).float() / float64(m.committed.perToken))
 }

@@ -1,9 +1,12 @@
-package shaper
+package meter
 
 import (
+	"math"
 	"math/bits"
 	"time"
 )
+
+const never time.Duration = math.MaxInt64
 
 // ticks is an amount of tokens, in a unit so fine that every nanosecond adds a
 // whole number of them. That takes 128 bits, and nothing is ever rounded.
@@ -45,8 +48,8 @@ func (t ticks) divide(by uint64) (quotient ticks, remainder uint64) {
 // accruedAt returns the first nanosecond by which t has accrued, counting from a time.
 func (t ticks) accruedAt(from time.Duration, perNanosecond uint64) time.Duration {
 	wait, _ := t.plus(ticks{low: perNanosecond - 1}).divide(perNanosecond)
-	if wait.high != 0 || wait.low >= uint64(Never-from) {
-		return Never
+	if wait.high != 0 || wait.low >= uint64(never-from) {
+		return never
 	}
 	return from + time.Duration(wait.low)
 }

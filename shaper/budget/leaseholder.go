@@ -28,8 +28,8 @@ const amountTime = 1000 * time.Second
 
 func amountOf(r policy.Rate) amount { return amount(r.Over(amountTime)) }
 
-// member is one limiter's part in a budget. It reads no clock and does no I/O.
-type member struct {
+// leaseholder is one limiter's part in a budget. It reads no clock and does no I/O.
+type leaseholder struct {
 	id     string
 	budget policy.Budget
 
@@ -57,13 +57,13 @@ type lease struct {
 	members               int
 }
 
-func newMember(now time.Duration, b policy.Budget) *member {
+func newLeaseholder(now time.Duration, b policy.Budget) *leaseholder {
 	// One that is held back from its start is busy, and need not prove it twice.
-	return &member{id: rand.Text()[:16], budget: b, measuredAt: now, heldBack: true}
+	return &leaseholder{id: rand.Text()[:16], budget: b, measuredAt: now, heldBack: true}
 }
 
 // share returns what the member is to run at.
-func (m *member) share() amount {
+func (m *leaseholder) share() amount {
 	rate, fallback := amountOf(m.budget.Rate), amountOf(m.budget.Fallback)
 	if m.budget.Fallback.IsZero() {
 		fallback = rate / 10
@@ -77,9 +77,9 @@ func (m *member) share() amount {
 	return max(min(share, rate), 1)
 }
 
-func (m *member) isNew() bool { return m.lease.share == 0 && !m.onItsOwn }
+func (m *leaseholder) isNew() bool { return m.lease.share == 0 && !m.onItsOwn }
 
-func (m *member) rate(a amount) policy.Rate {
+func (m *leaseholder) rate(a amount) policy.Rate {
 	if a == 0 {
 		return policy.Rate{}
 	}
@@ -90,7 +90,7 @@ func (m *member) rate(a amount) policy.Rate {
 //
 // TCP offers only what gets through, so a member that is held back cannot know its demand. It asks
 // for a step more, and if that is not enough, for all.
-func (m *member) measure(now time.Duration, taken int64, heldBack bool) {
+func (m *leaseholder) measure(now time.Duration, taken int64, heldBack bool) {
 	// Over a short time, a burst would look like a high rate.
 	elapsed := max(now-m.measuredAt, renewInterval/2)
 	need, share := float64(taken)*float64(amountTime)/float64(elapsed), float64(m.share())
@@ -108,7 +108,7 @@ func (m *member) measure(now time.Duration, taken int64, heldBack bool) {
 	m.demand, m.heldBack, m.measuredAt = amount(demand), heldBack, now
 }
 
-func (m *member) renewal() request {
+func (m *leaseholder) renewal() request {
 	r := m.resignation()
 	if r.rate, r.demand = amountOf(m.budget.Rate), m.demand; !m.isNew() {
 		r.held = m.share()
@@ -116,21 +116,21 @@ func (m *member) renewal() request {
 	return r
 }
 
-func (m *member) resignation() request {
+func (m *leaseholder) resignation() request {
 	return request{budget: m.budget.Name, id: m.id, packets: m.budget.Rate.Packets}
 }
 
 // renewed takes the answer to a renewal that was sent at a time, so that the lease ends here no later than on the server.
-func (m *member) renewed(sent time.Duration, l lease) {
+func (m *leaseholder) renewed(sent time.Duration, l lease) {
 	m.lease, m.leaseEnd, m.onItsOwn, m.lastError = l, sent+leaseTime, false, nil
 }
 
 // failed notes a renewal that brought no lease. The last one holds to its end, so a short fault changes nothing.
-func (m *member) failed(now time.Duration, err error) {
+func (m *leaseholder) failed(now time.Duration, err error) {
 	m.onItsOwn, m.lastError = m.lease.share == 0 || now >= m.leaseEnd, err
 }
 
-func (m *member) status() Status {
+func (m *leaseholder) status() Status {
 	return Status{
 		Share: m.rate(m.share()), Rate: m.rate(m.lease.total), HighestRate: m.rate(m.lease.highest), Members: m.lease.members,
 		Leased: !m.isNew() && !m.onItsOwn, Err: m.lastError,
