@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/offline/compression"
 	"sluice/internal/offline/output"
@@ -24,7 +25,7 @@ import (
 const captureGrace = 100 * time.Millisecond
 
 type captureFlags struct {
-	request    control.CaptureRequest
+	request    api.CaptureRequest
 	path       string
 	force      bool
 	count      uint64

@@ -31,7 +31,7 @@ func forPods(ctx context.Context, flags *pflag.FlagSet, options *daemon.Options)
 		return err
 	}
 	node, err := cni.NewNode(ctx, options.Log)
-	options.Name, options.Pods = control.NodeDaemon, node
+	options.Name, options.Role = control.NodeDaemon, node.Role()
 	return err
 }
 

@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/internal/daemon/control"
-	"sluice/internal/settings"
 )
 
 func newReloadCommand() *cobra.Command {
@@ -21,11 +20,7 @@ In a daemon for many interfaces it reaches only the one named. The daemon's own
 name, like SIGHUP, reloads them all and follows the file's list of interfaces.`,
 		Args: noArguments,
 		RunE: withDaemon(func(cmd *cobra.Command, daemon control.Address) error {
-			if force {
-				change, err := daemon.Set(cmd.Context(), settings.Request{Force: true})
-				return printChange(cmd, change, err)
-			}
-			change, err := daemon.Reload(cmd.Context())
+			change, err := daemon.Reload(cmd.Context(), force)
 			return printChange(cmd, change, err)
 		}),
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 )
 
@@ -46,14 +47,14 @@ func withDaemon(do func(*cobra.Command, control.Address) error) func(*cobra.Comm
 
 // asUsageError gives exit status 2 to what the daemon or the kernel refused as a wrong call.
 func asUsageError(err error) error {
-	if errors.As(err, new(control.Refusal)) || errors.Is(err, fs.ErrInvalid) {
+	if errors.As(err, new(api.Refusal)) || errors.Is(err, fs.ErrInvalid) {
 		return usageError{err}
 	}
 	return err
 }
 
-func printChange(cmd *cobra.Command, change control.Change, err error) error {
-	if errors.As(err, new(control.Refusal)) {
+func printChange(cmd *cobra.Command, change api.Change, err error) error {
+	if errors.As(err, new(api.Refusal)) {
 		return fmt.Errorf("%w (the old policy stays)", err)
 	} else if err != nil {
 		return err

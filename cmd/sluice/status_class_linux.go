@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/ui/statusview"
 )
 
@@ -17,7 +17,7 @@ func addClassFlag(cmd *cobra.Command) {
 	const mostOffered = 200
 	addSingleFlag(cmd, "class", "show only the class of this `NAME` or path, and those below it")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("class", func(cmd *cobra.Command, _ []string, begun string) (names []string, _ cobra.ShellCompDirective) {
-		statuses, _ := askDaemons(cmd)(control.Query{Search: begun, Most: mostOffered}) // without them there is nothing to offer
+		statuses, _ := askDaemons(cmd)(api.Query{Search: begun, Most: mostOffered}) // without them there is nothing to offer
 		for i := range statuses {
 			for _, d := range statusview.Directions(&statuses[i]) {
 				for _, c := range d.Classes {
@@ -41,15 +41,15 @@ func classFlag(cmd *cobra.Command) (string, error) {
 
 // keepClass leaves out the directions and interfaces that lack the class that was asked for, and fails if all do.
 // An interface that has given no classes stays, since it may have it.
-func keepClass(statuses []control.Status, name string) ([]control.Status, error) {
+func keepClass(statuses []api.Status, name string) ([]api.Status, error) {
 	if name == "" {
 		return statuses, nil
 	}
-	kept, found, lacking := []control.Status{}, false, false
+	kept, found, lacking := []api.Status{}, false, false
 	var similar []string
 	for _, s := range statuses {
 		silent := s.Egress == nil && s.Ingress == nil
-		for _, d := range []**control.Direction{&s.Egress, &s.Ingress} {
+		for _, d := range []**api.Direction{&s.Egress, &s.Ingress} {
 			switch {
 			case *d == nil:
 			case (*d).Selection != nil && (*d).Selection.Class != "":

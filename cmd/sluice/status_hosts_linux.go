@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/ui/statusview"
 )
 
@@ -17,8 +17,8 @@ const (
 )
 
 // awaitHosts has the daemons measure their busiest hosts and flows, and waits until they have.
-func awaitHosts(ask func(control.Query) ([]control.Status, error), class string) error {
-	q := control.Query{Class: class, Totals: true}
+func awaitHosts(ask func(api.Query) ([]api.Status, error), class string) error {
+	q := api.Query{Class: class, Totals: true}
 	for deadline := time.Now().Add(hostsTimeout); time.Now().Before(deadline); q.Busiest = true {
 		statuses, err := ask(q)
 		if err == nil {
@@ -40,6 +40,6 @@ func awaitHosts(ask func(control.Query) ([]control.Status, error), class string)
 	return nil // the page says what is missing
 }
 
-func isMeasuring(s control.Status) bool {
+func isMeasuring(s api.Status) bool {
 	return slices.ContainsFunc(statusview.Directions(&s), func(d statusview.Direction) bool { return d.Hosts == nil })
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/ui/statusview"
 )
@@ -58,7 +59,7 @@ func (o statusOptions) print(cmd *cobra.Command) error {
 }
 
 // ask fetches no more classes than will be printed.
-func (o statusOptions) ask(cmd *cobra.Command) ([]control.Status, error) {
+func (o statusOptions) ask(cmd *cobra.Command) ([]api.Status, error) {
 	class, err := classFlag(cmd)
 	if err == nil && o.hosts {
 		err = awaitHosts(askDaemons(cmd), class)
@@ -66,7 +67,7 @@ func (o statusOptions) ask(cmd *cobra.Command) ([]control.Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := control.Query{Class: class, Busiest: o.hosts, Totals: o.hosts && !o.asJSON}
+	q := api.Query{Class: class, Busiest: o.hosts, Totals: o.hosts && !o.asJSON}
 	if !o.asJSON && !o.all {
 		q.Most = statusview.MostClasses
 	}
@@ -77,9 +78,9 @@ func (o statusOptions) ask(cmd *cobra.Command) ([]control.Status, error) {
 	return keepClass(statuses, class)
 }
 
-func printStatusJSON(cmd *cobra.Command, statuses []control.Status) error {
+func printStatusJSON(cmd *cobra.Command, statuses []api.Status) error {
 	for _, s := range statuses {
-		for _, d := range []*control.Direction{s.Egress, s.Ingress} {
+		for _, d := range []*api.Direction{s.Egress, s.Ingress} {
 			if d != nil {
 				d.Selection = nil // it belongs to the private protocol
 			}
@@ -92,8 +93,8 @@ func printStatusJSON(cmd *cobra.Command, statuses []control.Status) error {
 }
 
 // askDaemons returns a function that asks the daemon that --dev names, or every daemon.
-func askDaemons(cmd *cobra.Command) func(q control.Query) ([]control.Status, error) {
-	return func(q control.Query) ([]control.Status, error) {
+func askDaemons(cmd *cobra.Command) func(q api.Query) ([]api.Status, error) {
+	return func(q api.Query) ([]api.Status, error) {
 		if !cmd.Flags().Changed("dev") {
 			return control.Statuses(cmd.Context(), q)
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/ui/top"
 )
@@ -35,7 +36,7 @@ busiest hosts and flows. It waits for a daemon that stops to come back.
 			}
 			ask := askDaemons(cmd)
 			// Waiting would cure neither a wrong call nor a want of permission.
-			statuses, err := ask(control.Query{Class: class, Totals: true})
+			statuses, err := ask(api.Query{Class: class, Totals: true})
 			if err == nil {
 				_, err = keepClass(statuses, class)
 			}

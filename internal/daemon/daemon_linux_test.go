@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/device/devicetest"
@@ -81,7 +82,7 @@ func (r *rig) runWith(edit func(*Options)) *rig {
 	check(r.t, err)
 	go func() {
 		defer close(r.ended)
-		r.err = r.supervisor.runAndStop()
+		r.err = r.supervisor.run()
 	}()
 	r.t.Cleanup(func() { _ = r.wait() })
 	return r
@@ -105,7 +106,7 @@ func (r *rig) wait() error {
 func (r *rig) awaitRate(want float64) {
 	r.t.Helper()
 	if !lab.Eventually(timeout, func() bool {
-		s, _ := r.Status(r.t.Context(), control.Query{})
+		s, _ := r.Status(r.t.Context(), api.Query{})
 		return s.Shaping && s.Egress.Rate.BitsPerSecond == want
 	}) {
 		r.t.Fatalf("waited in vain for a rate of %v", want)
@@ -132,7 +133,7 @@ func TestSetAndSIGHUPChangeThePolicy(t *testing.T) {
 	r.stop()
 	check(t, r.wait())
 	<-r.link.Closed
-	if _, err := r.Status(t.Context(), control.Query{}); !errors.Is(err, control.ErrNoDaemon) {
+	if _, err := r.Status(t.Context(), api.Query{}); !errors.Is(err, control.ErrNoDaemon) {
 		t.Errorf("after the stop: %v", err)
 	}
 }
@@ -140,13 +141,13 @@ func TestSetAndSIGHUPChangeThePolicy(t *testing.T) {
 func TestOnlyAnOrdinaryFileIsRead(t *testing.T) {
 	r := start(t)
 	check(t, errors.Join(os.Remove(r.file), unix.Mkfifo(r.file, 0o600)))
-	refused := func(_ control.Change, err error) {
+	refused := func(_ api.Change, err error) {
 		t.Helper()
-		if !errors.As(err, new(control.Refusal)) || !strings.Contains(err.Error(), "not an ordinary file") {
+		if !errors.As(err, new(api.Refusal)) || !strings.Contains(err.Error(), "not an ordinary file") {
 			t.Errorf("got %v", err)
 		}
 	}
-	refused(r.Reload(t.Context()))
+	refused(r.Reload(t.Context(), false))
 	for _, path := range []string{r.file, r.dir, "/dev/stdin", "/dev/fd/63", "/dev/zero"} {
 		refused(r.Set(t.Context(), settings.Request{ConfigFile: path}))
 	}
@@ -155,7 +156,7 @@ func TestOnlyAnOrdinaryFileIsRead(t *testing.T) {
 
 func TestIdleAndStalledClientsLockNobodyOut(t *testing.T) {
 	r := start(t)
-	for _, sent := range []string{"", "POST /v1/set HTTP/1.1\r\nHost: sluice\r\nContent-Length: 99\r\n\r\n{"} {
+	for _, sent := range []string{"", "PATCH /api/v1/interfaces/test0/egress HTTP/1.1\r\nHost: sluice\r\nContent-Length: 99\r\n\r\n{"} {
 		for range 300 {
 			conn, err := net.Dial("unix", r.socket())
 			check(t, err)
@@ -163,7 +164,7 @@ func TestIdleAndStalledClientsLockNobodyOut(t *testing.T) {
 			_, err = io.WriteString(conn, sent)
 			check(t, err)
 		}
-		if s, err := r.Status(t.Context(), control.Query{}); err != nil || !s.Shaping {
+		if s, err := r.Status(t.Context(), api.Query{}); err != nil || !s.Shaping {
 			t.Errorf("after %q: %+v, %v", sent, s, err)
 		}
 	}
@@ -173,7 +174,7 @@ func TestADeletedSocketIsRestored(t *testing.T) {
 	r := start(t)
 	for _, path := range []string{r.socket(), r.dir} {
 		check(t, os.RemoveAll(path))
-		if _, err := r.Status(t.Context(), control.Query{}); err != nil {
+		if _, err := r.Status(t.Context(), api.Query{}); err != nil {
 			t.Errorf("meanwhile: %v", err)
 		}
 		r.awaitRate(1e6)
@@ -190,7 +191,7 @@ func TestALockedFolderEndsTheStart(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	<-r.link.Closed
-	_, err = control.Statuses(t.Context(), control.Query{})
+	_, err = control.Statuses(t.Context(), api.Query{})
 	check(t, err)
 }
 
@@ -210,7 +211,7 @@ func TestNoAnswerIsNotOff(t *testing.T) {
 	defer silent.Close() //nolint:errcheck // nothing to lose
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	statuses, err := control.Statuses(ctx, control.Query{})
+	statuses, err := control.Statuses(ctx, api.Query{})
 	check(t, err)
 	text, err := json.Marshal(statuses)
 	if check(t, err); !strings.Contains(string(text), `"shaping":null`) || !strings.Contains(string(text), `"no_answer":true`) {

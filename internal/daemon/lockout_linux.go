@@ -6,19 +6,22 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/ifname"
 	"sluice/internal/settings"
 )
 
+// mayLockOut reports whether a policy could cut off somebody's ssh session.
+func (s *Supervisor) mayLockOut() bool { return !s.options.DryRun && !s.role.OwnLink }
+
 // checkLockOut refuses a change that would cut off the ssh session that asks for it. The caller holds changing.
-func (s *service) checkLockOut(ctx context.Context, next settings.Settings) error {
-	shell, remote := control.CallersShell(ctx)
-	in := s.instance.Load()
-	if !remote || in == nil || s.options.DryRun || s.options.Exec != nil || !carries(s.Dev, shell) {
+func (i *iface) checkLockOut(ctx context.Context, next settings.Settings) error {
+	shell, remote := api.CallersShell(ctx)
+	in := i.instance.Load()
+	if !remote || in == nil || !i.daemon.mayLockOut() || !carries(i.Dev, shell) {
 		return nil
 	}
-	return s.settings.CheckLockOut(next, shell, in.State().MTU)
+	return i.settings.CheckLockOut(next, shell, in.State().MTU)
 }
 
 // carries reports whether the shell is on this host, and is answered through the interface.

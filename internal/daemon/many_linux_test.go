@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/device/devicetest"
@@ -76,7 +77,7 @@ func (r *manyRig) awaitListing(want map[string]string) {
 	r.t.Helper()
 	got := map[string]string{}
 	if !lab.Eventually(timeout, func() bool {
-		statuses, err := control.Statuses(r.t.Context(), control.Query{})
+		statuses, err := control.Statuses(r.t.Context(), api.Query{})
 		check(r.t, err)
 		clear(got)
 		for _, s := range statuses {
@@ -90,11 +91,11 @@ func (r *manyRig) awaitListing(want map[string]string) {
 	}
 }
 
-func (r *manyRig) awaitPackets(dev string, want control.Counts) {
+func (r *manyRig) awaitPackets(dev string, want api.Counts) {
 	r.t.Helper()
-	var got control.Counts
+	var got api.Counts
 	if !lab.Eventually(timeout, func() bool {
-		if s, _ := r.at(dev).Status(r.t.Context(), control.Query{}); s.Egress != nil {
+		if s, _ := r.at(dev).Status(r.t.Context(), api.Query{}); s.Egress != nil {
 			got = s.Egress.Packets
 			return got == want
 		}
@@ -121,10 +122,10 @@ func TestInterfacesAreFollowedAsTheyComeAndGo(t *testing.T) {
 
 	first := r.host.Link("veth1")
 	first.Egress.Deliver(t, devicetest.Datagram(9))
-	r.awaitPackets("veth1", control.Counts{In: 1, Sent: 1})
+	r.awaitPackets("veth1", api.Counts{In: 1, Sent: 1})
 	r.host.Make("veth1", nil) // another, of the same name
 	<-first.Closed
-	r.awaitPackets("veth1", control.Counts{})
+	r.awaitPackets("veth1", api.Counts{})
 
 	r.host.Delete("veth1")
 	r.awaitListing(map[string]string{"tap1": "1"})
@@ -132,6 +133,42 @@ func TestInterfacesAreFollowedAsTheyComeAndGo(t *testing.T) {
 	check(t, r.wait())
 	<-r.host.Link("tap1").Closed
 	r.awaitListing(map[string]string{})
+}
+
+func TestEveryAddressIsOneSocketAndIsRestored(t *testing.T) {
+	r := startMany(t, `"veth*"`, "veth1", "veth2")
+	file := func(dev string) string { return fmt.Sprintf("%s/%d-%s.sock", r.dir, r.Netns, dev) }
+	same := func(a, b string) bool {
+		one, _ := os.Stat(file(a))
+		other, _ := os.Stat(file(b))
+		return os.SameFile(one, other)
+	}
+	for _, path := range []string{file("veth1"), file("test0"), r.dir} {
+		check(t, os.RemoveAll(path))
+		if !lab.Eventually(timeout, func() bool { return same("test0", "veth1") && same("test0", "veth2") }) {
+			t.Fatalf("the names are not one socket after %s was deleted", path)
+		}
+		r.awaitListing(map[string]string{"veth1": "1", "veth2": "1"})
+	}
+}
+
+func TestAStatusOfManyPagesShowsTheSetBeforeIt(t *testing.T) {
+	const classes = 1000
+	text := "egress.rate = '1gbit'\n"
+	for i := range classes {
+		text += fmt.Sprintf("[[egress.class]]\nname = 'c%d'\nmatch = {dport = %d}\nrate = '1mbit'\n", i, i+1)
+	}
+	r := startWithQuotas(t, "all", t.TempDir(), text)
+	for mbit := 2; mbit < 5; mbit++ {
+		request := setting("rate", fmt.Sprint(mbit, "mbit"))
+		request.Class = "c999"
+		_, err := r.at("veth2").Set(t.Context(), request)
+		check(t, err)
+		all, err := r.at("all").Statuses(t.Context(), api.Query{})
+		if check(t, err); len(all) != 2 || len(all[1].Egress.Classes) != classes+1 || all[1].Egress.Classes[999].Rate.BitsPerSecond != float64(mbit)*1e6 {
+			t.Fatalf("the status of %d interfaces lacks a class or the rate of %d Mbit/s", len(all), mbit)
+		}
+	}
 }
 
 func TestEachInterfaceHasItsOwnBucketAndQueue(t *testing.T) {
@@ -143,8 +180,8 @@ func TestEachInterfaceHasItsOwnBucketAndQueue(t *testing.T) {
 		one.Egress.Deliver(t, devicetest.Datagram(9))
 	}
 	two.Egress.Deliver(t, devicetest.Datagram(9))
-	r.awaitPackets("veth1", control.Counts{In: 10, Sent: 3, Queued: 7})
-	r.awaitPackets("veth2", control.Counts{In: 1, Sent: 1})
+	r.awaitPackets("veth1", api.Counts{In: 10, Sent: 3, Queued: 7})
+	r.awaitPackets("veth2", api.Counts{In: 1, Sent: 1})
 
 	// Nothing arrives to wake the thread, so it must know when each is due.
 	_, err = r.at("veth1").Set(t.Context(), setting("rate", "400kbit"))
@@ -159,11 +196,11 @@ func TestOneThatCannotBeShapedIsReportedAndStopsNoOther(t *testing.T) {
 	r.host.Make("veth2", errors.New("it is of the wrong kind"))
 	r.host.Make("veth3", fmt.Errorf("%w: it is another's", os.ErrExist))
 	r.awaitListing(map[string]string{"veth1": "1", "veth2": "it is of the wrong kind", "veth3": "file already exists: it is another's", "ppp0": `no such interface "ppp0"`})
-	if _, err := r.at("veth3").Status(t.Context(), control.Query{}); !errors.Is(err, control.ErrNoDaemon) {
+	if _, err := r.at("veth3").Status(t.Context(), api.Query{}); !errors.Is(err, control.ErrNoDaemon) {
 		t.Errorf("the other daemon's address was taken: %v", err)
 	}
-	if s, _ := r.Status(t.Context(), control.Query{}); s.Shaping || s.Reason != "3 of its 4 interfaces are not being shaped" {
-		t.Errorf("the daemon says %+v", s)
+	if all, _ := r.Statuses(t.Context(), api.Query{}); len(all) != 4 || len(slices.DeleteFunc(all, func(s api.Status) bool { return s.Shaping })) != 3 {
+		t.Errorf("the daemon says %+v", all)
 	}
 	response, err := http.Get("http://" + r.metrics + "/metrics")
 	check(t, err)
@@ -185,18 +222,18 @@ func TestOneThatCannotBeShapedIsReportedAndStopsNoOther(t *testing.T) {
 
 func TestAChangeReachesTheInterfaceNamedOrUnderTheDaemonsNameAll(t *testing.T) {
 	r := startMany(t, `"veth*"`, "veth1", "veth2", "eth0")
-	must := func(change control.Change, err error) control.Change { t.Helper(); check(t, err); return change }
+	must := func(change api.Change, err error) api.Change { t.Helper(); check(t, err); return change }
 	must(r.Set(t.Context(), setting("rate", "2mbit")))
 	must(r.at("veth1").Set(t.Context(), setting("rate", "5mbit")))
 	r.host.Make("veth3", nil)
 	r.awaitListing(map[string]string{"veth1": "5", "veth2": "2", "veth3": "2"})
 
 	r.list(`"veth[12]", "eth0"`, "3mbit")
-	must(r.at("veth2").Reload(t.Context()))
+	must(r.at("veth2").Reload(t.Context(), false))
 	r.awaitListing(map[string]string{"veth1": "5", "veth2": "3", "veth3": "2"})
 
 	kept := r.host.Link("veth1")
-	change := must(r.Reload(t.Context()))
+	change := must(r.Reload(t.Context(), false))
 	r.awaitListing(map[string]string{"veth1": "3", "veth2": "3", "eth0": "3"})
 	if change.Difference[0] != "dev: veth[12], eth0 (was veth*)" || !strings.HasPrefix(change.Difference[1], "veth1: egress: rate 3 Mbit/s") || r.host.Link("veth1") != kept {
 		t.Errorf("the reload said %q, or began veth1 again", change.Difference)
@@ -204,7 +241,7 @@ func TestAChangeReachesTheInterfaceNamedOrUnderTheDaemonsNameAll(t *testing.T) {
 
 	for devs, rate := range map[string]string{`"veth*"`: "fast", `"veth["`: "4mbit"} {
 		r.list(devs, rate)
-		if _, err := r.Reload(t.Context()); !errors.As(err, new(control.Refusal)) {
+		if _, err := r.Reload(t.Context(), false); !errors.As(err, new(api.Refusal)) {
 			t.Errorf("%s at %s gave %v", devs, rate, err)
 		}
 	}
@@ -214,7 +251,7 @@ func TestAChangeReachesTheInterfaceNamedOrUnderTheDaemonsNameAll(t *testing.T) {
 
 func TestAPolicyThatSuitsNoInterfaceIsNotKeptForThoseToCome(t *testing.T) {
 	r := startMany(t, `"veth*"`, "veth1")
-	if _, err := r.Set(t.Context(), setting("rate", "2mbit", "burst", "1400")); !errors.As(err, new(control.Refusal)) {
+	if _, err := r.Set(t.Context(), setting("rate", "2mbit", "burst", "1400")); !errors.As(err, new(api.Refusal)) {
 		t.Errorf("a burst under the MTU gave %v", err)
 	}
 	r.host.Make("veth2", nil)
@@ -225,10 +262,10 @@ func TestAChangeOfAllOutlastsItsClient(t *testing.T) {
 	r := startMany(t, `"veth*"`, "veth1", "veth2", "veth3", "veth4")
 	gone, leave := context.WithCancel(t.Context())
 	leave()
-	_, err := r.supervisor.whole.Set(gone, setting("rate", "2mbit"))
+	_, err := r.supervisor.all.Set(gone, setting("rate", "2mbit"))
 	check(t, err)
 	r.list(`"veth*"`, "3mbit")
-	_, err = r.supervisor.whole.Reload(gone)
+	_, err = r.supervisor.all.Reload(gone, false)
 	check(t, err)
 	r.awaitListing(map[string]string{"veth1": "3", "veth2": "3", "veth3": "3", "veth4": "3"})
 }
@@ -241,7 +278,7 @@ func TestAnAddedInterfaceKeepsItsOwnPolicyAndLabels(t *testing.T) {
 		}}
 	}
 	check(t, errors.Join(r.supervisor.Add(t.Context(), pod("veth1", "8mbit")), r.supervisor.Add(t.Context(), pod("tap1", "9mbit"))))
-	if s, _ := r.at("veth1").Status(t.Context(), control.Query{}); !s.Shaping || s.Labels["pod"] != "web" || s.Daemon != "test0" {
+	if s, _ := r.at("veth1").Status(t.Context(), api.Query{}); !s.Shaping || s.Labels["pod"] != "web" || s.Daemon != "test0" {
 		t.Errorf("just after Add: %+v", s)
 	}
 	if err := r.supervisor.Add(t.Context(), pod("veth2", "8mbit")); err == nil || len(r.supervisor.list()) != 3 {
@@ -249,7 +286,7 @@ func TestAnAddedInterfaceKeepsItsOwnPolicyAndLabels(t *testing.T) {
 	}
 	check(t, r.supervisor.Remove("veth2"))
 	r.list(`"tap*"`, "2mbit")
-	_, err := r.Reload(t.Context())
+	_, err := r.Reload(t.Context(), false)
 	check(t, err)
 	r.awaitListing(map[string]string{"veth1": "8", "tap1": "9"})
 

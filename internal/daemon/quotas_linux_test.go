@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/device/devicetest"
 	"sluice/internal/lab"
 	"sluice/internal/settings"
@@ -28,7 +28,7 @@ func (r *manyRig) awaitQuota(used int64, setBy string, devs ...string) {
 	for _, dev := range devs {
 		got := "no answer"
 		if !lab.Eventually(timeout, func() bool {
-			if s, _ := r.at(dev).Status(r.t.Context(), control.Query{}); s.Egress != nil {
+			if s, _ := r.at(dev).Status(r.t.Context(), api.Query{}); s.Egress != nil {
 				got = fmt.Sprint(s.Egress.Quota.UsedBytes, s.Egress.RateSetBy, s.QuotaWarnings)
 			}
 			return got == fmt.Sprint(used, setBy, []string{})

@@ -1,22 +1,27 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/metrics"
 )
 
 const (
+	clientTimeout       = 10 * time.Second
+	maxHeaderBytes      = 64 << 10
 	socketCheckInterval = 500 * time.Millisecond
 	// shutdownTimeout gives a capture a moment to send its last packets. No client gets longer.
 	shutdownTimeout = 200 * time.Millisecond
@@ -42,6 +47,15 @@ func (s server) stop() {
 	_, _ = s.Shutdown(ctx), s.Close()
 }
 
+// answerTo claims an address for the daemon's socket. The metrics port is opened only after the first,
+// so that a second daemon for an interface hears that the interface is taken, and not that the port is.
+func (s *Supervisor) answerTo(ctx context.Context, a control.Address) error {
+	if err := s.socket.claim(ctx, a); err != nil {
+		return err
+	}
+	return s.startMetrics()
+}
+
 // serveMetrics answers for all of the daemon's interfaces until stopMetrics is called.
 func (s *Supervisor) serveMetrics() error {
 	if s.options.MetricsAddr == "" {
@@ -51,117 +65,120 @@ func (s *Supervisor) serveMetrics() error {
 	if err != nil {
 		return fmt.Errorf("cannot serve metrics; give --metrics a free address such as 127.0.0.1:9469: %w", err)
 	}
-	statuses := func(q control.Query) iter.Seq[control.Status] {
-		return func(yield func(control.Status) bool) {
-			for _, m := range s.list() {
-				if m.wasTried() && !yield(m.Status(q)) {
-					return
-				}
-			}
-		}
-	}
-	server := newServer(metrics.NewServer(statuses, s.options.MetricsLimit()), s.log)
+	take := func() *api.Snapshot { return s.snapshots.Take(s.itself()) }
+	server := newServer(metrics.NewServer(take, s.options.MetricsLimit()), s.log)
 	server.serve(port)
 	s.stopMetrics = func() { server.stop(); _ = port.Close() }
 	return nil
 }
 
-// endpoint is the control socket of one interface, or of a daemon for many.
-type endpoint struct {
-	address control.Address
-	log     *slog.Logger
-	server  server
+// controlSocket serves the API on one socket, under the daemon's own address and that of each of its interfaces.
+type controlSocket struct {
+	own    control.Address // the first to be claimed
+	log    *slog.Logger
+	server server
 
-	mu      sync.Mutex
-	socket  *control.Socket // nil while there is none
-	serving bool
-	warned  bool // that there is none
+	mu        sync.Mutex
+	socket    *control.Socket // nil while there is none
+	addresses map[control.Address]bool
+	warned    bool // that one is missing
 }
 
-func newEndpoint(d control.Daemon, s *service) *endpoint {
-	return &endpoint{address: s.address, log: s.log, server: newServer(control.NewServer(d), s.log)}
+func newControlSocket(own control.Address, handler http.Handler, log *slog.Logger) *controlSocket {
+	server := &http.Server{Handler: handler, ConnContext: control.NoteGuest, ReadTimeout: clientTimeout, WriteTimeout: clientTimeout, MaxHeaderBytes: maxHeaderBytes}
+	return &controlSocket{own: own, log: log, server: newServer(server, log), addresses: map[control.Address]bool{}}
 }
 
-// claim takes the address, unless it has. Clients wait until serve is called.
-func (e *endpoint) claim(ctx context.Context) (err error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.socket != nil || e.serving {
-		return nil
+// claim fails only if the address is, or may be, another daemon's. Shaping is worth more than being asked about it.
+func (c *controlSocket) claim(ctx context.Context, a control.Address) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.addresses[a] {
+		return control.Taken(a.Dev + " is the daemon's own name; restart it with another --name")
 	}
-	switch e.socket, err = control.Listen(ctx, e.address); {
+	switch err := c.bind(ctx, a); {
 	case errors.Is(err, fs.ErrExist) || errors.Is(err, control.ErrLocked) || errors.Is(err, context.Canceled):
 		return err
-	case err != nil:
-		// Shaping is worth more than being asked about it.
-		e.log.Warn("there is no control socket, so status, set and reload will not work; set SLUICE_RUNTIME_DIR to a folder that can be written", "reason", err)
-		e.warned = true
+	case err != nil && !c.warned:
+		c.log.Warn("there is no control socket, so status, set and reload will not work; set SLUICE_RUNTIME_DIR to a folder that can be written", "reason", err)
+		c.warned = true
 	}
+	c.addresses[a] = true
 	return nil
 }
 
-// serve follows a claim that succeeded.
-func (e *endpoint) serve() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if !e.serving && e.socket != nil {
-		e.server.serve(e.socket)
-	}
-	e.serving = true
-}
-
-// keep makes a new socket if the file is gone. It reports false if it could not.
-func (e *endpoint) keep(ctx context.Context) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if !e.serving || e.socket != nil && e.socket.Reachable() {
-		return true
-	}
-	socket, err := control.Listen(ctx, e.address)
-	if err != nil {
-		if !e.warned {
-			e.log.Warn("the control socket is gone, and cannot be restored yet", "reason", err)
+// bind makes a new socket if the daemon's own file is gone, and links the address to it. The caller holds mu.
+func (c *controlSocket) bind(ctx context.Context, a control.Address) error {
+	if !c.has(c.own) {
+		socket, err := control.Listen(ctx, c.own)
+		if err != nil {
+			return err
 		}
-		e.warned = true
-		return false
+		if c.socket != nil {
+			for other := range c.addresses {
+				c.socket.Unlink(other)
+			}
+			_ = c.socket.Close() // its clients stay connected
+		}
+		c.socket = socket
+		c.server.serve(socket)
 	}
-	if e.socket != nil {
-		_ = e.socket.Close() // its clients stay connected
+	if c.has(a) {
+		return nil
 	}
-	e.socket, e.warned = socket, false
-	e.server.serve(socket)
-	e.log.Info("the control socket is restored")
-	return true
+	return c.socket.Link(ctx, a)
 }
 
-func (e *endpoint) close() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.server.stop(); e.socket != nil {
-		_ = e.socket.Close()
+func (c *controlSocket) has(a control.Address) bool { return c.socket != nil && c.socket.Has(a) }
+
+// release gives up an interface's address. The daemon's own lasts until close.
+func (c *controlSocket) release(a control.Address) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if delete(c.addresses, a); a != c.own && c.socket != nil {
+		c.socket.Unlink(a)
 	}
-	e.socket, e.serving = nil, false
 }
 
-// keepSockets restores those whose files are deleted, until ctx ends.
-func (s *Supervisor) keepSockets(ctx context.Context) {
+// keep restores the files that are deleted, until ctx ends.
+func (c *controlSocket) keep(ctx context.Context) {
 	var folder control.FolderWatch
-	own := s.here
-	if s.options.Exec != nil {
-		own = s.options.Exec.Address
-	}
-	for ticks, allKept := time.Tick(socketCheckInterval), false; ; {
+	for ticks, complete := time.Tick(socketCheckInterval), false; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
+			if folder.MayHaveChanged(c.own) || !complete {
+				complete = c.restore(ctx)
+			}
 		}
-		if !folder.MayHaveChanged(own) && allKept {
-			continue
+	}
+}
+
+// restore reports whether every address now has its file.
+func (c *controlSocket) restore(ctx context.Context) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var failure error
+	missing := false
+	for _, a := range append([]control.Address{c.own}, slices.Collect(maps.Keys(c.addresses))...) {
+		if ctx.Err() == nil && !errors.Is(failure, control.ErrLocked) && !c.has(a) {
+			missing, failure = true, cmp.Or(c.bind(ctx, a), failure)
 		}
-		allKept = s.whole == nil || s.whole.endpoint.keep(ctx)
-		for _, m := range s.list() {
-			allKept = m.endpoint.keep(ctx) && allKept
-		}
+	}
+	if failure != nil && !c.warned {
+		c.log.Warn("the control socket is gone, and cannot be restored yet", "reason", failure)
+	} else if failure == nil && missing {
+		c.log.Info("the control socket is restored")
+	}
+	c.warned = failure != nil
+	return failure == nil
+}
+
+func (c *controlSocket) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.server.stop(); c.socket != nil {
+		_ = c.socket.Close()
 	}
 }

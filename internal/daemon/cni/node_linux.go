@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"sluice/internal/daemon"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/settings"
 )
@@ -23,7 +24,7 @@ import (
 // sweepInterval is how soon the daemon finds what it was not told, as when it was too slow for the plugin.
 const sweepInterval = time.Second
 
-// Node is the pods of a node's daemon. It implements [daemon.Pods].
+// Node is the pods of a node's daemon.
 type Node struct {
 	ctx        context.Context // ends when the daemon is to stop
 	store      store
@@ -34,7 +35,7 @@ type Node struct {
 	links        atomic.Pointer[map[int]string] // the host's, by index
 	linksChanged chan struct{}
 
-	supervisor *daemon.Supervisor // set by Start
+	supervisor *daemon.Supervisor // set by start
 
 	mu   sync.Mutex // one change at a time, since a name can pass from one pod's link to another's
 	pods map[recordID]*pod
@@ -59,8 +60,17 @@ func NewNode(ctx context.Context, log *slog.Logger) (*Node, error) {
 	}, err
 }
 
-// Start returns once the pods that have records are being shaped, and follows them until the daemon stops.
-func (n *Node) Start(s *daemon.Supervisor) {
+// Role is how the node's daemon differs from others.
+func (n *Node) Role() daemon.Role {
+	return daemon.Role{
+		NameTaken: "this node has a daemon for pods; stop that first", Quotas: daemon.QuotasOfInterface,
+		Adjust: settings.Settings.ForPods, PolicyHeading: "for a pod with no limits of its own:\n",
+		Start: n.start, LinksChanged: n.noteLinks, SyncPod: n.syncPod,
+	}
+}
+
+// start returns once the pods that have records are being shaped, and follows them until the daemon stops.
+func (n *Node) start(s *daemon.Supervisor) {
 	n.supervisor = s
 	n.sweep()
 	close(n.started)
@@ -76,8 +86,8 @@ func (n *Node) Start(s *daemon.Supervisor) {
 	}()
 }
 
-// LinksChanged lets a pod go with its link, before another link can take the name.
-func (n *Node) LinksChanged(names map[int]string) {
+// noteLinks lets a pod go with its link, before another link can take the name.
+func (n *Node) noteLinks(names map[int]string) {
 	n.links.Store(&names)
 	select {
 	case n.linksChanged <- struct{}{}:
@@ -85,39 +95,39 @@ func (n *Node) LinksChanged(names map[int]string) {
 	}
 }
 
-// SyncPod answers the plugin, which has written or removed a record.
-func (n *Node) SyncPod(ctx context.Context, name string) (control.Pod, error) {
+// syncPod answers the plugin, which has written or removed a record.
+func (n *Node) syncPod(ctx context.Context, name string) (api.Pod, error) {
 	if !isRecordID(name) {
-		return control.Pod{}, control.Refusal{Err: fmt.Errorf("%.80q is not the name of a record", name)}
+		return api.Pod{}, api.Refusal{Err: fmt.Errorf("%.80q is not the name of a record", name)}
 	}
 	select {
 	case <-n.started:
 	case <-ctx.Done():
-		return control.Pod{}, ctx.Err()
+		return api.Pod{}, ctx.Err()
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	err := n.sync(recordID(name))
 	switch p := n.pods[recordID(name)]; {
 	case n.ctx.Err() != nil:
-		return control.Pod{}, errors.New("it is stopping")
+		return api.Pod{}, errors.New("it is stopping")
 	case err != nil:
-		return control.Pod{Reason: err.Error()}, nil
+		return api.Pod{Reason: err.Error()}, nil
 	case p == nil:
-		return control.Pod{Reason: "its link is gone"}, nil
+		return api.Pod{Reason: "its link is gone"}, nil
 	case p.unread != nil:
-		return control.Pod{Reason: p.unread.Error()}, nil
+		return api.Pod{Reason: p.unread.Error()}, nil
 	case !p.added:
-		return control.Pod{}, nil
+		return api.Pod{}, nil
 	case p.err == nil:
-		return control.Pod{Dev: p.dev}, nil
+		return api.Pod{Dev: p.dev}, nil
 	default:
 		// The supervisor keeps trying, so from now on only the interface's status can tell.
 		err, p.err = p.err, nil
-		if errors.As(err, new(control.Refusal)) {
-			return control.Pod{}, err
+		if errors.As(err, new(api.Refusal)) {
+			return api.Pod{}, err
 		}
-		return control.Pod{Reason: err.Error()}, nil
+		return api.Pod{Reason: err.Error()}, nil
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/containernetworking/cni/pkg/version"
 	"github.com/vishvananda/netlink"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/format"
 )
@@ -121,7 +122,7 @@ func (p plugin) awaitShaping(id recordID) error {
 	defer cancel()
 	pod, err := p.daemon.SyncPod(ctx, string(id))
 	switch {
-	case errors.As(err, new(control.Refusal)):
+	case errors.As(err, new(api.Refusal)):
 		return invalidConfig("the node's daemon refuses the pod's limits: %v", err)
 	case err != nil:
 		return daemonDown(types.ErrTryAgainLater, err)
@@ -131,7 +132,7 @@ func (p plugin) awaitShaping(id recordID) error {
 		return nil
 	}
 	for start := time.Now(); ; time.Sleep(linkRetry) {
-		switch status, err := (control.Address{Netns: p.daemon.Netns, Dev: pod.Dev}).Status(ctx, control.Query{Totals: true}); {
+		switch status, err := (control.Address{Netns: p.daemon.Netns, Dev: pod.Dev}).Status(ctx, api.Query{Totals: true}); {
 		case err != nil:
 			return daemonDown(types.ErrTryAgainLater, err)
 		case status.NoAnswer:
@@ -236,7 +237,7 @@ func (p plugin) status() error {
 	if !c.needsDaemon() {
 		return nil
 	}
-	status, err := p.daemon.Status(context.Background(), control.Query{Totals: true})
+	status, err := p.daemon.Status(context.Background(), api.Query{Totals: true})
 	if status.NoAnswer {
 		err = errors.New(status.Reason)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/ifname"
 	"sluice/internal/settings"
 )
@@ -52,7 +53,7 @@ func (a Address) sibling(file string) (Address, bool) {
 // Here returns the address of a daemon on an interface of this process's network namespace.
 func Here(dev string) (Address, error) {
 	if dev == "" || strings.Contains(dev, "/") {
-		return Address{}, Refusal{fmt.Errorf("%q is not the name of an interface", dev)}
+		return Address{}, api.Refusal{Err: fmt.Errorf("%q is not the name of an interface", dev)}
 	}
 	var namespace unix.Stat_t
 	if err := unix.Stat("/proc/thread-self/ns/net", &namespace); err != nil {
@@ -75,7 +76,7 @@ func Find(dev string) (Address, error) {
 		return other, nil
 	}
 	if settings.IsPattern(dev) {
-		return daemon, Refusal{fmt.Errorf("only run takes a pattern such as %q; name one interface or its daemon, as \"sluice status\" lists them", dev)}
+		return daemon, api.Refusal{Err: fmt.Errorf("only run takes a pattern such as %q; name one interface or its daemon, as \"sluice status\" lists them", dev)}
 	}
 	for _, folder := range append(execFolders(), directory()) {
 		if exec := (Address{Dev: dev, exec: execPlace{folder: folder}}); exec.answers() {
@@ -105,20 +106,33 @@ func (a Address) probe() error {
 	return err
 }
 
-// List returns the address of every socket that this user may use, in any namespace. It removes
+// mayBeDeleted reports whether a daemon of this network namespace listens on a socket whose file is gone,
+// and may have had this name too. The kernel knows only the first of a socket's names.
+func (a Address) mayBeDeleted() bool {
+	sockets, _ := os.ReadFile("/proc/thread-self/net/unix") // without it, the missing file is all we know
+	for line := range strings.Lines(string(sockets)) {
+		_, file, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " "+filepath.Dir(a.path())+"/")
+		if other, ok := a.sibling(file); ok && (other == a || other.Netns == a.Netns && !a.isExec() && errors.Is(other.probe(), fs.ErrNotExist)) {
+			return true
+		}
+	}
+	return false
+}
+
+// list returns the address of every socket that this user may use, in any namespace. It removes
 // those that killed daemons left, unless their folder is locked: nobody need wait for that.
-func List() ([]Address, error) {
-	addresses, err := list("")
+func list() ([]Address, error) {
+	addresses, err := listFolder("")
 	for _, folder := range execFolders() {
-		if execs, _ := list(folder); len(execs) > 0 { // one that cannot be read is not ours
+		if execs, _ := listFolder(folder); len(execs) > 0 { // one that cannot be read is not ours
 			addresses, err = append(addresses, execs...), nil
 		}
 	}
 	return addresses, err
 }
 
-// list reads a folder of execs, or with none named that of the daemons.
-func list(execFolder string) (addresses []Address, err error) {
+// listFolder reads a folder of execs, or with none named that of the daemons.
+func listFolder(execFolder string) (addresses []Address, err error) {
 	place := Address{exec: execPlace{folder: execFolder}}
 	dir, err := os.Open(place.folder())
 	if errors.Is(err, fs.ErrNotExist) {

@@ -2,125 +2,186 @@ package control
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net"
 	"net/http"
-	"os"
+	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/settings"
 )
 
-const (
-	statusTimeout = 3 * time.Second
-	changeTimeout = 30 * time.Second
-)
+// statusTimeout is for each page.
+const statusTimeout = 3 * time.Second
 
 // ErrNoDaemon is matched by the error for an address where no daemon runs.
 var ErrNoDaemon = errors.New("shaping is off")
 
-// Status asks the daemon for its state. One that is there but does not answer gives a Status with NoAnswer.
-func (a Address) Status(ctx context.Context, q Query) (status Status, err error) {
-	if q.Focus != "" && q.Focus != a.Dev {
-		q = Query{Totals: true}
+var errPageExpired = errors.New("so many others are asking the daemon that it could not finish its answer; try again")
+
+// Statuses asks for the state of an interface, or for that of every interface of the daemon with this name.
+// A daemon that is there but does not answer gives a Status with NoAnswer.
+func (a Address) Statuses(ctx context.Context, q api.Query) ([]api.Status, error) {
+	statuses, err := a.readStatus(ctx, a.Dev, q)
+	if err == nil || errors.Is(err, ErrNoDaemon) || errors.Is(err, errNotRoot) {
+		return statuses, err
 	}
-	err = a.readStatus(ctx, q, &status)
-	switch {
-	case err == nil || errors.Is(err, ErrNoDaemon) || errors.Is(err, errNotRoot):
-		return status, err
-	case errors.Is(err, context.DeadlineExceeded):
-		err = errors.New("the daemon does not answer")
-	}
-	return Status{Dev: a.Dev, Netns: a.Netns, NoAnswer: true, Reason: err.Error()}, nil
+	return []api.Status{a.noAnswer(err)}, nil
 }
 
-// readStatus gives a daemon that has begun to answer more time, since its classes may be a hundred megabytes.
-func (a Address) readStatus(ctx context.Context, q Query, status *Status) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	timer := time.AfterFunc(statusTimeout, func() { cancel(context.DeadlineExceeded) })
-	defer timer.Stop()
-	body, err := a.open(ctx, http.MethodGet, "status?"+q.Encode(), nil)
-	if err != nil {
-		return err
+// Status returns the first of Statuses.
+func (a Address) Status(ctx context.Context, q api.Query) (api.Status, error) {
+	statuses, err := a.Statuses(ctx, q)
+	if len(statuses) == 0 {
+		return api.Status{}, err
 	}
-	if q.Most == 0 && !q.Totals {
-		timer.Reset(changeTimeout)
+	return statuses[0], nil
+}
+
+func (a Address) noAnswer(err error) api.Status {
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New("the daemon does not answer")
 	}
-	return errors.Join(json.NewDecoder(body).Decode(status), body.Close())
+	return api.Status{Dev: a.Dev, Netns: a.Netns, NoAnswer: true, Reason: err.Error()}
+}
+
+// readStatus joins the pages of an answer. If one has expired, it begins again.
+func (a Address) readStatus(ctx context.Context, dev string, q api.Query) (statuses []api.Status, err error) {
+	values := q.Values()
+	values.Set("dev", dev)
+	first, restarts := api.Prefix+"status?"+values.Encode(), 3
+	for path := first; path != ""; {
+		var page []api.Status
+		switch header, err := a.call(ctx, statusTimeout, http.MethodGet, path, nil, &page); {
+		case errors.Is(err, errPageExpired) && restarts > 0:
+			statuses, path, restarts = nil, first, restarts-1
+		case err != nil:
+			return nil, err
+		default:
+			statuses = api.AppendPage(statuses, page)
+			path, _, _ = strings.Cut(strings.TrimPrefix(header.Get("Link"), "<"), ">")
+		}
+	}
+	return statuses, nil
 }
 
 // Set changes what the request names.
-func (a Address) Set(ctx context.Context, request settings.Request) (change Change, err error) {
-	err = a.call(ctx, changeTimeout, http.MethodPost, "set", request, &change)
-	return change, err
+func (a Address) Set(ctx context.Context, request settings.Request) (api.Change, error) {
+	path, err := a.directionPath(request.Direction)
+	if err != nil {
+		return api.Change{}, err
+	}
+	if request.ResetQuota {
+		return a.change(ctx, http.MethodPost, path+"/reset-quota?class="+url.QueryEscape(request.Class), nil)
+	}
+	if request.Class != "" {
+		path += "/classes/" + segment(request.Class)
+	}
+	keys := map[string]string{api.ConfigKey: request.ConfigFile, api.IngressRateKey: request.IngressRate}
+	maps.DeleteFunc(keys, func(_, value string) bool { return value == "" })
+	maps.Copy(keys, request.Values)
+	return a.change(ctx, http.MethodPatch, path+"?force="+strconv.FormatBool(request.Force), keys)
 }
 
 // Reload makes the daemon read its file again.
-func (a Address) Reload(ctx context.Context) (change Change, err error) {
-	err = a.call(ctx, changeTimeout, http.MethodPost, "reload", nil, &change)
+func (a Address) Reload(ctx context.Context, force bool) (api.Change, error) {
+	return a.change(ctx, http.MethodPost, a.interfacePath()+"/reload?force="+strconv.FormatBool(force), nil)
+}
+
+func (a Address) change(ctx context.Context, method, path string, keys map[string]string) (change api.Change, err error) {
+	_, err = a.call(ctx, api.ChangeTimeout, method, path, keys, &change)
 	return change, err
 }
 
 // Capture returns a stream of Records that lasts until ctx ends or the daemon stops.
-func (a Address) Capture(ctx context.Context, request CaptureRequest) (io.ReadCloser, error) {
-	return a.open(ctx, http.MethodPost, "capture", request)
-}
-
-func (a Address) call(ctx context.Context, timeout time.Duration, method, path string, request, reply any) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	body, err := a.open(ctx, method, path, request)
-	if err != nil {
-		return err
-	}
-	return errors.Join(json.NewDecoder(body).Decode(reply), body.Close())
-}
-
-func (a Address) open(ctx context.Context, method, path string, request any) (io.ReadCloser, error) {
-	var body []byte
-	if request != nil {
-		body, _ = json.Marshal(request) // our requests hold only text
-	}
-	message, err := http.NewRequestWithContext(ctx, method, "http://sluice/v1/"+path, bytes.NewReader(body))
+func (a Address) Capture(ctx context.Context, request api.CaptureRequest) (io.ReadCloser, error) {
+	path, err := a.directionPath(request.Direction)
 	if err != nil {
 		return nil, err
 	}
-	if method == http.MethodPost {
-		message.Header.Set(shellHeader, sshConnection())
+	response, err := a.send(ctx, http.MethodGet, fmt.Sprintf("%s/capture?class=%s&notes=%t", path, url.QueryEscape(request.Class), request.Notes), nil)
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+func (a Address) interfacePath() string { return api.Prefix + "interfaces/" + segment(a.Dev) }
+
+func (a Address) directionPath(direction string) (string, error) {
+	if _, err := settings.ParseDirections(direction); err != nil {
+		return "", api.Refusal{Err: err}
+	}
+	return a.interfacePath() + "/" + segment(cmp.Or(strings.TrimSpace(direction), api.DefaultDirection)), nil
+}
+
+// segment escapes dots too, since a router takes "." and ".." for steps in the path.
+func segment(name string) string { return strings.ReplaceAll(url.PathEscape(name), ".", "%2E") }
+
+func (a Address) call(ctx context.Context, timeout time.Duration, method, path string, keys map[string]string, reply any) (http.Header, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	response, err := a.send(ctx, method, path, keys)
+	if err != nil {
+		return nil, err
+	}
+	return response.Header, errors.Join(json.NewDecoder(response.Body).Decode(reply), response.Body.Close())
+}
+
+// send makes an error of every answer but 200.
+func (a Address) send(ctx context.Context, method, path string, keys map[string]string) (*http.Response, error) {
+	var body []byte
+	if keys != nil {
+		body, _ = json.Marshal(keys) // it holds only text
+	}
+	request, err := http.NewRequestWithContext(ctx, method, "http://sluice"+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if method != http.MethodGet {
+		request.Header.Set(api.ShellHeader, sshConnection())
 	}
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", a.path())
 	}}
-	response, err := transport.RoundTrip(message)
+	response, err := transport.RoundTrip(request)
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && a.isBound():
+	case errors.Is(err, fs.ErrNotExist) && a.mayBeDeleted():
 		return nil, fmt.Errorf("no answer from the daemon on %s: its socket was deleted; try again in a second", a.Dev)
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ECONNREFUSED):
-		return nil, fmt.Errorf("%w: no daemon runs on %s in this network namespace; \"sluice status\" lists them all", ErrNoDaemon, a.Dev)
+		return nil, a.noDaemon()
 	case err != nil:
 		return nil, explainPermission(fmt.Errorf("no answer from the daemon on %s: %w", a.Dev, err))
 	case response.StatusCode == http.StatusOK:
-		return response.Body, nil
+		return response, nil
 	}
-	reason, err := io.ReadAll(response.Body)
-	err = errors.Join(errors.New(strings.TrimSpace(string(reason))), err, response.Body.Close())
-	if response.StatusCode == http.StatusBadRequest {
-		return nil, Refusal{err}
+	defer response.Body.Close() //nolint:errcheck // only read
+	var failure api.Failure
+	switch err := json.NewDecoder(response.Body).Decode(&failure); {
+	case err != nil:
+		return nil, fmt.Errorf("the daemon on %s answers %q; if it is of another version, restart it", a.Dev, response.Status)
+	case response.StatusCode == http.StatusBadRequest:
+		return nil, api.Refusal{Err: errors.New(failure.Error)}
+	case response.StatusCode == http.StatusNotFound:
+		return nil, a.noDaemon()
+	case response.StatusCode == http.StatusGone:
+		return nil, errPageExpired
 	}
-	return nil, err
+	return nil, errors.New(failure.Error)
 }
 
-// isBound reports whether a process of this network namespace has the address, though its file may be gone.
-func (a Address) isBound() bool {
-	sockets, _ := os.ReadFile("/proc/thread-self/net/unix") // without it, the missing file is all we know
-	return bytes.Contains(sockets, []byte(" "+a.path()+"\n"))
+func (a Address) noDaemon() error {
+	return fmt.Errorf("%w: no daemon runs on %s in this network namespace; \"sluice status\" lists them all", ErrNoDaemon, a.Dev)
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"sluice/internal/daemon/api"
 )
 
 var errNotRoot = errors.New("only root can talk to the daemon; use sudo")
@@ -18,9 +20,6 @@ func explainPermission(err error) error {
 	}
 	return err
 }
-
-// errGuestFile keeps an exec's command from reading files with the rights of root.
-var errGuestFile = Refusal{errors.New("this exec was started with sudo, so only root can have it read a file; use sudo")}
 
 // guestConn is from the user for whom root runs an exec.
 type guestConn struct{ net.Conn }
@@ -60,12 +59,10 @@ func peerUID(conn *net.UnixConn) int {
 	return uid
 }
 
-type guestKey struct{}
-
-// noteGuest is an http.Server's ConnContext.
-func noteGuest(ctx context.Context, conn net.Conn) context.Context {
-	_, guest := conn.(guestConn)
-	return context.WithValue(ctx, guestKey{}, guest)
+// NoteGuest is the ConnContext of an http.Server on a Socket.
+func NoteGuest(ctx context.Context, conn net.Conn) context.Context {
+	if _, guest := conn.(guestConn); guest {
+		return api.AsGuest(ctx)
+	}
+	return ctx
 }
-
-func isGuest(ctx context.Context) bool { return ctx.Value(guestKey{}) == true }

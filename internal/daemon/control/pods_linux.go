@@ -6,42 +6,20 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+
+	"sluice/internal/daemon/api"
 )
 
 // NodeDaemon is the name of the daemon that shapes a node's pods.
 const NodeDaemon = "cni"
 
-// Pod is what that daemon has made of a pod. Both parts are empty for one that nothing limits.
-type Pod struct {
-	Dev    string `json:"dev,omitempty"`    // the host's end of its link
-	Reason string `json:"reason,omitempty"` // why it cannot be shaped
-}
-
-// PodSyncer is a Daemon that the CNI plugin can talk to.
-type PodSyncer interface {
-	// SyncPod follows one record, which may be new or gone. A Refusal blames the record.
-	SyncPod(ctx context.Context, record string) (Pod, error)
-}
-
-type podRequest struct {
-	Record string `json:"record"`
-}
-
 // PodFolder is where the plugin keeps the records for the daemon at this address.
 func (a Address) PodFolder() string { return strings.TrimSuffix(a.path(), ".sock") + ".pods" }
 
-// SyncPod is the daemon's.
-func (a Address) SyncPod(ctx context.Context, record string) (pod Pod, err error) {
-	err = a.call(ctx, changeTimeout, http.MethodPost, "pod", podRequest{record}, &pod)
+// SyncPod has the daemon follow a record that the plugin has written or removed.
+func (a Address) SyncPod(ctx context.Context, record string) (pod api.Pod, err error) {
+	_, err = a.call(ctx, api.ChangeTimeout, http.MethodPost, api.Prefix+"pods/"+segment(record)+"/sync", nil, &pod)
 	return pod, err
-}
-
-func syncPod(d PodSyncer) http.HandlerFunc {
-	return withRequest(func(w http.ResponseWriter, r *http.Request, request podRequest) {
-		allowMoreTime(w)
-		pod, err := d.SyncPod(r.Context(), request.Record)
-		answer(w, pod, err)
-	})
 }
 
 // findPod returns the address of the link of a pod that is given as NAMESPACE/NAME.
@@ -50,14 +28,14 @@ func findPod(name string) (Address, error) {
 	if err != nil {
 		return node, err
 	}
-	status, err := node.Status(context.Background(), Query{Totals: true})
+	statuses, err := node.Statuses(context.Background(), api.Query{Totals: true})
 	if errors.Is(err, ErrNoDaemon) {
-		return node, Refusal{fmt.Errorf("%q is not the name of an interface, and no daemon for pods runs here", name)}
-	} else if status.NoAnswer {
-		err = fmt.Errorf("cannot look up the pod %q: %s", name, status.Reason)
+		return node, api.Refusal{Err: fmt.Errorf("%q is not the name of an interface, and no daemon for pods runs here", name)}
+	} else if len(statuses) > 0 && statuses[0].NoAnswer {
+		err = fmt.Errorf("cannot look up the pod %q: %s", name, statuses[0].Reason)
 	}
 	var devs []string
-	for _, i := range status.Interfaces {
+	for _, i := range statuses {
 		if i.Pod() == name {
 			devs = append(devs, i.Dev)
 		}
@@ -68,7 +46,7 @@ func findPod(name string) (Address, error) {
 	case len(devs) == 0:
 		return node, fmt.Errorf("no pod %q is being shaped on this node; \"sluice status\" lists those that are", name)
 	case len(devs) > 1:
-		return node, Refusal{fmt.Errorf("the pod %q has several links; name one of %s", name, strings.Join(devs, ", "))}
+		return node, api.Refusal{Err: fmt.Errorf("the pod %q has several links; name one of %s", name, strings.Join(devs, ", "))}
 	}
 	return Address{Netns: node.Netns, Dev: devs[0]}, nil
 }

@@ -27,7 +27,6 @@ var ErrLocked = errors.New("another process holds a lock on the runtime folder")
 type Socket struct {
 	*net.UnixListener
 	address Address
-	path    string
 	file    fs.FileInfo
 }
 
@@ -38,6 +37,9 @@ func (t Taken) Error() string { return string(t) }
 func (Taken) Unwrap() error   { return fs.ErrExist }
 
 func (a Address) taken() Taken {
+	if a.isExec() {
+		return Taken("another exec is called " + a.Dev + "; choose another --name")
+	}
 	return Taken("a daemon is shaping " + a.Dev + `; change it with "sluice set", or stop it first`)
 }
 
@@ -53,42 +55,20 @@ func Listen(ctx context.Context, a Address) (s *Socket, err error) {
 }
 
 func listen(ctx context.Context, a Address) (*Socket, error) {
-	if err := a.makeFolder(); err != nil {
-		return nil, err
-	}
-	dir, err := os.Open(a.folder())
+	s := &Socket{address: a}
+	err := a.claim(ctx, func() (err error) {
+		s.UnixListener, err = net.ListenUnix("unix", &net.UnixAddr{Name: a.path()})
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	defer dir.Close() //nolint:errcheck // only read; closing unlocks it
-	patience := lockTimeout
-	if a.isExec() {
-		patience = execLockTimeout
-	}
-	if err := lock(ctx, dir, patience); err != nil {
-		return nil, err
-	}
-	a.removeIfStale()
-	if a.isExec() {
-		a.removeStaleExecs()
-	} else if other, found := a.underAnotherName(); found { // as when it has been renamed, and keeps its old name too
-		return nil, other.taken()
-	}
-	s := &Socket{address: a, path: a.path()}
-	if s.UnixListener, err = net.ListenUnix("unix", &net.UnixAddr{Name: s.path}); errors.Is(err, unix.EADDRINUSE) {
-		if a.isExec() {
-			return nil, Taken("another exec is called " + a.Dev + "; choose another --name")
-		}
-		return nil, a.taken()
-	} else if err != nil {
-		return nil, err
-	}
 	s.SetUnlinkOnClose(false)
-	if s.file, err = os.Stat(s.path); err == nil {
-		err = os.Chmod(s.path, 0o600)
+	if s.file, err = os.Stat(a.path()); err == nil {
+		err = os.Chmod(a.path(), 0o600)
 	}
 	if err == nil && a.exec.hasGuest() {
-		err = os.Lchown(s.path, a.exec.user.UID, a.exec.user.GID)
+		err = os.Lchown(a.path(), a.exec.user.UID, a.exec.user.GID)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.UnixListener.Close())
@@ -96,10 +76,51 @@ func listen(ctx context.Context, a Address) (*Socket, error) {
 	return s, nil
 }
 
-// Reachable reports whether the socket's file is still there, and still its own.
-func (s *Socket) Reachable() bool {
-	file, err := os.Stat(s.path)
+// Link claims a further address for the socket, with the errors of Listen.
+func (s *Socket) Link(ctx context.Context, a Address) error {
+	return a.claim(ctx, func() error { return os.Link(s.address.path(), a.path()) })
+}
+
+// claim has create make the address's file, while the folder is locked and clear of stale ones.
+func (a Address) claim(ctx context.Context, create func() error) error {
+	if err := a.makeFolder(); err != nil {
+		return err
+	}
+	dir, err := os.Open(a.folder())
+	if err != nil {
+		return err
+	}
+	defer dir.Close() //nolint:errcheck // only read; closing unlocks it
+	patience := lockTimeout
+	if a.isExec() {
+		patience = execLockTimeout
+	}
+	if err := lock(ctx, dir, patience); err != nil {
+		return err
+	}
+	a.removeIfStale()
+	if a.isExec() {
+		a.removeStaleExecs()
+	} else if other, found := a.underAnotherName(); found { // as when it has been renamed, and keeps its old name too
+		return other.taken()
+	}
+	if err = create(); errors.Is(err, unix.EADDRINUSE) || errors.Is(err, unix.EEXIST) {
+		return a.taken()
+	}
+	return err
+}
+
+// Has reports whether an address's file is there, and is this socket.
+func (s *Socket) Has(a Address) bool {
+	file, err := os.Stat(a.path())
 	return err == nil && os.SameFile(file, s.file)
+}
+
+// Unlink removes an address's file, unless that has become another socket's.
+func (s *Socket) Unlink(a Address) {
+	if s.Has(a) {
+		_ = os.Remove(a.path()) // if it stays, the next daemon removes it
+	}
 }
 
 // FolderWatch tells when sockets may have been deleted, for less than it costs to ask hundreds. The zero value is ready for use.
@@ -116,11 +137,9 @@ func (w *FolderWatch) MayHaveChanged(a Address) bool {
 	return !os.SameFile(last, w.last) || !changed.Equal(last.ModTime()) || time.Since(changed) < coarsestClock
 }
 
-// Close removes the file, unless that has become another socket's.
+// Close unlinks the address that was given to Listen.
 func (s *Socket) Close() error {
-	if s.Reachable() {
-		_ = os.Remove(s.path) // if it stays, the next daemon removes it
-	}
+	s.Unlink(s.address)
 	if s.address.exec.folder != "" {
 		_ = os.Remove(s.address.exec.folder) // if it is empty
 	}

@@ -1,6 +1,6 @@
 package metrics
 
-import "sluice/internal/daemon/control"
+import "sluice/internal/daemon/api"
 
 var adaptiveFamilies = []family{
 	ofDirection("adaptive_bytes_per_second", "A rate that follows the link, and its bounds.", func(p *page, d *direction) {
@@ -15,13 +15,13 @@ var adaptiveFamilies = []family{
 			p.put(1, label("state", a.State))
 		}
 	}),
-	ofInterface("round_trip_seconds", "The round trip to the reflectors, as measured and without a queue.", func(p *page, s *control.Status) {
+	ofInterface("round_trip_seconds", "The round trip to the reflectors, as measured and without a queue.", func(p *page, s *api.Status) {
 		if s.Probes != nil && s.Probes.RoundTrip != 0 {
 			p.put(s.Probes.RoundTrip.Seconds(), `kind="measured"`)
 			p.put(s.Probes.IdleRoundTrip.Seconds(), `kind="idle"`)
 		}
 	}),
-	ofInterface("reflector_state", "What a reflector's replies are worth; always 1.", func(p *page, s *control.Status) {
+	ofInterface("reflector_state", "What a reflector's replies are worth; always 1.", func(p *page, s *api.Status) {
 		if s.Probes != nil {
 			for _, r := range s.Probes.Reflectors {
 				p.put(1, label("reflector", r.Address), label("state", r.State))

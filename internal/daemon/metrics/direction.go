@@ -1,6 +1,6 @@
 package metrics
 
-import "sluice/internal/daemon/control"
+import "sluice/internal/daemon/api"
 
 // otherClass labels what belongs to no listed leaf. No class's name starts with a slash.
 const otherClass = "/other"
@@ -15,8 +15,8 @@ const mostRemoved = 256
 // the direction's growth is shared out, and what no leaf can account for goes to otherClass.
 type direction struct {
 	labels   string
-	answered bool              // at the last scrape
-	status   control.Direction // without its classes
+	answered bool          // at the last scrape
+	status   api.Direction // without what would keep its snapshot in memory
 	seen     tally
 
 	root, other     *row
@@ -33,38 +33,37 @@ func newDirection(labels string) *direction {
 }
 
 // update returns d brought up to date, or a new direction if there was none or its interface was made anew.
-func (d *direction) update(interfaceLabels, name string, status *control.Direction, most int) *direction {
+func (d *direction) update(interfaceLabels, name string, status *api.Direction, most int) *direction {
 	if d != nil {
 		d.answered = false
 	}
 	if status == nil {
 		return d
 	}
-	// A loop that sticks meanwhile leaves the direction unanswered.
-	_ = status.Read(false, func(status *control.Direction, classes control.ClassTable) {
-		total := tallyOf(&status.Class)
-		if d == nil || total.isBehind(&d.seen) {
-			d = newDirection(interfaceLabels + "," + label("direction", name))
-		}
-		growth, _ := total.minus(d.seen)
-		d.seen, d.root.settings, d.status, d.answered = total, settingsOf(&status.Class, ""), *status, true
-		if d.status.Classes = nil; status.Leaf {
-			classes = control.ClassList{status.Class}
-		}
-		d.shareOut(growth, classes, most)
-	})
+	total := tallyOf(&status.Class)
+	if d == nil || total.isBehind(&d.seen) {
+		d = newDirection(interfaceLabels + "," + label("direction", name))
+	}
+	growth, _ := total.minus(d.seen)
+	d.seen, d.root.settings, d.status, d.answered = total, settingsOf(&status.Class, ""), *status, true
+	classes := status.Classes
+	d.status.Classes, d.status.Class = nil, api.Class{Packets: status.Packets, Bytes: status.Bytes}
+	if status.Leaf {
+		classes = []api.Class{status.Class}
+	}
+	d.shareOut(growth, classes, most)
 	return d
 }
 
-func (d *direction) shareOut(growth tally, classes control.ClassTable, most int) {
+func (d *direction) shareOut(growth tally, classes []api.Class, most int) {
 	// A scrape that is under way keeps the lists that it has.
 	d.listed, d.hidden = append(make([]*row, 0, len(d.listed)), d.root), 0
 	d.leaves.begin()
 	d.parents.begin()
 	unclaimed, waiting := growth, backlog{d.status.Packets.Queued, d.status.Bytes.Queued}
 	lineage := []string{label("parent", "/")}
-	for i := range classes.Len() {
-		c := classes.Peek(i)
+	for i := range classes {
+		c := &classes[i]
 		depth := max(c.Depth, 1)
 		if lineage = lineage[:depth]; !c.Leaf {
 			lineage = append(lineage, label("parent", c.Name+"/"))
@@ -75,7 +74,7 @@ func (d *direction) shareOut(growth tally, classes control.ClassTable, most int)
 			r = d.parents.list(c)
 			r.count(c, growth)
 		// The last leaf takes all that matched no class, and is too important to leave out.
-		case c.Leaf && (d.leaves.listed < most-1 || i == classes.Len()-1):
+		case c.Leaf && (d.leaves.listed < most-1 || i == len(classes)-1):
 			r = d.leaves.list(c)
 			unclaimed = r.count(c, unclaimed)
 			waiting = backlog{waiting.packets - r.queued.packets, waiting.bytes - r.queued.bytes}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 // family is a metric with every value of its labels. The text format wants each in one piece.
@@ -38,7 +38,7 @@ func (f *family) heading() string {
 	return "# HELP " + f.name + " " + f.help + "\n# TYPE " + f.name + " " + kind + "\n"
 }
 
-func ofInterface(name, help string, put func(*page, *control.Status)) family {
+func ofInterface(name, help string, put func(*page, *api.Status)) family {
 	return family{"sluice_" + name, help, func(p *page, s *shaped) {
 		p.about(s.labels)
 		put(p, &s.status)
@@ -76,10 +76,10 @@ func ofClasses(name, help string, which func(*direction) []*row, put func(*page,
 }
 
 var daemonFamilies = []family{
-	ofInterface("build_info", "The daemon's version; always 1.", func(p *page, s *control.Status) { p.put(1, label("version", s.Version)) }),
-	ofInterface("shaping", "1 while packets are being shaped, and otherwise 0.", func(p *page, s *control.Status) { p.put(oneIf(s.Shaping)) }),
-	ofInterface("dry_run", "1 if the daemon only counts what it would do.", func(p *page, s *control.Status) { p.put(oneIf(s.DryRun)) }),
-	ofInterface("policy_changes_total", "Changes of policy by set, reload or SIGHUP.", func(p *page, s *control.Status) {
+	ofInterface("build_info", "The daemon's version; always 1.", func(p *page, s *api.Status) { p.put(1, label("version", s.Version)) }),
+	ofInterface("shaping", "1 while packets are being shaped, and otherwise 0.", func(p *page, s *api.Status) { p.put(oneIf(s.Shaping)) }),
+	ofInterface("dry_run", "1 if the daemon only counts what it would do.", func(p *page, s *api.Status) { p.put(oneIf(s.DryRun)) }),
+	ofInterface("policy_changes_total", "Changes of policy by set, reload or SIGHUP.", func(p *page, s *api.Status) {
 		p.put(float64(s.Changes), `result="made"`)
 		p.put(float64(s.RefusedChanges), `result="refused"`)
 	}),

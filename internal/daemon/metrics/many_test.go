@@ -2,9 +2,9 @@ package metrics
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"io"
-	"iter"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -12,12 +12,12 @@ import (
 	"strings"
 	"testing"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 // served returns a function that writes the metrics of what statuses then holds, with no bound on classes.
-func served(statuses *[]control.Status) func(io.Writer) {
-	server := NewServer(func(control.Query) iter.Seq[control.Status] { return slices.Values(*statuses) }, math.MaxInt)
+func served(statuses *[]api.Status) func(io.Writer) {
+	server := NewServer(func() *api.Snapshot { return &api.Snapshot{ID: rand.Text(), Interfaces: *statuses} }, math.MaxInt)
 	return func(to io.Writer) {
 		server.Handler.ServeHTTP(response{httptest.NewRecorder(), to}, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	}
@@ -31,20 +31,20 @@ type response struct {
 func (r response) Write(text []byte) (int, error) { return r.to.Write(text) }
 
 // subscribed has so many classes that have each sent a packet.
-func subscribed(dev string, classes int) control.Status {
-	d := &control.Direction{Class: control.Class{Packets: control.Counts{Sent: int64(classes)}}}
+func subscribed(dev string, classes int) api.Status {
+	d := &api.Direction{Class: api.Class{Packets: api.Counts{Sent: int64(classes)}}}
 	for i := range classes {
-		d.Classes = append(d.Classes, control.Class{Name: fmt.Sprint("s", i), Leaf: true, Depth: 1, Packets: control.Counts{Sent: 1}})
+		d.Classes = append(d.Classes, api.Class{Name: fmt.Sprint("s", i), Leaf: true, Depth: 1, Packets: api.Counts{Sent: 1}})
 	}
-	return control.Status{Dev: dev, Egress: d}
+	return api.Status{Dev: dev, Egress: d}
 }
 
 func TestInterfacesComeGoAndStartAgain(t *testing.T) {
-	statuses := []control.Status{subscribed("a", 3), subscribed("b", 2), subscribed("c", 1)}
+	statuses := []api.Status{subscribed("a", 3), subscribed("b", 2), subscribed("c", 1)}
 	scrape := served(&statuses)
 	var first, second strings.Builder
 	scrape(&first)
-	statuses = []control.Status{subscribed("a", 1), {Dev: "c"}}
+	statuses = []api.Status{subscribed("a", 1), {Dev: "c"}}
 	scrape(&second)
 
 	var families []string
@@ -67,13 +67,31 @@ func TestInterfacesComeGoAndStartAgain(t *testing.T) {
 	}
 }
 
+func TestScrapesThatAreNotReadShutOutNoOther(t *testing.T) {
+	snapshot := &api.Snapshot{ID: "only", Interfaces: []api.Status{subscribed("a", 5000)}} // more than sockets hold
+	server := httptest.NewServer(NewServer(func() *api.Snapshot { return snapshot }, math.MaxInt).Handler)
+	t.Cleanup(server.Close)
+	var last io.Reader
+	for range maxScrapes + 2 {
+		response, err := server.Client().Get(server.URL + "/metrics")
+		if err != nil || response.StatusCode != http.StatusOK {
+			t.Fatal(response, err)
+		}
+		defer response.Body.Close() //nolint:errcheck // only read
+		last = response.Body
+	}
+	if text, err := io.ReadAll(last); err != nil || !bytes.Contains(text, []byte("sluice_class_info")) {
+		t.Errorf("the last scrape ended after %d bytes: %v", len(text), err)
+	}
+}
+
 type writerFunc func([]byte)
 
 func (f writerFunc) Write(text []byte) (int, error) { f(text); return len(text), nil }
 
 func TestAScrapeOfThousandsIsStreamedAndHoldsUpNoOther(t *testing.T) {
 	const classes = 3000
-	statuses := []control.Status{subscribed("a", classes)}
+	statuses := []api.Status{subscribed("a", classes)}
 	scrape := served(&statuses)
 	scrape(io.Discard)
 	if allocations := testing.AllocsPerRun(1, func() { scrape(io.Discard) }); allocations > classes/2 {

@@ -1,29 +1,28 @@
 package metrics
 
 import (
+	"crypto/rand"
 	"fmt"
-	"iter"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab/labtest"
 )
 
 const maxClasses = 256
 
 // scraper returns a function that serves a direction's metrics, always from the same server.
-func scraper(dev string) func(*control.Direction) string {
-	status := control.Status{Dev: dev, Shaping: true}
-	server := NewServer(func(control.Query) iter.Seq[control.Status] { return slices.Values([]control.Status{status}) }, maxClasses)
-	return func(d *control.Direction) string {
+func scraper(dev string) func(*api.Direction) string {
+	status := api.Status{Dev: dev, Shaping: true}
+	server := NewServer(func() *api.Snapshot { return &api.Snapshot{ID: rand.Text(), Interfaces: []api.Status{status}} }, maxClasses)
+	return func(d *api.Direction) string {
 		status.Egress = d
 		response := httptest.NewRecorder()
 		server.Handler.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
@@ -45,10 +44,10 @@ func series(page, name string) (values map[string]float64, sum float64) {
 }
 
 // class has sent so many packets, each after a wait of 2 ms, and holds one more.
-func class(name string, leaf bool, sent int64) control.Class {
-	c := control.Class{Name: name, Leaf: leaf, Depth: 1, Packets: control.Counts{Sent: sent, Queued: 1}}
+func class(name string, leaf bool, sent int64) api.Class {
+	c := api.Class{Name: name, Leaf: leaf, Depth: 1, Packets: api.Counts{Sent: sent, Queued: 1}}
 	c.Delays.Count, c.Delays.SumSeconds = uint64(sent), 0.002*float64(sent)
-	for i, bound := range control.DelayBounds {
+	for i, bound := range api.DelayBounds {
 		if bound.Seconds() >= 0.002 {
 			c.Delays.UpTo[i] = uint64(sent)
 		}
@@ -58,12 +57,12 @@ func class(name string, leaf bool, sent int64) control.Class {
 
 func TestEveryMetricPassesPromtool(t *testing.T) {
 	labtest.NeedPrograms(t, "promtool")
-	d := &control.Direction{Class: class("default", false, 9), Classes: []control.Class{
+	d := &api.Direction{Class: class("default", false, 9), Classes: []api.Class{
 		class("lan", false, 9), class(`a"b\ {é}`, true, 4), class("lan", true, 5), class("default", true, 0),
 	}}
 	d.Classes[1].Depth, d.Classes[2].Depth = 2, 2
-	d.Pace = &control.Rate{BitsPerSecond: 8000}
-	for i, rate := range []*control.Rate{{BitsPerSecond: 800}, {PacketsPerSecond: 5}, {BitsPerSecond: 80}} {
+	d.Pace = &api.Rate{BitsPerSecond: 8000}
+	for i, rate := range []*api.Rate{{BitsPerSecond: 800}, {PacketsPerSecond: 5}, {BitsPerSecond: 80}} {
 		d.Classes[i].Rate, d.Classes[i].Burst, d.Classes[i].Tokens = rate, new(int64(30)), new(int64(-2))
 	}
 	d.Classes[2].Tokens, d.Classes[2].Addresses = nil, new(3)
@@ -105,7 +104,7 @@ func TestClassesAreBoundedAndStillAddUp(t *testing.T) {
 	const classes = 10_000
 	scrape := scraper("eth0")
 	for generation := range 3 {
-		d := &control.Direction{Class: class("default", false, classes)}
+		d := &api.Direction{Class: class("default", false, classes)}
 		d.Packets.Queued = classes
 		for i := range classes {
 			d.Classes = append(d.Classes, class(fmt.Sprint(generation, "-", i), true, 1))
@@ -129,7 +128,7 @@ func TestNoReloadMakesACounterFallOrCountTwice(t *testing.T) {
 		scrape, total, before := scraper("eth0"), int64(0), map[string]float64{}
 		for range 6 {
 			total += rapid.Int64Range(0, 50).Draw(t, "traffic")
-			d := &control.Direction{Class: class("default", false, total)}
+			d := &api.Direction{Class: class("default", false, total)}
 			for _, name := range rapid.SliceOfDistinct(rapid.SampledFrom([]string{"a", "b", "c"}), rapid.ID).Draw(t, "leaves") {
 				d.Classes = append(d.Classes, class(name, true, rapid.Int64Range(0, total).Draw(t, name)))
 			}
@@ -153,7 +152,7 @@ func TestNoReloadMakesACounterFallOrCountTwice(t *testing.T) {
 func TestLeavesShowTheirOwnCountsWhileTheTreeKeepsItsShape(t *testing.T) {
 	scrape := scraper("eth0")
 	for sent := int64(1); sent < 100; sent *= 3 {
-		d := &control.Direction{Class: class("default", false, 3*sent), Classes: []control.Class{class("a", true, sent), class("b", true, 2*sent)}}
+		d := &api.Direction{Class: class("default", false, 3*sent), Classes: []api.Class{class("a", true, sent), class("b", true, 2*sent)}}
 		values, _ := series(scrape(d), "sluice_packets_total")
 		if got := values[`class="b",dev="eth0",direction="egress",verdict="sent"`]; got != float64(2*sent) {
 			t.Errorf("got %v, want %d", got, 2*sent)

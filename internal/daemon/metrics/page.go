@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 const bufferBytes = 64 << 10
@@ -81,7 +81,7 @@ func (p *page) putPart(suffix string, value float64, labels ...string) {
 }
 
 var bucketLabels = func() (labels []string) {
-	for _, bound := range control.DelayBounds {
+	for _, bound := range api.DelayBounds {
 		labels = append(labels, label("le", strconv.FormatFloat(bound.Seconds(), 'g', -1, 64)))
 	}
 	return append(labels, label("le", "+Inf"))

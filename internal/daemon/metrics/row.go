@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 // row is the series of one class.
@@ -26,7 +26,7 @@ var nothing tally
 func (r *row) shown() *tally { return cmp.Or(r.corrected, r.seen, &nothing) }
 
 // count credits the row with what the class has gained, if that fits within the available growth. It returns what is left of that.
-func (r *row) count(c *control.Class, available tally) tally {
+func (r *row) count(c *api.Class, available tally) tally {
 	now, before := tallyOf(c), cmp.Or(r.seen, &nothing)
 	if r.queued = (backlog{c.Packets.Queued, c.Bytes.Queued}); now == *before {
 		return available
@@ -61,7 +61,7 @@ func (s *rowSet) begin() {
 	s.listed = 0
 }
 
-func (s *rowSet) list(c *control.Class) *row {
+func (s *rowSet) list(c *api.Class) *row {
 	r := s.byName[c.Name]
 	if r == nil {
 		r = &row{name: strings.Clone(c.Name), isParent: !c.Leaf} // the policy's may be part of a whole file

@@ -6,7 +6,6 @@ package metrics
 
 import (
 	"io"
-	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -18,7 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/common/expfmt"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 const (
@@ -26,13 +25,12 @@ const (
 	// scrapeTimeout lets a slow link carry the series of tens of thousands of classes.
 	scrapeTimeout  = time.Minute
 	maxHeaderBytes = 16 << 10
-	maxScrapes     = 16 // at once: each holds a buffer
 )
 
-// NewServer returns a server that answers /metrics with what statuses yields: one for each interface.
+// NewServer returns a server that answers /metrics from the snapshots that take returns.
 // At most mostClasses leaves of a direction, and as many parents, have their own series.
-func NewServer(statuses func(control.Query) iter.Seq[control.Status], mostClasses int) *http.Server {
-	e := &exporter{statuses: statuses, mostClasses: mostClasses, process: prometheus.NewRegistry(), scrapes: make(chan struct{}, maxScrapes)}
+func NewServer(take func() *api.Snapshot, mostClasses int) *http.Server {
+	e := &exporter{take: take, mostClasses: mostClasses, process: prometheus.NewRegistry()}
 	e.process.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{Namespace: "sluice"}))
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", e)
@@ -40,33 +38,30 @@ func NewServer(statuses func(control.Query) iter.Seq[control.Status], mostClasse
 }
 
 type exporter struct {
-	statuses    func(control.Query) iter.Seq[control.Status]
+	take        func() *api.Snapshot
 	mostClasses int
 	process     *prometheus.Registry
-	scrapes     chan struct{}
+	scrapes     scrapes
 
 	// mu guards the interfaces and all that they hold, whose counters must see statuses in the order they were taken.
 	mu         sync.Mutex
 	interfaces map[string]*shaped
+	inOrder    []*shaped
+	snapshotID string // that they were last updated from
 }
 
 // shaped is what is known of one interface.
 type shaped struct {
 	labels     string
-	status     control.Status // without its directions
-	directions [2]*direction  // nil for one that has never answered
+	status     api.Status    // without its directions
+	directions [2]*direction // nil for one that has never answered
 }
 
-func (e *exporter) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	select {
-	case e.scrapes <- struct{}{}:
-		defer func() { <-e.scrapes }()
-	default:
-		http.Error(w, "too many scrapes are under way; try again later", http.StatusServiceUnavailable)
-		return
-	}
+func (e *exporter) ServeHTTP(response http.ResponseWriter, _ *http.Request) {
+	w := e.scrapes.begin(response)
+	defer e.scrapes.end(w)
 	// A compressor would take more memory than the metrics do.
-	w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+	response.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
 	e.writeShaping(w)
 	families, _ := e.process.Gather() // it gives those that it could read
 	for _, family := range families {
@@ -84,8 +79,15 @@ func (e *exporter) writeShaping(w io.Writer) {
 
 // update takes the status of each interface, and forgets those that have gone.
 func (e *exporter) update() (all []*shaped) {
+	snapshot := e.take()
+	if snapshot.ID == e.snapshotID {
+		return e.inOrder
+	}
 	present := make(map[string]*shaped, len(e.interfaces))
-	for status := range e.statuses(control.Query{Stream: true}) {
+	for _, status := range snapshot.Interfaces {
+		if status.NoMetrics {
+			continue
+		}
 		labels := interfaceLabels(&status)
 		if present[labels] != nil {
 			continue // two names that differ only in bytes that no label can hold
@@ -100,12 +102,12 @@ func (e *exporter) update() (all []*shaped) {
 		s.status = status
 		present[labels], all = s, append(all, s)
 	}
-	e.interfaces = present
+	e.interfaces, e.inOrder, e.snapshotID = present, all, snapshot.ID
 	return all
 }
 
 // interfaceLabels returns the labels that every series of an interface has.
-func interfaceLabels(s *control.Status) string {
+func interfaceLabels(s *api.Status) string {
 	labels := label("dev", strings.ToValidUTF8(s.Dev, "\uFFFD")) // the kernel allows any bytes
 	for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
 		labels += "," + label(name, s.Labels[name])

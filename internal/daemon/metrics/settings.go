@@ -1,16 +1,16 @@
 package metrics
 
-import "sluice/internal/daemon/control"
+import "sluice/internal/daemon/api"
 
-// settings are a class's gauges. A control.Class would take several times the memory.
+// settings are a class's gauges. A api.Class would take several times the memory.
 type settings struct {
 	perSecond     [len(limitLabels)]float64
 	units         [len(limitLabels)]unit
 	byAddress     bool
 	burst, tokens int64 // with byAddress, tokens counts the addresses
 	setBy         string
-	quota         *control.Quota
-	budget        *control.Budget
+	quota         *api.Quota
+	budget        *api.Budget
 	parent        string // its label
 }
 
@@ -24,9 +24,9 @@ const (
 	inPackets
 )
 
-func settingsOf(c *control.Class, parent string) settings {
+func settingsOf(c *api.Class, parent string) settings {
 	s := settings{setBy: c.RateSetBy, quota: c.Quota, budget: c.Budget, parent: parent, byAddress: c.Addresses != nil}
-	for i, rate := range [...]*control.Rate{c.Rate, c.Pace, c.Guarantee} {
+	for i, rate := range [...]*api.Rate{c.Rate, c.Pace, c.Guarantee} {
 		switch {
 		case rate == nil:
 		case rate.PacketsPerSecond > 0:

@@ -1,6 +1,6 @@
 package metrics
 
-import "sluice/internal/daemon/control"
+import "sluice/internal/daemon/api"
 
 // The places of a tally.
 const (
@@ -13,8 +13,8 @@ const (
 	bytesDropped
 	ecnMarked
 	firstDropReason
-	firstDelayBucket = firstDropReason + len(control.DropReasons) // each holds only its own delays, and the last has no bound
-	tallyLength      = firstDelayBucket + len(control.DelayBounds) + 1
+	firstDelayBucket = firstDropReason + len(api.DropReasons) // each holds only its own delays, and the last has no bound
+	tallyLength      = firstDelayBucket + len(api.DelayBounds) + 1
 )
 
 // tally is every counter of a class.
@@ -23,13 +23,13 @@ type tally struct {
 	delaySeconds float64
 }
 
-func tallyOf(c *control.Class) tally {
+func tallyOf(c *api.Class) tally {
 	t := tally{delaySeconds: c.Delays.SumSeconds, counts: [tallyLength]int64{
 		packetsSent: c.Packets.Sent, packetsMarked: c.Packets.Marked, packetsDropped: c.Packets.Dropped, packetsBypassed: c.Packets.Bypassed,
 		bytesSent: c.Bytes.Sent, bytesMarked: c.Bytes.Marked, bytesDropped: c.Bytes.Dropped,
 		ecnMarked: c.ECNMarked,
 	}}
-	for i, why := range control.DropReasons {
+	for i, why := range api.DropReasons {
 		t.counts[firstDropReason+i] = *why.In(&c.Drops)
 	}
 	var below uint64

@@ -1,9 +1,9 @@
 package metrics
 
-import "sluice/internal/daemon/control"
+import "sluice/internal/daemon/api"
 
 var reasonLabels = func() (labels []string) {
-	for _, why := range control.DropReasons {
+	for _, why := range api.DropReasons {
 		labels = append(labels, label("reason", why.String()))
 	}
 	return labels

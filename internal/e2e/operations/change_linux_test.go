@@ -108,8 +108,8 @@ func TestStuckClientsStallNothing(t *testing.T) {
 		labtest.Must(conn.Write([]byte(request)))(t)
 	}
 	for _, request := range []string{
-		"", "GET /v1/sta", "POST /v1/set HTTP/1.1\r\nHost: sluice\r\nContent-Length: 99\r\n\r\n{",
-		strings.Repeat("GET /v1/status HTTP/1.1\r\nHost: sluice\r\n\r\n", 1000), // and reads no answer
+		"", "GET /api/v1/sta", "PATCH /api/v1/interfaces/right/egress HTTP/1.1\r\nHost: sluice\r\nContent-Length: 99\r\n\r\n{",
+		strings.Repeat("GET /api/v1/status HTTP/1.1\r\nHost: sluice\r\n\r\n", 1000), // and reads no answer
 	} {
 		stick(labtest.Must(net.Dial("unix", r.socket()))(t), request)
 	}

@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/policy"
 )
@@ -93,7 +93,7 @@ func (l *link) startModem(upKeys, downKeys string) error {
 func (l *link) changeModem(ctx context.Context, upKeys, downKeys string) error {
 	_, err := l.modemFile(upKeys, downKeys)
 	if err == nil {
-		err = l.ask(ctx, lab.ToClient, http.MethodPost, "reload", new(control.Change))
+		err = l.ask(ctx, lab.ToClient, http.MethodPost, "interfaces/"+lab.ToClient+"/reload", new(api.Change))
 	}
 	return err
 }
@@ -106,8 +106,8 @@ func (l *link) startHome(flags ...string) (err error) {
 	return err
 }
 
-func (l *link) status(ctx context.Context) (status control.Status, err error) {
-	err = l.ask(ctx, lab.Eth, http.MethodGet, "status", &status)
+func (l *link) status(ctx context.Context) (status api.Status, err error) {
+	err = l.ask(ctx, lab.Eth, http.MethodGet, "status", &[]*api.Status{&status}) // the daemon has one interface, and its classes fit one page
 	return status, err
 }
 
@@ -120,7 +120,7 @@ func (l *link) ask(ctx context.Context, dev, method, path string, reply any) err
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", sockets[0])
 	}}}
-	request, err := http.NewRequestWithContext(ctx, method, "http://sluice/v1/"+path, nil)
+	request, err := http.NewRequestWithContext(ctx, method, "http://sluice"+api.Prefix+path, nil)
 	if err != nil {
 		return err
 	}
@@ -128,5 +128,8 @@ func (l *link) ask(ctx context.Context, dev, method, path string, reply any) err
 	if err != nil {
 		return err
 	}
-	return errors.Join(json.NewDecoder(response.Body).Decode(reply), response.Body.Close()) // a refusal is not JSON
+	if response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("the daemon on %s answers %s", dev, response.Status)
+	}
+	return errors.Join(err, json.NewDecoder(response.Body).Decode(reply), response.Body.Close())
 }

@@ -8,7 +8,7 @@ import (
 	"os/user"
 	"strings"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/offline/pcap"
 	"sluice/internal/packet"
 )
@@ -38,7 +38,7 @@ func Copy(output io.Writer, header pcap.Header, inputs []io.Reader, limit uint64
 	defer close(done)
 	var streams []*stream
 	for i, input := range inputs {
-		var first control.Record
+		var first api.Record
 		if err := first.Read(input); err != nil {
 			return Result{}, err
 		}
@@ -81,7 +81,7 @@ func (r *recorder) copy(streams []*stream) error {
 	return nil
 }
 
-func (r *recorder) write(record *control.Record, inbound bool) error {
+func (r *recorder) write(record *api.Record, inbound bool) error {
 	if len(record.Frame) == 0 {
 		return nil
 	}

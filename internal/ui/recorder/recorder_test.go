@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/offline/pcap"
 )
 
@@ -21,10 +21,10 @@ func TestTwoDirectionsAreMergedInTimeOrderAndAnIdleOneHoldsNothingBack(t *testin
 		stream := func(note string, lag time.Duration, arrivals ...time.Duration) io.Reader {
 			reader, writer := io.Pipe()
 			go func() {
-				_, _ = writer.Write(control.Record{Note: []byte(note)}.AppendTo(nil))
+				_, _ = writer.Write(api.Record{Note: []byte(note)}.AppendTo(nil))
 				for _, at := range arrivals {
 					time.Sleep(time.Until(began.Add(at + lag)))
-					_, _ = writer.Write(control.Record{Time: began.Add(at), Frame: make([]byte, 100)}.AppendTo(nil))
+					_, _ = writer.Write(api.Record{Time: began.Add(at), Frame: make([]byte, 100)}.AppendTo(nil))
 				}
 			}()
 			return reader

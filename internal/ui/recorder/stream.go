@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 const (
@@ -33,7 +33,7 @@ type stream struct {
 
 // batch is consecutive records, and the memory that they lie in.
 type batch struct {
-	records  []control.Record
+	records  []api.Record
 	data     []byte
 	received time.Time
 }
@@ -46,7 +46,7 @@ func startStream(input io.Reader, inbound bool, done <-chan struct{}) *stream {
 
 func (s *stream) read(input *bufio.Reader, full chan<- *batch, done <-chan struct{}) {
 	defer close(full)
-	var record control.Record
+	var record api.Record
 	for batches := 1; s.err == nil; {
 		b := &batch{}
 		if len(s.empty) == 0 && batches < batchesAhead {
@@ -70,7 +70,7 @@ func (s *stream) read(input *bufio.Reader, full chan<- *batch, done <-chan struc
 	}
 }
 
-func (b *batch) add(record control.Record) {
+func (b *batch) add(record api.Record) {
 	start := len(b.data)
 	b.data = append(append(b.data, record.Note...), record.Frame...)
 	record.Note, record.Frame = b.data[start:][:len(record.Note)], b.data[start+len(record.Note):]
@@ -79,10 +79,10 @@ func (b *batch) add(record control.Record) {
 
 func (s *stream) hasRecord() bool { return s.taken < len(s.current.records) }
 
-func (s *stream) peek() *control.Record { return &s.current.records[s.taken] }
+func (s *stream) peek() *api.Record { return &s.current.records[s.taken] }
 
 // take returns a record that is valid until the stream is next awaited.
-func (s *stream) take() *control.Record {
+func (s *stream) take() *api.Record {
 	record := s.peek()
 	s.taken, s.missed = s.taken+1, record.Missed
 	return record

@@ -8,7 +8,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"sluice/internal/daemon/adaptive"
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/format"
 )
 
@@ -25,12 +25,12 @@ var adaptiveStates = map[adaptive.State]string{
 }
 
 // Why says why a rate that follows the link is what it is.
-func Why(a *control.Adaptive) string {
+func Why(a *api.Adaptive) string {
 	return cmp.Or(adaptiveStates[adaptive.State(a.State)], Plain(a.State))
 }
 
 // RoundTrip describes the one that was measured, or is empty.
-func RoundTrip(r control.RoundTrips) string {
+func RoundTrip(r api.RoundTrips) string {
 	if r.RoundTrip == 0 {
 		return ""
 	}
@@ -38,7 +38,7 @@ func RoundTrip(r control.RoundTrips) string {
 }
 
 // Fault says what is wrong with a reflector, or is empty.
-func Fault(r control.Reflector) string {
+func Fault(r api.Reflector) string {
 	switch {
 	case r.Error != "":
 		return "cannot be probed: " + Plain(r.Error)
@@ -51,15 +51,15 @@ func Fault(r control.Reflector) string {
 }
 
 // following has a line for a direction whose rate follows the link.
-func following(a *control.Adaptive) []string {
+func following(a *api.Adaptive) []string {
 	if a == nil {
 		return nil
 	}
-	rate := func(r control.Rate) string { return format.ShortBitRate(r.BitsPerSecond) }
+	rate := func(r api.Rate) string { return format.ShortBitRate(r.BitsPerSecond) }
 	return []string{ansi.Wrap(fmt.Sprintf("follows the link at %s (%s to %s): %s", rate(a.Rate), rate(a.MinRate), rate(a.MaxRate), Why(a)), pageWidth, "")}
 }
 
-func reflectors(p *control.Probes) string {
+func reflectors(p *api.Probes) string {
 	lines := []string{"reflectors: " + cmp.Or(RoundTrip(p.RoundTrips), "no reply of late")}
 	for _, r := range p.Reflectors {
 		news := cmp.Or(RoundTrip(r.RoundTrips), "has yet to answer")

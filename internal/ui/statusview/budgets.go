@@ -6,7 +6,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 // budgets says how each row that names a budget stands in it.
@@ -16,12 +16,12 @@ func budgets(rows []Row) (lines []string) {
 		if b == nil {
 			continue
 		}
-		rate := func(r control.Rate) string { return rateLike(&b.Rate, r) }
+		rate := func(r api.Rate) string { return rateLike(&b.Rate, r) }
 		text := fmt.Sprintf("budget %s of %s: ", Plain(b.Name), strings.TrimLeft(row.Label, "├└│ "))
 		switch b.State {
-		case control.BudgetLeased:
+		case api.BudgetLeased:
 			text += fmt.Sprintf("%s of %s; members: %d", rate(b.Share), rate(b.Rate), b.Members)
-		case control.BudgetFallback:
+		case api.BudgetFallback:
 			text += fmt.Sprintf("no lease from %s, so it runs at %s: %s", Plain(b.Server), rate(b.Share), Plain(b.Error))
 		default:
 			text += "waiting for " + Plain(b.Server)
@@ -35,4 +35,4 @@ func budgets(rows []Row) (lines []string) {
 }
 
 // LacksLease reports whether the row runs without the server of its budget.
-func (r Row) LacksLease() bool { return r.Budget != nil && r.Budget.State == control.BudgetFallback }
+func (r Row) LacksLease() bool { return r.Budget != nil && r.Budget.State == api.BudgetFallback }

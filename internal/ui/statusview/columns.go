@@ -1,7 +1,7 @@
 package statusview
 
 import (
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/format"
 	"sluice/shaper"
 )
@@ -9,30 +9,30 @@ import (
 // Column is one figure of every class.
 type Column struct {
 	Title string
-	Cell  func(*control.Class) string
+	Cell  func(*api.Class) string
 }
 
 // The columns that describe a class now, and its marks and drops so far.
 var (
 	Set      = Column{"SET", setCell}
-	Offered  = Column{"OFFERED", func(c *control.Class) string { return rateLike(Ceiling(c), c.Offered) }}
-	Achieved = Column{"ACHIEVED", func(c *control.Class) string { return rateLike(Ceiling(c), c.Achieved) }}
+	Offered  = Column{"OFFERED", func(c *api.Class) string { return rateLike(Ceiling(c), c.Offered) }}
+	Achieved = Column{"ACHIEVED", func(c *api.Class) string { return rateLike(Ceiling(c), c.Achieved) }}
 	Tokens   = Column{"TOKENS", tokensCell}
-	Backlog  = Column{"BACKLOG", func(c *control.Class) string { return format.ShortBytes(c.Bytes.Queued) }}
-	Median   = Column{"MEDIAN", func(c *control.Class) string { median, _ := delayCells(c); return median }}
-	P99      = Column{"P99", func(c *control.Class) string { _, p99 := delayCells(c); return p99 }}
-	Marked   = Column{"MARKED", func(c *control.Class) string { return format.ShortCount(c.Packets.Marked) }}
-	ECN      = Column{"ECN", func(c *control.Class) string { return format.ShortCount(c.ECNMarked) }}
-	Dropped  = Column{"DROPPED", func(c *control.Class) string { return format.ShortCount(c.Packets.Dropped) }}
+	Backlog  = Column{"BACKLOG", func(c *api.Class) string { return format.ShortBytes(c.Bytes.Queued) }}
+	Median   = Column{"MEDIAN", func(c *api.Class) string { median, _ := delayCells(c); return median }}
+	P99      = Column{"P99", func(c *api.Class) string { _, p99 := delayCells(c); return p99 }}
+	Marked   = Column{"MARKED", func(c *api.Class) string { return format.ShortCount(c.Packets.Marked) }}
+	ECN      = Column{"ECN", func(c *api.Class) string { return format.ShortCount(c.ECNMarked) }}
+	Dropped  = Column{"DROPPED", func(c *api.Class) string { return format.ShortCount(c.Packets.Dropped) }}
 
-	sent = Column{"SENT", func(c *control.Class) string { return format.ShortCount(c.Packets.Sent) }}
+	sent = Column{"SENT", func(c *api.Class) string { return format.ShortCount(c.Packets.Sent) }}
 )
 
 // Reasons returns a column for each reason for a drop. Those that most policies never give appear with their first drop.
-func Reasons(total *control.Drops) (columns []Column) {
-	for _, why := range control.DropReasons {
+func Reasons(total *api.Drops) (columns []Column) {
+	for _, why := range api.DropReasons {
 		if why.Reason <= shaper.AQM || *why.In(total) > 0 {
-			columns = append(columns, Column{why.String(), func(c *control.Class) string { return format.ShortCount(*why.In(&c.Drops)) }})
+			columns = append(columns, Column{why.String(), func(c *api.Class) string { return format.ShortCount(*why.In(&c.Drops)) }})
 		}
 	}
 	return columns
@@ -53,7 +53,7 @@ func Table(corner string, rows []Row, columns []Column, width int) format.Table 
 	return format.Table{Rows: cells, Labels: 1, MaxWidth: width}
 }
 
-func setCell(c *control.Class) string {
+func setCell(c *api.Class) string {
 	switch ceiling := Ceiling(c); {
 	case c.Exempt:
 		return "exempt"
@@ -67,7 +67,7 @@ func setCell(c *control.Class) string {
 	return absent
 }
 
-func tokensCell(c *control.Class) string {
+func tokensCell(c *api.Class) string {
 	switch {
 	case c.Addresses != nil:
 		return format.ShortCount(int64(*c.Addresses)) + " addr"
@@ -79,7 +79,7 @@ func tokensCell(c *control.Class) string {
 	return format.ShortBytes(*c.Tokens)
 }
 
-func delayCells(c *control.Class) (median, p99 string) {
+func delayCells(c *api.Class) (median, p99 string) {
 	if c.Delay == nil {
 		return absent, absent
 	}

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"slices"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 // SetBy is the column that says what chose each rate.
-var SetBy = Column{"SET BY", func(c *control.Class) string { return Plain(cmp.Or(c.RateSetBy, "policy")) }}
+var SetBy = Column{"SET BY", func(c *api.Class) string { return Plain(cmp.Or(c.RateSetBy, "policy")) }}
 
 // IsMoved reports whether a controller has set the row's rate.
 func (r Row) IsMoved() bool { return SetBy.Cell(r.Class) != "policy" }

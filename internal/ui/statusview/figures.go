@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/format"
 )
 
 const absent = "-"
 
 // rateLike writes a rate in bits, or in packets if that is what the model counts.
-func rateLike(model *control.Rate, r control.Rate) string {
+func rateLike(model *api.Rate, r api.Rate) string {
 	if model != nil && model.PacketsPerSecond > 0 {
 		return format.ShortPacketRate(r.PacketsPerSecond)
 	}
@@ -19,7 +19,7 @@ func rateLike(model *control.Rate, r control.Rate) string {
 }
 
 // Ceiling returns the lower of a class's rate and pace, or nil if it has neither.
-func Ceiling(c *control.Class) *control.Rate {
+func Ceiling(c *api.Class) *api.Rate {
 	if c.Rate == nil || c.Pace != nil && (c.Addresses != nil ||
 		c.Pace.BitsPerSecond <= c.Rate.BitsPerSecond && c.Pace.PacketsPerSecond <= c.Rate.PacketsPerSecond) {
 		return c.Pace

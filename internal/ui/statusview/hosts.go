@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/format"
 )
 
@@ -35,7 +35,7 @@ func (d Direction) Talkers() (hosts, flows []Talker) {
 }
 
 // ownerOf names the service behind a local flow, or else its user, and adds a space.
-func ownerOf(flow control.Flow) string {
+func ownerOf(flow api.Flow) string {
 	const longest = 24
 	name := flow.User
 	for part := range strings.SplitSeq(flow.Cgroup, "/") {
@@ -51,7 +51,7 @@ func ownerOf(flow control.Flow) string {
 }
 
 // HostsPage lists the busiest hosts and flows of each interface. It cuts no address short, so a line may be long.
-func HostsPage(statuses []control.Status) string {
+func HostsPage(statuses []api.Status) string {
 	if len(statuses) == 0 {
 		return NoDaemon + "\n"
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/format"
 )
 
@@ -18,7 +18,7 @@ const mostDescribed = 4
 var Arrows = map[string]string{"egress": "↑", "ingress": "↓"}
 
 // Name is the interface's, with that of its pod if it has one.
-func Name(s *control.Status) string {
+func Name(s *api.Status) string {
 	if pod := s.Pod(); pod != "" {
 		return Plain(s.Dev + " (" + pod + ")")
 	}
@@ -26,7 +26,7 @@ func Name(s *control.Status) string {
 }
 
 // InterfaceTable has a row of titles, and then one for each interface, with the columns once for each direction.
-func InterfaceTable(statuses []*control.Status, columns []Column, width int) format.Table {
+func InterfaceTable(statuses []*api.Status, columns []Column, width int) format.Table {
 	cells := [][]string{{"INTERFACE"}}
 	for _, name := range []string{"egress", "ingress"} {
 		for _, column := range columns {
@@ -38,7 +38,7 @@ func InterfaceTable(statuses []*control.Status, columns []Column, width int) for
 		if !s.Shaping && !s.DryRun {
 			row[0] += " (off)"
 		}
-		for _, d := range []*control.Direction{s.Egress, s.Ingress} {
+		for _, d := range []*api.Direction{s.Egress, s.Ingress} {
 			for _, column := range columns {
 				if row = append(row, absent); d != nil {
 					row[len(row)-1] = column.Cell(&d.Class)
@@ -51,7 +51,7 @@ func InterfaceTable(statuses []*control.Status, columns []Column, width int) for
 }
 
 // Shaping says how many of the interfaces are being shaped.
-func Shaping(statuses []*control.Status) (text string, all bool) {
+func Shaping(statuses []*api.Status) (text string, all bool) {
 	shaped := 0
 	for _, s := range statuses {
 		if s.Shaping {
@@ -65,8 +65,8 @@ func Shaping(statuses []*control.Status) (text string, all bool) {
 }
 
 // crowds returns the interfaces of each daemon that has too many to describe, by its process.
-func crowds(statuses []control.Status) map[int][]*control.Status {
-	byProcess := map[int][]*control.Status{}
+func crowds(statuses []api.Status) map[int][]*api.Status {
+	byProcess := map[int][]*api.Status{}
 	for i := range statuses {
 		if s := &statuses[i]; s.Daemon != "" {
 			byProcess[s.PID] = append(byProcess[s.PID], s)
@@ -81,7 +81,7 @@ func crowds(statuses []control.Status) map[int][]*control.Status {
 }
 
 // summary gives a line to each interface of one daemon, and another to what is wrong with it.
-func summary(crowd []*control.Status) string {
+func summary(crowd []*api.Status) string {
 	first := crowd[0]
 	state, _ := Shaping(crowd)
 	if first.DryRun {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/format"
 	"sluice/policy"
 )
@@ -27,12 +27,12 @@ const (
 const NoDaemon = "shaping is off: no daemon is running"
 
 // Page describes each daemon in 80 columns. Of many classes it shows some, and of many interfaces a line each.
-func Page(statuses []control.Status) string { return page(statuses, false) }
+func Page(statuses []api.Status) string { return page(statuses, false) }
 
 // WholePage is Page with nothing left out.
-func WholePage(statuses []control.Status) string { return page(statuses, true) }
+func WholePage(statuses []api.Status) string { return page(statuses, true) }
 
-func page(statuses []control.Status, whole bool) string {
+func page(statuses []api.Status, whole bool) string {
 	if len(statuses) == 0 {
 		return NoDaemon + "\n"
 	}
@@ -59,7 +59,7 @@ func page(statuses []control.Status, whole bool) string {
 }
 
 // State says whether a daemon is shaping, and if not, why not.
-func State(s *control.Status) string {
+func State(s *api.Status) string {
 	switch {
 	case s.NoAnswer:
 		return "state unknown: " + Plain(s.Reason)
@@ -70,7 +70,7 @@ func State(s *control.Status) string {
 }
 
 // Process describes a daemon that has answered.
-func Process(s *control.Status) string {
+func Process(s *api.Status) string {
 	process := fmt.Sprintf("up %s, pid %d", uptime(s.UptimeSeconds), s.PID)
 	if s.MTU == 0 { // it has no interface yet
 		return process
@@ -82,7 +82,7 @@ func Process(s *control.Status) string {
 	return fmt.Sprintf("%s, MTU %d, offloads %s", process, s.MTU, offloads)
 }
 
-func heading(s *control.Status) string {
+func heading(s *api.Status) string {
 	lines := []string{Name(s) + ": " + State(s), fmt.Sprintf("netns %d", s.Netns)}
 	if s.PID != 0 {
 		lines[1] = Process(s) + ", " + lines[1]

@@ -8,7 +8,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 func TestUptimeTurnsToDays(t *testing.T) {
@@ -20,17 +20,17 @@ func TestUptimeTurnsToDays(t *testing.T) {
 }
 
 func TestThePageShowsATree(t *testing.T) {
-	megabits := func(n float64) *control.Rate { return &control.Rate{BitsPerSecond: n * 1e6} }
-	got := Page([]control.Status{{Dev: "eth0", PID: 7, Netns: 9, Shaping: true, MTU: 1500, UptimeSeconds: 65, Changes: 2, Ingress: &control.Direction{
-		Class: control.Class{
+	megabits := func(n float64) *api.Rate { return &api.Rate{BitsPerSecond: n * 1e6} }
+	got := Page([]api.Status{{Dev: "eth0", PID: 7, Netns: 9, Shaping: true, MTU: 1500, UptimeSeconds: 65, Changes: 2, Ingress: &api.Direction{
+		Class: api.Class{
 			Rate: megabits(20), Pace: megabits(10), Tokens: new(int64(2048)), Offered: *megabits(12), Achieved: *megabits(9.5),
-			Packets: control.Counts{Sent: 90, Marked: 5, Dropped: 10, Bypassed: 6}, Bytes: control.Counts{Queued: 900},
-			Drops: control.Drops{Profile: 1, Full: 2, Evicted: 3, AQM: 4}, ECNMarked: 7, Delay: &control.Delay{Median: 4e5, P99: 12e6},
+			Packets: api.Counts{Sent: 90, Marked: 5, Dropped: 10, Bypassed: 6}, Bytes: api.Counts{Queued: 900},
+			Drops: api.Drops{Profile: 1, Full: 2, Evicted: 3, AQM: 4}, ECNMarked: 7, Delay: &api.Delay{Median: 4e5, P99: 12e6},
 		},
 		KernelDrops: 11, WriteErrors: 12,
-		Classes: []control.Class{
+		Classes: []api.Class{
 			{Name: "lan", Depth: 1, Guarantee: megabits(1)},
-			{Name: "dns", Depth: 2, Rate: &control.Rate{PacketsPerSecond: 50}, Addresses: new(3)},
+			{Name: "dns", Depth: 2, Rate: &api.Rate{PacketsPerSecond: 50}, Addresses: new(3)},
 			{Name: "lan", Depth: 2},
 			{Name: "ssh", Depth: 1, Exempt: true},
 		},
@@ -60,13 +60,13 @@ bypassed: 6; dropped by the kernel: 11 unread, 12 on their way back
 }
 
 func TestTenThousandClassesShowTheBusiestUnderTheirParents(t *testing.T) {
-	d := new(control.Direction)
+	d := new(api.Direction)
 	for i := range 10_000 {
-		d.Classes = append(d.Classes, control.Class{Name: fmt.Sprint("c", i), Depth: 1 + min(i%100, 1)})
+		d.Classes = append(d.Classes, api.Class{Name: fmt.Sprint("c", i), Depth: 1 + min(i%100, 1)})
 	}
 	d.Classes[9950].Offered.BitsPerSecond = 1
 	d.Classes[9950].Packets.In = 1
-	page := Page([]control.Status{{Egress: d}})
+	page := Page([]api.Status{{Egress: d}})
 	for _, want := range []string{"\n└ c9900 ", "\n  └ c9950 ", "9980 quieter classes"} {
 		if !strings.Contains(page, want) {
 			t.Errorf("no %q in\n%s", want, page)
@@ -76,14 +76,14 @@ func TestTenThousandClassesShowTheBusiestUnderTheirParents(t *testing.T) {
 
 func TestAnyTextAndAnyFigureStayWithinThePage(t *testing.T) {
 	const escape, most = "\x1b[2J\u009b\n\xff\u202e", math.MaxInt64 / 100
-	rate := control.Rate{BitsPerSecond: 999e9}
-	class := control.Class{
+	rate := api.Rate{BitsPerSecond: 999e9}
+	class := api.Class{
 		Name: strings.Repeat("名", 40) + "-17", Depth: 1, Rate: &rate, Offered: rate, Achieved: rate, Tokens: new(int64(-60_000)),
-		Packets: control.Counts{Sent: most, Marked: 999_999, Dropped: most, Bypassed: 999_999}, Bytes: control.Counts{Queued: 1 << 34},
-		Drops: control.Drops{Profile: 999_999, Full: 999_999, Evicted: 999_999, AQM: 999_999}, ECNMarked: 999_999, Delay: &control.Delay{Median: 12e6, P99: 12e6},
+		Packets: api.Counts{Sent: most, Marked: 999_999, Dropped: most, Bypassed: 999_999}, Bytes: api.Counts{Queued: 1 << 34},
+		Drops: api.Drops{Profile: 999_999, Full: 999_999, Evicted: 999_999, AQM: 999_999}, ECNMarked: 999_999, Delay: &api.Delay{Median: 12e6, P99: 12e6},
 	}
-	d := &control.Direction{Class: class, KernelDrops: 999_999, WriteErrors: 999_999, Classes: []control.Class{class, {Name: escape, Depth: 1}}}
-	page := Page([]control.Status{{Dev: escape, PID: 1, Reason: strings.Repeat(escape, 9), Config: strings.Repeat("/long", 40) + escape, Egress: d}})
+	d := &api.Direction{Class: class, KernelDrops: 999_999, WriteErrors: 999_999, Classes: []api.Class{class, {Name: escape, Depth: 1}}}
+	page := Page([]api.Status{{Dev: escape, PID: 1, Reason: strings.Repeat(escape, 9), Config: strings.Repeat("/long", 40) + escape, Egress: d}})
 	for line := range strings.SplitSeq(page, "\n") {
 		if ansi.StringWidth(line) > pageWidth || Plain(line) != line {
 			t.Errorf("too wide, or not plain: %q", line)
@@ -95,10 +95,10 @@ func TestAnyTextAndAnyFigureStayWithinThePage(t *testing.T) {
 }
 
 func TestManyInterfacesGetALineEach(t *testing.T) {
-	var statuses []control.Status
+	var statuses []api.Status
 	for i := range 5 {
-		d := &control.Direction{Class: control.Class{Rate: &control.Rate{BitsPerSecond: 1e6}, Packets: control.Counts{Dropped: int64(i)}}}
-		statuses = append(statuses, control.Status{Dev: fmt.Sprint("veth", i), Daemon: "pods", PID: 7, Netns: 9, Shaping: true, Egress: d})
+		d := &api.Direction{Class: api.Class{Rate: &api.Rate{BitsPerSecond: 1e6}, Packets: api.Counts{Dropped: int64(i)}}}
+		statuses = append(statuses, api.Status{Dev: fmt.Sprint("veth", i), Daemon: "pods", PID: 7, Netns: 9, Shaping: true, Egress: d})
 	}
 	statuses[4].Shaping, statuses[4].Reason, statuses[4].Egress = false, "it is down", nil
 	const want = `pods: shaping 4 of 5 interfaces
@@ -122,7 +122,7 @@ veth4: shaping is off: it is down
 }
 
 func TestAMissingInterfaceHasNoMTU(t *testing.T) {
-	if got := Process(&control.Status{PID: 7, UptimeSeconds: 5}); got != "up 5s, pid 7" {
+	if got := Process(&api.Status{PID: 7, UptimeSeconds: 5}); got != "up 5s, pid 7" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 // fill gives every text below v this value, and every pointer and list something to hold.
@@ -30,7 +30,7 @@ func fill(v reflect.Value, text string, depth int) {
 }
 
 func TestNoTextOfAStatusIsObeyed(t *testing.T) {
-	statuses := make([]control.Status, 6)
+	statuses := make([]api.Status, 6)
 	for i := range statuses {
 		fill(reflect.ValueOf(&statuses[i]).Elem(), "\x1b[2J\u009b\u202e\r\n§", 4)
 		statuses[i].Shaping = i%2 == 0

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/format"
 )
 
@@ -16,7 +16,7 @@ var Quota = Column{"QUOTA", quotaCell}
 // HasQuota reports whether the row's class has one.
 func (r Row) HasQuota() bool { return r.Quota != nil }
 
-func quotaCell(c *control.Class) string {
+func quotaCell(c *api.Class) string {
 	switch q := c.Quota; {
 	case q == nil:
 		return absent
@@ -56,7 +56,7 @@ func quotas(rows []Row) []string {
 	return append(format.Table{Rows: cells, Labels: 1, MaxWidth: pageWidth}.Lines(), "")
 }
 
-func left(q *control.Quota, usedBytes int64) string {
+func left(q *api.Quota, usedBytes int64) string {
 	if usedBytes >= q.Bytes {
 		return "used up"
 	}

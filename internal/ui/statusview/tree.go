@@ -4,17 +4,17 @@ import (
 	"path"
 	"slices"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 // Direction is a direction that a daemon shapes, or the class of it that was asked for.
 type Direction struct {
 	Name string
-	*control.Direction
+	*api.Direction
 }
 
 // Directions returns those that a status has.
-func Directions(s *control.Status) (directions []Direction) {
+func Directions(s *api.Status) (directions []Direction) {
 	for _, d := range []Direction{{"egress", s.Egress}, {"ingress", s.Ingress}} {
 		if d.Direction != nil {
 			directions = append(directions, d.rooted())
@@ -40,7 +40,7 @@ func (d Direction) rooted() Direction {
 // withoutUnused leaves out the leaves that have never had a packet.
 func (d Direction) withoutUnused() Direction {
 	used := *d.Direction
-	used.Classes = slices.DeleteFunc(slices.Clone(d.Classes), func(c control.Class) bool { return c.Leaf && c.Packets.In == 0 })
+	used.Classes = slices.DeleteFunc(slices.Clone(d.Classes), func(c api.Class) bool { return c.Leaf && c.Packets.In == 0 })
 	return Direction{d.Name, &used}
 }
 
@@ -53,9 +53,9 @@ func (d Direction) Within() string {
 }
 
 // Chosen says how the classes were chosen.
-func (d Direction) Chosen() control.Selection {
+func (d Direction) Chosen() api.Selection {
 	if d.Selection == nil {
-		return control.Selection{Classes: len(d.Classes), Matching: len(d.Classes)}
+		return api.Selection{Classes: len(d.Classes), Matching: len(d.Classes)}
 	}
 	return *d.Selection
 }
@@ -63,7 +63,7 @@ func (d Direction) Chosen() control.Selection {
 // Row is a class as a line of a table.
 type Row struct {
 	Label string // the class's name, after its branches
-	*control.Class
+	*api.Class
 }
 
 // Rows returns a row for the direction, and rows for at most so many of its classes: a tree, or a list if they were sorted.
@@ -74,7 +74,7 @@ func (d Direction) Rows(most int) []Row {
 	}
 	switch {
 	case most == 0:
-	case d.Chosen().Order == control.Outline:
+	case d.Chosen().Order == api.Outline:
 		rows = append(rows, d.tree(most)...)
 	default:
 		for i := range d.Classes[:min(most, len(d.Classes))] {
@@ -88,7 +88,7 @@ func (d Direction) Rows(most int) []Row {
 }
 
 // nameOf tells the leaf for a class's leftovers from the class, whose name it bears.
-func nameOf(c *control.Class) string {
+func nameOf(c *api.Class) string {
 	const leftovers = "default"
 	if path.Base(c.Path) == leftovers && path.Base(c.Name) != leftovers {
 		return Plain(c.Name) + " (rest)"
@@ -97,7 +97,7 @@ func nameOf(c *control.Class) string {
 }
 
 func (d Direction) tree(most int) []Row {
-	chosen, _ := control.Query{Most: most}.Select(control.ClassList(d.Classes))
+	chosen, _ := api.Query{Most: most}.Choose(d.Classes)
 	rows := make([]Row, len(chosen))
 	whole := d.Within() == "" && len(chosen) == d.Chosen().Classes
 

@@ -3,12 +3,12 @@ package top
 import (
 	"strings"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/ui/statusview"
 )
 
 // probes has a line of the measured round trip and of what is wrong with reflectors, if any are probed.
-func probes(p *control.Probes) []string {
+func probes(p *api.Probes) []string {
 	if p == nil {
 		return nil
 	}

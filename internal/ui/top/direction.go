@@ -8,7 +8,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/format"
 	"sluice/internal/ui/statusview"
 )
@@ -94,7 +94,7 @@ func chart(h history, full float64, scale, name string, width, height int, colou
 }
 
 // columnsFor returns the columns that fit a terminal, in their order on the screen.
-func columnsFor(width int, drops *control.Drops) (columns []statusview.Column) {
+func columnsFor(width int, drops *api.Drops) (columns []statusview.Column) {
 	from := func(least int, more ...statusview.Column) {
 		if width >= least {
 			columns = append(columns, more...)

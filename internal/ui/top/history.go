@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/ui/statusview"
 )
 
@@ -20,7 +20,7 @@ type series struct {
 	delay                  bool // or else the rate achieved
 }
 
-func rateSeries(d statusview.Direction, c *control.Class) series {
+func rateSeries(d statusview.Direction, c *api.Class) series {
 	return series{direction: d.Name, class: c.Name, path: c.Path}
 }
 

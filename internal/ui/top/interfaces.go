@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/ui/statusview"
 )
 
@@ -14,8 +14,8 @@ const interfaceListLines = 4
 func (m *model) listsInterfaces() bool { return m.overview && len(m.daemons) > 0 }
 
 // asClass sums an interface's directions, so that interfaces are searched and sorted as classes are.
-func asClass(s *control.Status) control.Class {
-	c := control.Class{Name: cmp.Or(s.Pod(), s.Dev)}
+func asClass(s *api.Status) api.Class {
+	c := api.Class{Name: cmp.Or(s.Pod(), s.Dev)}
 	for _, d := range statusview.Directions(s) {
 		c.Offered.BitsPerSecond += d.Offered.BitsPerSecond
 		c.Achieved.BitsPerSecond += d.Achieved.BitsPerSecond
@@ -33,14 +33,14 @@ func asClass(s *control.Status) control.Class {
 }
 
 // listedInterfaces returns those that are on the screen.
-func (m *model) listedInterfaces() (listed []*control.Status, _ control.Selection) {
-	classes := make(control.ClassList, len(m.daemons))
+func (m *model) listedInterfaces() (listed []*api.Status, _ api.Selection) {
+	classes := make([]api.Class, len(m.daemons))
 	for i, d := range m.daemons {
 		classes[i] = asClass(&d.status)
 	}
 	q := m.interfaces.query(m.height - interfaceListLines)
-	q.Order = cmp.Or(q.Order, control.ByRate)
-	chosen, selection := q.Select(classes)
+	q.Order = cmp.Or(q.Order, api.ByRate)
+	chosen, selection := q.Choose(classes)
 	for _, i := range chosen {
 		listed = append(listed, &m.daemons[i].status)
 	}
@@ -48,7 +48,7 @@ func (m *model) listedInterfaces() (listed []*control.Status, _ control.Selectio
 }
 
 func (m *model) interfaceList() []string {
-	var all []*control.Status
+	var all []*api.Status
 	for _, d := range m.daemons {
 		all = append(all, &d.status)
 	}
@@ -68,7 +68,7 @@ func (m *model) interfaceList() []string {
 }
 
 // interfaceColumns returns those that fit twice, with the one that the list is sorted by.
-func interfaceColumns(width int, order control.Order) []statusview.Column {
+func interfaceColumns(width int, order api.Order) []statusview.Column {
 	const nameWidth, pairWidth = 18, 20
 	columns := []statusview.Column{statusview.Set, statusview.Achieved, statusview.Dropped, statusview.P99, statusview.Backlog, statusview.Offered}
 	columns = columns[:min(max((width-nameWidth)/pairWidth, 1), len(columns))]

@@ -8,7 +8,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/ui/statusview"
 )
 
@@ -49,7 +49,7 @@ func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 	case "S":
 		l.sort(-1)
 	case "r":
-		l.order, l.reverse, l.cursor, l.skip = cmp.Or(l.order, control.ByRate), !l.reverse, 0, 0
+		l.order, l.reverse, l.cursor, l.skip = cmp.Or(l.order, api.ByRate), !l.reverse, 0, 0
 	case "d":
 		m.side, l.pointing = m.side+1, true
 	case "enter":
@@ -107,7 +107,7 @@ func (m *model) scroll(key string) {
 	}
 	if l == &m.classes {
 		if !l.isList() && rows > page {
-			l.order = control.ByRate // an outline of the busiest has no next page
+			l.order = api.ByRate // an outline of the busiest has no next page
 			rows, page = m.size()
 		}
 		if !l.pointing && by == +1 {
@@ -213,7 +213,7 @@ func (l *list) describe(alwaysSorted bool) string {
 	if !l.isList() && !alwaysSorted {
 		return ""
 	}
-	text := "by " + string(cmp.Or(l.order, control.ByRate))
+	text := "by " + string(cmp.Or(l.order, api.ByRate))
 	if l.reverse {
 		text += ", reversed"
 	}

@@ -8,21 +8,21 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 // watching is a model whose questions are answered at once, as a daemon answers them.
 type watching struct{ *model }
 
-func watch(t *testing.T, interfaces int, classes control.ClassList) watching {
-	ask := func(asked control.Query) (statuses []control.Status, _ error) {
+func watch(t *testing.T, interfaces int, classes []api.Class) watching {
+	ask := func(asked api.Query) (statuses []api.Status, _ error) {
 		for i := range interfaces {
-			s, q := control.Status{Dev: fmt.Sprint("veth", i), Daemon: "pods", PID: 1, Shaping: true, Egress: new(control.Direction)}, asked
+			s, q := api.Status{Dev: fmt.Sprint("veth", i), Daemon: "pods", PID: 1, Shaping: true, Egress: new(api.Direction)}, asked
 			if q.Focus != s.Dev {
-				q = control.Query{Totals: true}
+				q = api.Query{Totals: true}
 			}
 			var chosen []int
-			chosen, s.Egress.Selection = q.Select(classes)
+			chosen, s.Egress.Selection = q.Choose(classes)
 			for _, index := range chosen {
 				s.Egress.Classes = append(s.Egress.Classes, classes[index])
 			}
@@ -60,13 +60,13 @@ func (w watching) press(keys ...string) *model {
 }
 
 // subscribers are under one tower, and each is busier than the one before.
-func subscribers(n int) control.ClassList {
-	classes := control.ClassList{{Name: "tower", Path: "/tower", Depth: 1}}
+func subscribers(n int) []api.Class {
+	classes := []api.Class{{Name: "tower", Path: "/tower", Depth: 1}}
 	for i := range n {
 		name := fmt.Sprint("q名-", i)
-		classes = append(classes, control.Class{Name: name, Path: "/tower/" + name, Depth: 2, Leaf: true, Achieved: control.Rate{BitsPerSecond: float64(1 + i)}})
+		classes = append(classes, api.Class{Name: name, Path: "/tower/" + name, Depth: 2, Leaf: true, Achieved: api.Rate{BitsPerSecond: float64(1 + i)}})
 	}
-	classes[8].Quota = &control.Quota{Bytes: 50e9, UsedBytes: 40e9}
+	classes[8].Quota = &api.Quota{Bytes: 50e9, UsedBytes: 40e9}
 	return classes
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/format"
 	"sluice/internal/ui/statusview"
 )
@@ -16,27 +16,27 @@ import (
 const longestSearch = 256
 
 // orders are those that a key steps through.
-var orders = []control.Order{control.Outline, control.ByRate, control.ByOffered, control.ByBacklog, control.ByDelay, control.ByDrops, control.ByQuota, control.ByName}
+var orders = []api.Order{api.Outline, api.ByRate, api.ByOffered, api.ByBacklog, api.ByDelay, api.ByDrops, api.ByQuota, api.ByName}
 
-var sortColumns = map[control.Order]statusview.Column{
-	control.ByRate: statusview.Achieved, control.ByOffered: statusview.Offered, control.ByBacklog: statusview.Backlog,
-	control.ByDelay: statusview.P99, control.ByDrops: statusview.Dropped, control.ByQuota: statusview.Quota,
+var sortColumns = map[api.Order]statusview.Column{
+	api.ByRate: statusview.Achieved, api.ByOffered: statusview.Offered, api.ByBacklog: statusview.Backlog,
+	api.ByDelay: statusview.P99, api.ByDrops: statusview.Dropped, api.ByQuota: statusview.Quota,
 }
 
 // list is how the user has searched, sorted and scrolled the classes or the interfaces.
 type list struct {
 	search       string
-	order        control.Order
+	order        api.Order
 	reverse      bool
 	cursor, skip int
 	pointing     bool // the cursor is shown
 }
 
 // isList reports whether the rows are no longer an outline.
-func (l *list) isList() bool { return l.search != "" || l.order != control.Outline }
+func (l *list) isList() bool { return l.search != "" || l.order != api.Outline }
 
-func (l *list) query(most int) control.Query {
-	return control.Query{Search: l.search, Order: l.order, Reverse: l.reverse, Skip: l.skip, Most: max(most, 1)}
+func (l *list) query(most int) api.Query {
+	return api.Query{Search: l.search, Order: l.order, Reverse: l.reverse, Skip: l.skip, Most: max(most, 1)}
 }
 
 func (l *list) sort(by int) {
@@ -62,12 +62,12 @@ func (l *list) move(by, rows, page int) {
 }
 
 // extent says which part of a list is shown, or is empty if all of it is.
-func extent(s control.Selection, shown int, things string) string {
+func extent(s api.Selection, shown int, things string) string {
 	text := fmt.Sprintf("%d of %d %s", shown, s.Classes, things)
 	switch {
 	case shown == s.Classes:
 		return ""
-	case s.Order == control.Outline || shown == s.Matching || shown == 0:
+	case s.Order == api.Outline || shown == s.Matching || shown == 0:
 		return text
 	case s.Matching < s.Classes:
 		things = "found"

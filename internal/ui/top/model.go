@@ -9,14 +9,14 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 // refreshInterval is the daemon's own interval between samples.
 const refreshInterval = time.Second
 
 // Run shows what ask returns, every second, until the user quits. It begins within a class, if one is named.
-func Run(ask func(control.Query) ([]control.Status, error), class string) error {
+func Run(ask func(api.Query) ([]api.Status, error), class string) error {
 	_, err := tea.NewProgram(&model{ask: ask, place: place{class: class}}, tea.WithFPS(20)).Run()
 	if errors.Is(err, tea.ErrInterrupted) {
 		return nil
@@ -25,8 +25,8 @@ func Run(ask func(control.Query) ([]control.Status, error), class string) error 
 }
 
 type model struct {
-	ask    func(control.Query) ([]control.Status, error)
-	asked  control.Query // last
+	ask    func(api.Query) ([]api.Status, error)
+	asked  api.Query // last
 	asking bool
 	due    bool // a second has begun since
 
@@ -58,7 +58,7 @@ type identity struct {
 
 // daemon is the latest status of an interface, and what came before.
 type daemon struct {
-	status  control.Status
+	status  api.Status
 	history map[series]history
 }
 
@@ -67,16 +67,16 @@ func (d *daemon) identity() identity { return identity{d.status.Dev, d.status.Ne
 type tick struct{}
 
 type answer struct {
-	statuses []control.Status
+	statuses []api.Status
 	err      error
 	wanted   bool // the user has asked for something else, so even a pause shows it
 	extra    bool // it comes between two seconds, so it is not charted
 }
 
 // query asks for what the screen can hold, and only of the interface that is on it.
-func (m *model) query() control.Query {
+func (m *model) query() api.Query {
 	if m.overview || m.chosen == (identity{}) {
-		return control.Query{Totals: true}
+		return api.Query{Totals: true}
 	}
 	q := m.classes.query(m.height)
 	q.Busiest, q.Class, q.Focus = true, m.class, m.chosen.dev

@@ -10,19 +10,19 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
-func busy(dev string, classes int) control.Status {
-	d := &control.Direction{
-		Class: control.Class{Pace: &control.Rate{BitsPerSecond: 2e6}, Achieved: control.Rate{BitsPerSecond: 1e6, PacketsPerSecond: 90}, Delay: &control.Delay{P99: 3e6}},
-		Hosts: []control.Host{{Address: "192.0.2.7", Sender: true, BitsPerSecond: 1e6}},
-		Flows: []control.Flow{{Proto: 6, Src: "[2001:db8:aaaa:bbbb:cccc::1]:40000", Dst: "[2001:db8:aaaa:bbbb:cccc::2]:443", Class: "web", BitsPerSecond: 1e6}},
+func busy(dev string, classes int) api.Status {
+	d := &api.Direction{
+		Class: api.Class{Pace: &api.Rate{BitsPerSecond: 2e6}, Achieved: api.Rate{BitsPerSecond: 1e6, PacketsPerSecond: 90}, Delay: &api.Delay{P99: 3e6}},
+		Hosts: []api.Host{{Address: "192.0.2.7", Sender: true, BitsPerSecond: 1e6}},
+		Flows: []api.Flow{{Proto: 6, Src: "[2001:db8:aaaa:bbbb:cccc::1]:40000", Dst: "[2001:db8:aaaa:bbbb:cccc::2]:443", Class: "web", BitsPerSecond: 1e6}},
 	}
 	for i := range classes {
-		d.Classes = append(d.Classes, control.Class{Name: fmt.Sprint("名前-", i), Depth: 1, Achieved: d.Achieved})
+		d.Classes = append(d.Classes, api.Class{Name: fmt.Sprint("名前-", i), Depth: 1, Achieved: d.Achieved})
 	}
-	return control.Status{Dev: dev, PID: 1, Shaping: true, Egress: d, Ingress: d}
+	return api.Status{Dev: dev, PID: 1, Shaping: true, Egress: d, Ingress: d}
 }
 
 func after(messages ...tea.Msg) *model {
@@ -33,7 +33,7 @@ func after(messages ...tea.Msg) *model {
 	return m
 }
 
-func running(statuses ...control.Status) answer { return answer{statuses: statuses} }
+func running(statuses ...api.Status) answer { return answer{statuses: statuses} }
 
 func shows(t *testing.T, m *model, wants ...string) {
 	t.Helper()
@@ -45,7 +45,7 @@ func shows(t *testing.T, m *model, wants ...string) {
 }
 
 func TestTheScreenFitsAnyTerminal(t *testing.T) {
-	for _, m := range []*model{after(), after(running(busy("eth0", 0))), after(running(busy("eth0", 30))), after(running(control.Status{Dev: "frozen"}))} {
+	for _, m := range []*model{after(), after(running(busy("eth0", 0))), after(running(busy("eth0", 30))), after(running(api.Status{Dev: "frozen"}))} {
 		for m.width = 0; m.width < 200; m.width += 1 + m.width/12 {
 			for _, m.height = range []int{0, 1, 5, 12, 24, 60} {
 				lines := strings.Split(m.screen(), "\n")
@@ -85,7 +85,7 @@ func TestAFlowIsNamedByItsServiceOrElseItsUser(t *testing.T) {
 		"user.slice/user-1000.slice/user@1000.service/app.scope": "tcp  ada 192.0.2.7:1",
 	} {
 		status := busy("eth0", 0)
-		status.Egress.Flows = []control.Flow{{Proto: 6, Src: "192.0.2.7:1", Dst: "192.0.2.8:2", User: "ada", Cgroup: cgroup, BitsPerSecond: 1e6}}
+		status.Egress.Flows = []api.Flow{{Proto: 6, Src: "192.0.2.7:1", Dst: "192.0.2.8:2", User: "ada", Cgroup: cgroup, BitsPerSecond: 1e6}}
 		shows(t, after(running(status)), want)
 	}
 }

@@ -1,4 +1,4 @@
-package control
+package api
 
 import (
 	"cmp"
@@ -51,17 +51,17 @@ type Selection struct {
 	Order    Order `json:"order,omitempty"`
 }
 
-// Select returns the indexes of the classes that the query asks for, in its order.
-func (q Query) Select(classes ClassTable) (chosen []int, s *Selection) {
+// Choose returns the indexes of the classes that the query asks for, in its order.
+func (q Query) Choose(classes []Class) (chosen []int, s *Selection) {
 	s = &Selection{Order: q.Order}
-	from, to := 0, classes.Len()
+	from, to := 0, len(classes)
 	if q.Class != "" {
 		index := findClass(classes, q.Class)
 		if index < 0 {
 			s.Similar = similarClasses(classes, q.Class)
 			return nil, s
 		}
-		chosen, s.Class = []int{index}, classes.Peek(index).Path
+		chosen, s.Class = []int{index}, classes[index].Path
 		from, to = index+1, subtreeEnd(classes, index)
 	}
 	s.Classes, s.Matching = to-from, to-from
@@ -87,9 +87,9 @@ func (q Query) Select(classes ClassTable) (chosen []int, s *Selection) {
 }
 
 // subtreeEnd returns the index that follows the last class below the given one.
-func subtreeEnd(classes ClassTable, index int) int {
-	depth, end := classes.Peek(index).Depth, index+1
-	for end < classes.Len() && classes.Peek(end).Depth > depth {
+func subtreeEnd(classes []Class, index int) int {
+	depth, end := classes[index].Depth, index+1
+	for end < len(classes) && classes[end].Depth > depth {
 		end++
 	}
 	return end
@@ -102,11 +102,11 @@ type ranked struct {
 }
 
 // rank sorts the classes of a range that a search in lower case finds.
-func rank(classes ClassTable, from, to int, order Order, search string) []ranked {
+func rank(classes []Class, from, to int, order Order, search string) []ranked {
 	ranks := make([]ranked, 0, to-from)
 	var names []string // by index less from
 	for i := from; i < to; i++ {
-		c := classes.Peek(i)
+		c := &classes[i]
 		if order == ByName {
 			names = append(names, strings.ToLower(c.Name))
 		}
@@ -129,7 +129,7 @@ func rank(classes ClassTable, from, to int, order Order, search string) []ranked
 
 // outline chooses at most so many of a range of whole subtrees, and never a class without its parent.
 // Classes with children get up to half of the room first, so that a quiet tower is not hidden by another's subscribers.
-func outline(classes ClassTable, from, to, most int) (chosen []int) {
+func outline(classes []Class, from, to, most int) (chosen []int) {
 	chosen = make([]int, 0, min(to-from, most))
 	taken := slices.Repeat([]bool{to-from <= most}, to-from)
 	if to-from > most {
@@ -166,10 +166,10 @@ func outline(classes ClassTable, from, to, most int) (chosen []int) {
 }
 
 // parentsOf returns the place in a range of each class's parent, or -1 if that is outside it.
-func parentsOf(classes ClassTable, from, to int) []int {
-	parents, lineage, top := make([]int, to-from), []int{-1}, classes.Peek(from).Depth
+func parentsOf(classes []Class, from, to int) []int {
+	parents, lineage, top := make([]int, to-from), []int{-1}, classes[from].Depth
 	for i := range parents {
-		depth := classes.Peek(from+i).Depth - top
+		depth := classes[from+i].Depth - top
 		parents[i], lineage = lineage[depth], append(lineage[:depth+1], i)
 	}
 	return parents

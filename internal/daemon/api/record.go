@@ -1,4 +1,4 @@
-package control
+package api
 
 import (
 	"encoding/binary"
@@ -12,9 +12,9 @@ import (
 
 // CaptureRequest says which packets to record.
 type CaptureRequest struct {
-	Direction string `json:"direction,omitempty"` // by default the first that is shaped
-	Class     string `json:"class,omitempty"`     // with all below it; by default every packet
-	Notes     bool   `json:"notes,omitempty"`     // records may have them
+	Direction string // by default the first that is shaped
+	Class     string // with all below it; by default every packet
+	Notes     bool   // records may have them
 }
 
 // Record is one frame of a capture's stream, as the device gave it. The first

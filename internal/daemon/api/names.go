@@ -1,4 +1,4 @@
-package control
+package api
 
 import (
 	"cmp"
@@ -11,11 +11,11 @@ import (
 
 // findClass returns the index of the class with that name or path, or -1.
 // Of a class and the leaf for its leftovers, which share a name, it finds the class.
-func findClass(classes ClassTable, name string) int {
+func findClass(classes []Class, name string) int {
 	name = strings.Trim(name, "/") // metrics write a parent with a slash at its end
 	found, bearers := -1, 0
-	for i := range classes.Len() {
-		switch c := classes.Peek(i); {
+	for i := range classes {
+		switch c := &classes[i]; {
 		case c.Name == name || strings.TrimPrefix(c.Path, "/") == name:
 			return i
 		case path.Base(c.Path) == name:
@@ -29,7 +29,7 @@ func findClass(classes ClassTable, name string) int {
 }
 
 // similarClasses returns the few names that are nearest to one that findClass did not find.
-func similarClasses(classes ClassTable, name string) (similar []string) {
+func similarClasses(classes []Class, name string) (similar []string) {
 	const (
 		mostSimilar = 5
 		longestName = 100 // no class's own is longer, and the work grows with it
@@ -41,8 +41,8 @@ func similarClasses(classes ClassTable, name string) (similar []string) {
 		distance int
 	}
 	var candidates []candidate
-	for i := range classes.Len() {
-		c := classes.Peek(i)
+	for i := range classes {
+		c := &classes[i]
 		own := strings.ToLower(path.Base(c.Name))
 		if distance := levenshtein.ComputeDistance(name, own); distance <= min(len(name)/3, 3) || strings.Contains(own, name) {
 			candidates = append(candidates, candidate{c.Name, distance})

@@ -1,4 +1,4 @@
-package control
+package api
 
 // The states of a budget's member.
 const (

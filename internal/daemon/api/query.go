@@ -1,4 +1,4 @@
-package control
+package api
 
 import (
 	"net/url"
@@ -17,46 +17,50 @@ type Query struct {
 	Reverse    bool
 	Skip, Most int // a window on that order; a Most of zero is no bound
 
-	// Focus is for askers of many interfaces. If it is set, only the one of this name gets the query, and the others give their totals.
+	// Focus, if it is set, applies the query to the interface of this name only. The others give their totals.
 	Focus string
-	// Stream is for askers within the daemon. It lets a direction's Stream take the place of its Classes.
-	Stream bool
 }
 
 // Selects reports whether the query may leave out any class.
 func (q Query) Selects() bool {
-	q.Busiest, q.Focus, q.Stream = false, "", false
+	q.Busiest, q.Focus = false, ""
 	return q != Query{}
 }
 
-// Encode returns the query as part of a URL.
-func (q Query) Encode() string {
+// Values returns the query as the parameters of a URL.
+func (q Query) Values() url.Values {
 	values := url.Values{}
 	put := func(key, value string, given bool) {
 		if given {
 			values.Set(key, value)
 		}
 	}
-	put("busiest", "", q.Busiest)
+	put("busiest", "true", q.Busiest)
 	put("class", q.Class, q.Class != "")
-	put("totals", "", q.Totals)
+	put("totals", "true", q.Totals)
 	put("search", q.Search, q.Search != "")
 	put("order", string(q.Order), q.Order != Outline)
-	put("reverse", "", q.Reverse)
+	put("reverse", "true", q.Reverse)
 	put("skip", strconv.Itoa(q.Skip), q.Skip != 0)
 	put("most", strconv.Itoa(q.Most), q.Most != 0)
-	return values.Encode()
+	put("focus", q.Focus, q.Focus != "")
+	return values
 }
 
-// ParseQuery undoes Encode. The answer is to be written with [Status.WriteJSON], so it may stream.
-func ParseQuery(values url.Values) Query {
+func parseQuery(values url.Values) Query {
 	count := func(key string) int {
 		n, _ := strconv.Atoi(values.Get(key)) // zero if it is absent
 		return max(n, 0)
 	}
 	return Query{
-		Busiest: values.Has("busiest"), Class: values.Get("class"), Totals: values.Has("totals"),
-		Search: values.Get("search"), Order: Order(values.Get("order")), Reverse: values.Has("reverse"),
-		Skip: count("skip"), Most: count("most"), Stream: true,
+		Busiest: isSet(values, "busiest"), Class: values.Get("class"), Totals: isSet(values, "totals"),
+		Search: values.Get("search"), Order: Order(values.Get("order")), Reverse: isSet(values, "reverse"),
+		Skip: count("skip"), Most: count("most"), Focus: values.Get("focus"),
 	}
+}
+
+// isSet reports whether a parameter is "true" or "1".
+func isSet(values url.Values, key string) bool {
+	set, _ := strconv.ParseBool(values.Get(key))
+	return set
 }

@@ -1,17 +1,14 @@
-package control
+package api
 
 import (
-	"bytes"
-	"encoding/json"
 	"net/url"
-	"reflect"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 )
 
-func towers() (classes ClassList) {
+func towers() (classes []Class) {
 	for _, c := range []struct {
 		name, path string
 		rate       float64
@@ -50,8 +47,8 @@ func TestAQueryChoosesClasses(t *testing.T) {
 		{Order: ByName, Most: 2}:                "/north/Ada /south/bob",
 		{Order: ByName, Reverse: true, Most: 1}: "/south/voice",
 	} {
-		values, err := url.ParseQuery(q.Encode())
-		chosen, selection := ParseQuery(values).Select(classes)
+		values, err := url.ParseQuery(q.Values().Encode())
+		chosen, selection := parseQuery(values).Choose(classes)
 		var got []string
 		for _, i := range chosen {
 			got = append(got, classes[i].Path)
@@ -67,14 +64,14 @@ func TestAQueryChoosesClasses(t *testing.T) {
 
 func TestAnOutlineKeepsToItsRoomAndLeavesNoOrphan(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var classes ClassList
+		var classes []Class
 		depth := 0
 		for range rapid.IntRange(0, 30).Draw(t, "classes") {
 			depth = rapid.IntRange(1, depth+1).Draw(t, "depth")
 			classes = append(classes, Class{Depth: depth, Offered: Rate{BitsPerSecond: rapid.Float64Range(0, 9).Draw(t, "rate")}})
 		}
 		most := rapid.IntRange(1, 30).Draw(t, "most")
-		chosen, _ := Query{Most: most}.Select(classes)
+		chosen, _ := Query{Most: most}.Choose(classes)
 		if len(chosen) > most || len(classes) <= most && len(chosen) != len(classes) {
 			t.Fatalf("%d were chosen", len(chosen))
 		}
@@ -85,21 +82,4 @@ func TestAnOutlineKeepsToItsRoomAndLeavesNoOrphan(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestStreamedJSONSaysWhatWholeJSONDoes(t *testing.T) {
-	whole := &Direction{Classes: towers(), KernelDrops: 3, Hosts: []Host{}}
-	streamed := &Direction{Stream: func(_ bool, use func(*Direction, ClassTable)) error {
-		use(&Direction{KernelDrops: 3, Hosts: []Host{}}, towers())
-		return nil
-	}}
-	var text bytes.Buffer
-	var got, want any
-	if err := (Status{Dev: `"}`, Egress: streamed, Ingress: whole}).WriteJSON(&text); err != nil {
-		t.Fatal(err)
-	}
-	expected, _ := json.Marshal(Status{Dev: `"}`, Egress: whole, Ingress: whole})
-	if json.Unmarshal(text.Bytes(), &got) != nil || json.Unmarshal(expected, &want) != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got\n%s\nwant\n%s", &text, expected)
-	}
 }

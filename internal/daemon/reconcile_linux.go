@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -29,65 +28,57 @@ type Interface struct {
 	Adjust func(settings.Settings) (settings.Settings, error)
 }
 
-// want is why an interface is shaped. It gets a new member, and so new buckets, when that changes.
+// want is why an interface is shaped. It starts again, with new buckets, when that changes.
 type want struct {
 	added *Interface // by Add
 	index int        // of the one that a pattern has matched; 0 for a name, which outlasts its interface
+	// required is set for the one interface of a daemon without a name, which ends if that cannot be shaped at the start.
+	required bool
 }
 
 var errOneInterface = errors.New("this daemon shapes one interface; start it with --name to give it more")
 
 // Add has a daemon for many shape one more interface, in place of any of that name, and returns once it
 // does. After an error it is still listed, and is tried again until Remove. So is one that is deleted.
-func (s *Supervisor) Add(ctx context.Context, i Interface) error {
-	if s.whole == nil {
+func (s *Supervisor) Add(ctx context.Context, added Interface) error {
+	if s.all == nil {
 		return errOneInterface
 	}
-	if _, err := control.Here(i.Dev); err != nil {
+	if _, err := control.Here(added.Dev); err != nil {
 		return err
 	}
 	s.mu.Lock()
-	s.added[i.Dev] = &i
+	s.added[added.Dev] = &added
 	s.reconcile()
-	m := s.members[i.Dev]
+	i := s.ifaces[added.Dev]
 	s.mu.Unlock()
-	if m == nil {
+	if i == nil {
 		return context.Canceled // the daemon is stopping
 	}
-	select {
-	case <-m.tried:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if failure := m.failure.Load(); failure != nil {
-		return *failure
-	}
-	return m.ctx.Err()
+	return i.awaitAttempt(ctx)
 }
 
 // Remove undoes Add, if there has been one, and returns once the interface is as it
 // was. If the daemon's own list takes it in, it is then shaped as that says.
 func (s *Supervisor) Remove(dev string) error {
 	s.mu.Lock()
-	m := s.members[dev]
-	wasAdded := m != nil && m.want.added != nil
+	i := s.ifaces[dev]
+	wasAdded := i != nil && i.want.added != nil
 	delete(s.added, dev)
 	s.reconcile()
 	s.mu.Unlock()
 	if !wasAdded {
 		return nil
 	}
-	<-m.left
-	return m.err
+	<-i.left
+	return i.stopErr
 }
 
-// follow has the members follow the host's interfaces from now on, and returns once each that is there has been tried.
+// follow reconciles with the host's interfaces from now on, and returns once each that is there has been tried.
 func (s *Supervisor) follow() {
 	first := make(chan struct{}, 1)
 	go s.group.Watch(s.ctx, func(names map[int]string) {
-		if s.options.Pods != nil {
-			s.options.Pods.LinksChanged(names)
-		}
+		s.role.LinksChanged(names)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.present = names
@@ -101,21 +92,24 @@ func (s *Supervisor) follow() {
 	}
 }
 
-// settle waits for the members that are now coming or going.
+// settle waits for the interfaces that are now coming or going.
 func (s *Supervisor) settle() {
 	s.mu.Lock()
 	leaving := slices.Collect(maps.Values(s.leaving))
 	s.mu.Unlock()
-	for _, m := range leaving {
-		<-m.left
+	for _, i := range leaving {
+		<-i.left
 	}
-	for _, m := range s.list() {
-		<-m.tried
+	for _, i := range s.list() {
+		<-i.tried
 	}
 }
 
 // wanted returns what the daemon should be shaping. The caller holds mu.
 func (s *Supervisor) wanted() map[string]want {
+	if s.all == nil {
+		return map[string]want{s.options.Dev: {required: true}}
+	}
 	wanted := map[string]want{}
 	for index, name := range s.present {
 		if slices.ContainsFunc(s.devs, func(dev string) bool { return settings.IsPattern(dev) && settings.Matches(dev, name) }) {
@@ -126,7 +120,7 @@ func (s *Supervisor) wanted() map[string]want {
 	for _, name := range s.present {
 		mainNames[name] = true
 	}
-	// An interface that is wanted under several of its names gets one member, as the last of them asks.
+	// An interface that is wanted under several of its names is shaped once, as the last of them asks.
 	chosen := map[string]string{} // by main name
 	choose := func(dev string, w want) {
 		main := dev
@@ -147,70 +141,72 @@ func (s *Supervisor) wanted() map[string]want {
 	return wanted
 }
 
-// reconcile is the one way in which members come and go. It waits for nothing. The caller holds mu.
+// reconcile is the one way in which interfaces come and go. It waits for nothing. The caller holds mu.
 func (s *Supervisor) reconcile() {
 	if s.ctx.Err() != nil {
 		return
 	}
 	wanted := s.wanted()
 	s.sorted = nil
-	for dev, m := range s.members {
-		if w, still := wanted[dev]; !still || w != m.want {
-			delete(s.members, dev)
-			s.leaving[dev] = m
-			m.leave()
+	defer s.snapshots.Invalidate()
+	for dev, i := range s.ifaces {
+		if w, still := wanted[dev]; !still || w != i.want {
+			delete(s.ifaces, dev)
+			s.leaving[dev] = i
+			i.leave()
 		} else if w.index == 0 {
-			nudge.Send(m.retry) // what it waits for may have come
+			nudge.Send(i.retry) // what it waits for may have come
 		}
 	}
 	for dev, w := range wanted {
-		if s.members[dev] != nil {
+		if s.ifaces[dev] != nil {
 			continue
 		}
 		of := Interface{Dev: dev}
 		if w.added != nil {
 			of = *w.added
 		}
-		m := s.newMember(of)
-		m.want, s.members[dev] = w, m
-		go m.run(s.predecessor(dev))
+		i := s.newIface(of)
+		i.ctx, i.leave = context.WithCancel(s.ctx)
+		i.want, s.ifaces[dev] = w, i
+		go i.run(s.predecessor(dev))
 	}
 }
 
-// predecessor returns the member that is letting go of an interface under any of its names, or nil. The caller holds mu.
-func (s *Supervisor) predecessor(dev string) *member {
-	if m := s.leaving[dev]; m != nil || len(s.leaving) == 0 {
-		return m
+// predecessor returns the one that is leaving the same link under any of its names, or nil. The caller holds mu.
+func (s *Supervisor) predecessor(dev string) *iface {
+	if i := s.leaving[dev]; i != nil || len(s.leaving) == 0 {
+		return i
 	}
 	for _, name := range ifname.All(dev) {
-		if m := s.leaving[name]; m != nil {
-			return m
+		if i := s.leaving[name]; i != nil {
+			return i
 		}
 	}
 	return nil
 }
 
-// forget is a member's last step.
-func (s *Supervisor) forget(m *member) {
+// forget is an interface's last step.
+func (s *Supervisor) forget(i *iface) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastLeft = time.Now()
-	if s.leaving[m.Dev] == m {
-		delete(s.leaving, m.Dev)
+	if s.leaving[i.Dev] == i {
+		delete(s.leaving, i.Dev)
 	}
 }
 
-// list returns the members by name. The slice is shared.
-func (s *Supervisor) list() []*member {
+// list returns the interfaces by name. The slice is shared.
+func (s *Supervisor) list() []*iface {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.sorted == nil {
-		s.sorted = slices.SortedFunc(maps.Values(s.members), byName)
+		s.sorted = slices.SortedFunc(maps.Values(s.ifaces), byName)
 	}
 	return s.sorted
 }
 
-func byName(a, b *member) int { return strings.Compare(a.Dev, b.Dev) }
+func byName(a, b *iface) int { return strings.Compare(a.Dev, b.Dev) }
 
 // takeTurn waits until fewer than mostAtOnce have one. It gives none once ctx has ended.
 func (s *Supervisor) takeTurn(ctx context.Context) (done func(), ok bool) {
@@ -223,15 +219,4 @@ func (s *Supervisor) takeTurn(ctx context.Context) (done func(), ok bool) {
 	case <-ctx.Done():
 		return nil, false
 	}
-}
-
-// awaitMembers follows the end of the supervisor's ctx, at which all leave.
-func (s *Supervisor) awaitMembers() (err error) {
-	s.settle()
-	for _, m := range s.list() {
-		if <-m.left; m.err != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", m.Dev, m.err))
-		}
-	}
-	return err
 }

@@ -1,12 +1,11 @@
-// Package control is how commands talk to a running daemon: HTTP and JSON over a Unix socket that only root can use.
-package control
+package api
 
 import (
 	"encoding/json"
 	"time"
 )
 
-// Status is a daemon's state. Its JSON is that of "sluice status --json".
+// Status is an interface's state. Its JSON is that of "sluice status --json".
 type Status struct {
 	Dev     string `json:"dev"`
 	Netns   uint64 `json:"netns"` // the network namespace's inode
@@ -15,9 +14,10 @@ type Status struct {
 	Daemon  string `json:"daemon,omitempty"` // its name, if it may have several interfaces
 
 	Labels map[string]string `json:"labels,omitempty"` // those that the interface was added with
-	// In the answer to the daemon's name: the names and patterns asked for, and each interface without its directions.
-	Devs       []string `json:"devs,omitempty"`
-	Interfaces []Status `json:"interfaces,omitempty"`
+	// Devs are the names and patterns of a daemon that has no interface yet. Dev is then the daemon's name.
+	Devs []string `json:"devs,omitempty"`
+	// NoMetrics is set for such a daemon, and for an interface that has yet to be tried.
+	NoMetrics bool `json:"-"`
 
 	// NoAnswer is set by the client when a daemon is there but does not answer. Nothing else is then known.
 	NoAnswer bool `json:"no_answer,omitempty"`
@@ -40,6 +40,9 @@ type Status struct {
 	Ingress *Direction `json:"ingress,omitempty"`
 	Probes  *Probes    `json:"probes,omitempty"` // absent unless a rate follows the link
 }
+
+// directions returns the two fields, indexed by policy.Direction.
+func (s *Status) directions() [2]**Direction { return [2]**Direction{&s.Egress, &s.Ingress} }
 
 // Pod returns NAMESPACE/NAME for a pod's link, and otherwise "".
 func (s Status) Pod() string {
@@ -70,7 +73,6 @@ type Direction struct {
 	FastPathPackets uint64    `json:"fast_path_packets"` // of those sent, the ones that stayed in the kernel
 	Classes         []Class   `json:"classes"`           // parents before their children; empty if there are none
 
-	Stream    Stream     `json:"-"`                   // if not nil, it takes the place of Classes
 	Selection *Selection `json:"selection,omitempty"` // nil unless the query selects
 
 	// The busiest of the last second, first. They are measured only while someone keeps asking, and nil until they have been.
@@ -181,18 +183,8 @@ type Flow struct {
 	BitsPerSecond float64 `json:"bits_per_second"`
 }
 
-// Change is the answer to a change of policy that was made.
-type Change struct {
-	Policy     string   `json:"policy"`               // in plain units, and at most a screenful
-	Difference []string `json:"difference,omitempty"` // from the policy before
-	Warnings   []string `json:"warnings,omitempty"`
+// Pod is what a node's daemon has made of a pod. Both parts are empty for one that nothing limits.
+type Pod struct {
+	Dev    string `json:"dev,omitempty"`    // the host's end of its link
+	Reason string `json:"reason,omitempty"` // why it cannot be shaped
 }
-
-// NoDifference is the only line of a Change that has changed nothing.
-const NoDifference = "nothing"
-
-// Refusal is an error in what was asked, rather than a failure to do it.
-type Refusal struct{ Err error }
-
-func (r Refusal) Error() string { return r.Err.Error() }
-func (r Refusal) Unwrap() error { return r.Err }

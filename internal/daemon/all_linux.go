@@ -1,0 +1,196 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"sluice/internal/daemon/api"
+	"sluice/internal/settings"
+	"sluice/policy"
+)
+
+// allInterfaces is the api.Target under the name of a daemon for many.
+type allInterfaces struct {
+	daemon   *Supervisor
+	template *iface     // never runs; it holds the settings that new interfaces start from
+	mu       sync.Mutex // one change at a time
+}
+
+func newAllInterfaces(s *Supervisor) *allInterfaces {
+	template := s.newIface(Interface{Dev: s.options.Name, Adjust: s.role.Adjust})
+	template.log, template.check = s.log, s.checkLive
+	return &allInterfaces{daemon: s, template: template}
+}
+
+// checkLive refuses what even the interface with the least MTU would. Else those that
+// are running would all keep the old policy, and those to come would go unshaped.
+func (s *Supervisor) checkLive(next settings.Settings) error {
+	var mtus []int
+	for _, i := range s.list() {
+		if in := i.instance.Load(); in != nil && i.Adjust == nil {
+			if mtu := in.State().MTU; mtu > 0 {
+				mtus = append(mtus, mtu)
+			}
+		}
+	}
+	if len(mtus) > 0 {
+		if _, _, err := next.ResolveLive(slices.Min(mtus)); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(s.budgets.Check(next), s.role.Check(next))
+}
+
+// Read returns each interface, or while there is none, one status under the daemon's name.
+func (a *allInterfaces) Read() []api.Status {
+	ifaces := a.daemon.list()
+	if len(ifaces) == 0 {
+		status := a.template.Read()[0]
+		a.daemon.mu.Lock()
+		defer a.daemon.mu.Unlock()
+		status.Devs, status.Offload, status.Reason = a.daemon.devs, a.daemon.options.Offload, "it has no interface yet"
+		if len(status.Devs) > 0 {
+			status.Reason = "no interface matches " + strings.Join(status.Devs, " or ") + " yet"
+		}
+		return []api.Status{status}
+	}
+	// All at once, so that hundreds on a thread that is stuck cost one wait between them.
+	statuses := make([]api.Status, len(ifaces))
+	var reading sync.WaitGroup
+	for index, i := range ifaces {
+		reading.Go(func() { statuses[index] = i.Read()[0] })
+	}
+	reading.Wait()
+	return statuses
+}
+
+// Busiest returns nothing, since only an interface measures.
+func (*allInterfaces) Busiest(policy.Direction, string) ([]api.Host, []api.Flow) { return nil, nil }
+
+// Capture refuses, since a capture is of one link.
+func (a *allInterfaces) Capture(context.Context, api.CaptureRequest, func([]byte) error) error {
+	return api.Refusal{Err: fmt.Errorf("%s is a daemon; give one of its interfaces, which \"sluice status\" lists", a.template.Dev)}
+}
+
+// Set changes every interface, and those to come. Like Reload, it does not stop half-way for a client that leaves.
+func (a *allInterfaces) Set(ctx context.Context, request settings.Request) (api.Change, error) {
+	ctx = context.WithoutCancel(ctx)
+	set := func(i *iface) (api.Change, error) { return i.Set(ctx, request) }
+	if request.ResetQuota {
+		return changeEach(a.daemon.list(), set)
+	}
+	return a.change(set)
+}
+
+// Reload has every interface read its file again, and follows the list of interfaces in the daemon's.
+func (a *allInterfaces) Reload(ctx context.Context, force bool) (api.Change, error) {
+	return a.change(func(i *iface) (api.Change, error) { return i.Reload(context.WithoutCancel(ctx), force) })
+}
+
+// change tries do on the template first, so that a wrong policy reaches no interface.
+func (a *allInterfaces) change(do func(*iface) (api.Change, error)) (api.Change, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	base, err := do(a.template)
+	if err != nil {
+		return base, err
+	}
+	start, err := settings.ReadStart(&a.template.settings.Config, a.daemon.options.StartFlags)
+	if err != nil {
+		return base, err
+	}
+	stayed, devs := a.daemon.rebase(source{a.template.request.Load(), a.template.settings}, start.Interfaces())
+	change, err := changeEach(stayed, do)
+	a.daemon.settle()
+	change.Policy = a.daemon.role.PolicyHeading + base.Policy
+	if devs != "" {
+		a.template.log.Info("the list of interfaces has changed", "changes", devs)
+		change.Difference = append([]string{devs}, slices.DeleteFunc(change.Difference, func(line string) bool { return line == api.NoDifference })...)
+	}
+	return change, err
+}
+
+// rebase has new interfaces start from a source, and follows a list unless that is empty. It
+// returns the interfaces that are from before, and how the list has changed if it has.
+func (s *Supervisor) rebase(from source, devs []string) (stayed []*iface, difference string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stayed = slices.SortedFunc(maps.Values(s.ifaces), byName)
+	if s.source = from; len(devs) > 0 && !slices.Equal(devs, s.devs) {
+		difference = fmt.Sprintf("dev: %s (was %s)", strings.Join(devs, ", "), strings.Join(s.devs, ", "))
+		s.devs = devs
+		s.reconcile()
+	}
+	return slices.DeleteFunc(stayed, func(i *iface) bool { return s.ifaces[i.Dev] != i }), difference
+}
+
+// changeEach goes on past an interface that refuses, which keeps its policy.
+func changeEach(ifaces []*iface, do func(*iface) (api.Change, error)) (api.Change, error) {
+	var differences, warnings, failures report
+	changes, errs := make([]api.Change, len(ifaces)), make([]error, len(ifaces))
+	var changing sync.WaitGroup
+	for n, i := range ifaces {
+		if done, ok := i.daemon.takeTurn(i.ctx); ok {
+			changing.Go(func() {
+				defer done()
+				changes[n], errs[n] = do(i)
+			})
+		}
+	}
+	changing.Wait()
+	failed := 0
+	for n, i := range ifaces {
+		differences.add(i.Dev, changes[n].Difference...)
+		warnings.add(i.Dev, changes[n].Warnings...)
+		if errs[n] != nil && i.ctx.Err() == nil {
+			failed++
+			failures.add(i.Dev, errs[n].Error())
+		}
+	}
+	change := api.Change{Difference: differences.lines(len(ifaces)), Warnings: warnings.lines(len(ifaces))}
+	if failed == 0 {
+		return change, nil
+	}
+	heading := fmt.Sprintf("%d of %d interfaces stay as they were, and the change holds for the rest and for those to come:", failed, len(ifaces))
+	return change, errors.New(strings.Join(append([]string{heading}, failures.lines(len(ifaces))...), "\n"))
+}
+
+// report gathers what interfaces say, so that a line is given once however many say it.
+type report struct {
+	order []string
+	devs  map[string][]string // by line
+}
+
+func (r *report) add(dev string, lines ...string) {
+	if r.devs == nil {
+		r.devs = map[string][]string{}
+	}
+	for _, line := range lines {
+		if r.devs[line] == nil {
+			r.order = append(r.order, line)
+		}
+		r.devs[line] = append(r.devs[line], dev)
+	}
+}
+
+// lines names the interfaces before each line, unless all of them say it.
+func (r *report) lines(all int) (lines []string) {
+	const mostNamed = 3
+	for _, line := range r.order {
+		switch devs := r.devs[line]; {
+		case len(devs) >= all:
+			lines = append(lines, line)
+		case len(devs) <= mostNamed:
+			lines = append(lines, strings.Join(devs, ", ")+": "+line)
+		default:
+			lines = append(lines, fmt.Sprintf("%s and %d more: %s", devs[0], len(devs)-1, line))
+		}
+	}
+	return settings.Abridge(lines)
+}

@@ -1,0 +1,115 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"sluice/internal/settings"
+)
+
+// DefaultDirection in a path means what a command does without --direction.
+const DefaultDirection = "default"
+
+// The keys that a PATCH may have besides those of a direction or a class.
+const (
+	ConfigKey      = "config" // a file that replaces the whole policy
+	IngressRateKey = "ingress_rate"
+)
+
+// Change is the answer to a change of policy that was made.
+type Change struct {
+	Policy     string   `json:"policy"`               // in plain units, and at most a screenful
+	Difference []string `json:"difference,omitempty"` // from the policy before
+	Warnings   []string `json:"warnings,omitempty"`
+}
+
+// NoDifference is the only line of a Change that has changed nothing.
+const NoDifference = "nothing"
+
+// Refusal is an error in what was asked, rather than a failure to do it.
+type Refusal struct{ Err error }
+
+func (r Refusal) Error() string { return r.Err.Error() }
+func (r Refusal) Unwrap() error { return r.Err }
+
+// errGuestFile keeps an exec's command from reading files with the rights of root.
+var errGuestFile = Refusal{errors.New("this exec was started with sudo, so only root can have it read a file; use sudo")}
+
+func (h handler) change(do func(context.Context, Target, *http.Request) (Change, error)) http.Handler {
+	return answer(func(w http.ResponseWriter, r *http.Request) (any, error) {
+		allowUntil(w, time.Now().Add(ChangeTimeout))
+		target := h.daemon.Find(r.Context(), r.PathValue("dev"))
+		if target == nil {
+			return nil, errNoInterface
+		}
+		return do(withShell(r), target, r)
+	})
+}
+
+func patch(ctx context.Context, target Target, r *http.Request) (Change, error) {
+	var object map[string]json.RawMessage
+	if err := json.NewDecoder(r.Body).Decode(&object); err != nil {
+		return Change{}, Refusal{fmt.Errorf(`the body must be an object of keys, such as {"rate": "8mbit"}: %w`, err)}
+	}
+	request := settings.Request{Direction: directionOf(r), Class: r.PathValue("class"), Force: isSet(r.URL.Query(), "force"), Values: map[string]string{}}
+	for key, value := range object {
+		switch text, ok := flagText(value); {
+		case !ok:
+			return Change{}, Refusal{fmt.Errorf(`%.80q must be a string, a number, true, false or a list of strings; "default" takes it away`, key)}
+		case key == ConfigKey:
+			request.ConfigFile = text
+		case key == IngressRateKey:
+			request.IngressRate = text
+		default:
+			request.Values[key] = text
+		}
+	}
+	switch {
+	case request.Class == "" && strings.HasSuffix(r.Pattern, "{class...}"):
+		return Change{}, Refusal{errors.New("the path names no class")}
+	case request.IsEmpty():
+		return Change{}, Refusal{errors.New(`the body has no key; give one, as in {"rate": "8mbit"}`)}
+	case isGuest(ctx) && request.NamesFile():
+		return Change{}, errGuestFile
+	}
+	return target.Set(ctx, request)
+}
+
+// flagText returns a JSON value as a flag would give it.
+func flagText(value json.RawMessage) (text string, ok bool) {
+	switch value[0] {
+	case '"':
+		err := json.Unmarshal(value, &text)
+		return text, err == nil
+	case '[':
+		var words []string
+		err := json.Unmarshal(value, &words)
+		return strings.Join(words, " "), err == nil
+	case '{', 'n': // an object, or null
+		return "", false
+	}
+	return string(value), true
+}
+
+func resetQuota(ctx context.Context, target Target, r *http.Request) (Change, error) {
+	return target.Set(ctx, settings.Request{ResetQuota: true, Direction: directionOf(r), Class: r.URL.Query().Get("class")})
+}
+
+func reload(ctx context.Context, target Target, r *http.Request) (Change, error) {
+	if isGuest(ctx) {
+		return Change{}, errGuestFile
+	}
+	return target.Reload(ctx, isSet(r.URL.Query(), "force"))
+}
+
+func directionOf(r *http.Request) string {
+	if direction := r.PathValue("direction"); direction != DefaultDirection {
+		return direction
+	}
+	return ""
+}

@@ -1,0 +1,16 @@
+// Package api is a daemon's HTTP API: the JSON that it speaks, and a handler that knows nothing of how clients connect.
+//
+//	GET   /api/v1/status                                       an array of interfaces; see Query
+//	PATCH /api/v1/interfaces/{dev}/{direction}                 an object of the file's keys
+//	PATCH /api/v1/interfaces/{dev}/{direction}/classes/{path}  the same, for one class
+//	POST  /api/v1/interfaces/{dev}/{direction}/reset-quota     ?class=
+//	GET   /api/v1/interfaces/{dev}/{direction}/capture         ?class= &notes=true; a stream of Records
+//	POST  /api/v1/interfaces/{dev}/reload
+//	POST  /api/v1/pods/{record}/sync                           for the CNI plugin
+//
+// The daemon's own name as {dev} means all of its interfaces. A {direction} is egress, ingress, both
+// or default. A PATCH or a reload takes ?force=true. Every error is answered with a [Failure].
+//
+// A status is read from an immutable [Snapshot], and sent in pages, each of which names the next in a
+// Link header. So a client that stops reading holds one page, however many classes there are.
+package api

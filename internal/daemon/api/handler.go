@@ -1,0 +1,131 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"time"
+
+	"sluice/internal/settings"
+	"sluice/policy"
+)
+
+const (
+	// Prefix begins every path.
+	Prefix = "/api/v1/"
+	// ChangeTimeout is how long both ends wait for a change.
+	ChangeTimeout = 30 * time.Second
+
+	maxRequestBytes = 64 << 10
+)
+
+// Daemon is what the API gives access to.
+type Daemon interface {
+	// Find returns the interface of that name, or all interfaces for the daemon's own name or "". Otherwise it returns nil.
+	Find(ctx context.Context, dev string) Target
+	// SyncPod follows one of the CNI plugin's records, which may be new or gone. A Refusal blames the record.
+	SyncPod(ctx context.Context, record string) (Pod, error)
+}
+
+// Target is one interface, or all of a daemon's. Two values for the same target are equal.
+type Target interface {
+	// Read returns each interface with every class and its Path, in memory that nothing changes later.
+	Read() []Status
+	// Busiest returns the busiest hosts and flows of the class with that path, or for "" of the direction.
+	// It keeps them measured for some seconds.
+	Busiest(d policy.Direction, classPath string) ([]Host, []Flow)
+	Set(context.Context, settings.Request) (Change, error)
+	Reload(ctx context.Context, force bool) (Change, error)
+	// Capture passes pieces of a stream of Records to send, until that fails or ctx ends.
+	Capture(ctx context.Context, request CaptureRequest, send func([]byte) error) error
+}
+
+// Failure is the body of every answer but 200. The status is 400 for a Refusal,
+// 404 for an interface that the daemon does not have, and 410 for a page that has expired.
+type Failure struct {
+	Error string `json:"error"`
+}
+
+var (
+	errNoInterface = errors.New("this daemon has no such interface")
+	errPageExpired = errors.New("that page has expired; ask for the first page again")
+)
+
+type handler struct {
+	daemon    Daemon
+	snapshots *Snapshots
+}
+
+// NewHandler returns the API. It trusts every request, so the server must decide who may connect.
+func NewHandler(d Daemon, snapshots *Snapshots) http.Handler {
+	h, routes := handler{d, snapshots}, http.NewServeMux()
+	const direction = Prefix + "interfaces/{dev}/{direction}"
+	routes.Handle("GET "+Prefix+"status", answer(h.status))
+	routes.Handle("PATCH "+direction, h.change(patch))
+	routes.Handle("PATCH "+direction+"/classes/{class...}", h.change(patch))
+	routes.Handle("POST "+direction+"/reset-quota", h.change(resetQuota))
+	routes.Handle("POST "+Prefix+"interfaces/{dev}/reload", h.change(reload))
+	routes.HandleFunc("GET "+direction+"/capture", h.capture)
+	routes.Handle("POST "+Prefix+"pods/{record}/sync", answer(func(w http.ResponseWriter, r *http.Request) (any, error) {
+		allowUntil(w, time.Now().Add(ChangeTimeout))
+		return d.SyncPod(r.Context(), r.PathValue("record"))
+	}))
+	return http.MaxBytesHandler(routes, maxRequestBytes)
+}
+
+func (h handler) capture(w http.ResponseWriter, r *http.Request) {
+	target := h.daemon.Find(r.Context(), r.PathValue("dev"))
+	if target == nil {
+		fail(w, errNoInterface)
+		return
+	}
+	request, started := CaptureRequest{Direction: directionOf(r), Class: r.URL.Query().Get("class"), Notes: isSet(r.URL.Query(), "notes")}, false
+	allowUntil(w, time.Time{}) // a reader in a pipe may pause for as long as it likes; it only misses packets
+	err := target.Capture(r.Context(), request, func(records []byte) error {
+		started = true
+		_, err := w.Write(records)
+		return errors.Join(err, http.NewResponseController(w).Flush())
+	})
+	if !started && err != nil {
+		fail(w, err)
+	}
+}
+
+// allowUntil replaces the server's timeouts for one request.
+func allowUntil(w http.ResponseWriter, deadline time.Time) {
+	conn := http.NewResponseController(w)
+	_, _ = conn.SetReadDeadline(deadline), conn.SetWriteDeadline(deadline) // they fail only if the client has left
+}
+
+// answer encodes the whole body before it writes any, so that a slow client holds the text and not its source.
+func answer(do func(http.ResponseWriter, *http.Request) (any, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var text []byte
+		body, err := do(w, r)
+		if err == nil {
+			text, err = json.Marshal(body)
+		}
+		if err != nil {
+			fail(w, err)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(text) // a client that has left needs no answer
+	}
+}
+
+func fail(w http.ResponseWriter, err error) {
+	status := http.StatusInternalServerError
+	switch {
+	case errors.As(err, new(Refusal)):
+		status = http.StatusBadRequest
+	case errors.Is(err, errNoInterface):
+		status = http.StatusNotFound
+	case errors.Is(err, errPageExpired):
+		status = http.StatusGone
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(Failure{err.Error()}) // a client that has left needs no answer
+}
