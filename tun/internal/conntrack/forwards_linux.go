@@ -41,7 +41,7 @@ type forward struct {
 
 func (k *tuple) destination() destination { return destination{k.dst, k.dstPort, k.proto, k.version} }
 
-func (k *tuple) wholeAddress() destination { return destination{address: k.dst, version: k.version} }
+func (k *tuple) anyPort() destination { return destination{address: k.dst, version: k.version} }
 
 // Sent is for an arriving frame that Describe found to be Opening, once it has gone on. Any goroutine may call it.
 func (t *Table) Sent(frame []byte, framing packet.Framing) {
@@ -63,7 +63,7 @@ func (t *Table) presume(now time.Duration, key *tuple, isShort bool) connection 
 	if f := t.forwardFor(now, key.destination()); f.expires > now {
 		return f.connection
 	}
-	f := t.forwardFor(now, key.wholeAddress())
+	f := t.forwardFor(now, key.anyPort())
 	switch {
 	case f.ports < portsOfAWholeAddress || isShort && key.dstPort < firstHighPort: // as is every type of ICMP
 	case isShort && now >= t.nextTrial:
@@ -85,11 +85,11 @@ func (t *Table) confirm(now time.Duration, key tuple) {
 	if !isNew || !c.found || c.inside == key.dst {
 		return
 	}
-	whole := t.forwardFor(now, key.wholeAddress())
-	if whole.inside != c.inside {
-		whole.ports = 0
+	anyPort := t.forwardFor(now, key.anyPort())
+	if anyPort.inside != c.inside {
+		anyPort.ports = 0
 	}
-	whole.connection, whole.ports, whole.expires = c, whole.ports+1, now+forwardLife
+	anyPort.connection, anyPort.ports, anyPort.expires = c, anyPort.ports+1, now+forwardLife
 }
 
 // forwardFor returns the destination's entry, or an empty one. A scan of closed ports evicts none that leads somewhere.
