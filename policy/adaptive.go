@@ -29,7 +29,7 @@ func (a *Adaptive) String() string {
 func (r *resolver) readReflectors(c *Config) (reflectors []netip.Addr) {
 	read(r, &section{settings: c.options}, "reflectors", &reflectors, parseReflectors)
 	if reflectors != nil && !slices.ContainsFunc(c.directions[:], func(s *section) bool { return s != nil && s.has("min_rate") }) {
-		r.warn(c.options["reflectors"].errorf("nothing is probed until a direction has a min_rate"))
+		r.warn(c.options["reflectors"].Errorf("nothing is probed until a direction has a min_rate"))
 		return nil
 	}
 	return reflectors
@@ -66,7 +66,7 @@ func (r *resolver) readAdaptive(root *section, reflectors []netip.Addr) {
 		return
 	}
 	class := &r.Classes[0]
-	written := cmp.Or(class.Meter.Rate, class.Pace).limiting()
+	written := limiting(cmp.Or(class.Meter.Rate, class.Pace))
 	bounds := &Adaptive{Max: written, Reflectors: reflectors}
 	read(r, root, "min_rate", &bounds.Min, shareOf(written))
 	read(r, root, "max_rate", &bounds.Max, ParseRate)
@@ -87,7 +87,7 @@ func (r *resolver) readAdaptive(root *section, reflectors []netip.Addr) {
 
 func (p *Policy) checkReflectors() error {
 	if given, _ := p.Classes[0].given("min_rate"); p.Adaptive != nil && len(p.Adaptive.Reflectors) == 0 {
-		return given.errorf(`needs hosts beyond the link that answer ping; name them with --reflector, or with reflectors = ["192.0.2.1"] at the top of the file`)
+		return given.Errorf(`needs hosts beyond the link that answer ping; name them with --reflector, or with reflectors = ["192.0.2.1"] at the top of the file`)
 	}
 	return nil
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"sluice/internal/budgeturl"
+	"sluice/policy/internal/units"
+	"sluice/policy/internal/words"
 )
 
 const maxBudgetNameBytes = 200 // room for a Kubernetes namespace, and words around it
@@ -23,14 +25,14 @@ type Budget struct {
 // Validate reports what would keep a Budget from being shared. One from [Config.Resolve] always passes.
 func (b Budget) Validate() error {
 	// Braces choose the shard of a Valkey cluster.
-	isUnfit := func(c rune) bool { return c == '{' || c == '}' || !isNameRune(c) }
+	isUnfit := func(c rune) bool { return c == '{' || c == '}' || !words.IsNameRune(c) }
 	switch rate := b.Rate; {
 	case b.Name == "" || len(b.Name) > maxBudgetNameBytes || strings.ContainsFunc(b.Name, isUnfit):
 		return fmt.Errorf("%.80q is not a name; use up to %d bytes of printable text without braces", b.Name, maxBudgetNameBytes)
 	case rate.Count < 1 || rate.Per < 1:
 		return errors.New("its Rate.Count and Rate.Per must be above zero")
-	case rate.Over(time.Minute) < 1 || rate.Over(time.Second) > maxRateCount/8:
-		return fmt.Errorf("%v cannot be shared; use from one a minute to %v", rate, BitsPerSecond(maxRateCount))
+	case rate.Over(time.Minute) < 1 || rate.Over(time.Second) > units.MaxRateCount/8:
+		return fmt.Errorf("%v cannot be shared; use from one a minute to %v", rate, BitsPerSecond(units.MaxRateCount))
 	case b.Fallback.IsZero():
 	case b.Fallback.Count < 0 || b.Fallback.Per < 1:
 		return errors.New("its Fallback.Count and Fallback.Per must be above zero")
@@ -54,7 +56,7 @@ func (r *resolver) readBudget(s *section, class *Class) {
 		return
 	}
 	rate := class.Meter.Rate
-	b := &Budget{Name: given.text(), Rate: rate, Fallback: Rate{max(rate.Count/10, 1), rate.Per, rate.Packets}}
+	b := &Budget{Name: given.Text(), Rate: rate, Fallback: Rate{Count: max(rate.Count/10, 1), Per: rate.Per, Packets: rate.Packets}}
 	switch {
 	case !s.has("rate"):
 		r.refuse(s, "needs a rate beside it, which is the total for all that name the budget; a pace cannot be shared", "budget")
@@ -83,9 +85,9 @@ func (r *resolver) readBudget(s *section, class *Class) {
 
 func (r *resolver) readBudgetServer(c *Config) {
 	options := &section{settings: c.options}
-	if !strings.EqualFold(c.options["budget_server"].text(), "default") && read(r, options, "budget_server", &r.budgetServer, budgeturl.Parse) {
+	if !strings.EqualFold(c.options["budget_server"].Text(), "default") && read(r, options, "budget_server", &r.budgetServer, budgeturl.Parse) {
 		r.BudgetExempt = true
-		read(r, options, "budget_exempt", &r.BudgetExempt, parseSwitch)
+		read(r, options, "budget_exempt", &r.BudgetExempt, words.ParseSwitch)
 	}
 }
 
@@ -95,5 +97,5 @@ func (p *Policy) checkBudgets() error {
 		return nil
 	}
 	given, _ := p.Classes[first].given("budget")
-	return given.errorf(`needs a server; name one with --budget-server, or with budget_server = "valkey://192.0.2.1:6379" at the top of the file`)
+	return given.Errorf(`needs a server; name one with --budget-server, or with budget_server = "valkey://192.0.2.1:6379" at the top of the file`)
 }

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"sluice/policy/internal/units"
+	"sluice/policy/internal/words"
 )
 
 // The keys here, and their values' names, are those of Linux's CAKE.
@@ -29,13 +32,13 @@ type QueueOptions struct {
 
 func (r *resolver) readQueueOptions(s *section, down *inheritance) {
 	read(r, s, "rtt", &down.queue.RTT, parseRTT)
-	read(r, s, "ack_filter", &down.queue.AckFilter, parseSwitch)
-	read(r, s, "charge_drops", &down.queue.ChargeDrops, parseSwitch)
+	read(r, s, "ack_filter", &down.queue.AckFilter, words.ParseSwitch)
+	read(r, s, "charge_drops", &down.queue.ChargeDrops, words.ParseSwitch)
 	if !down.fair && down.queue.AckFilter {
 		r.refuse(s, `needs the fair queue, which knows each flow; remove queue = "fifo"`, "ack_filter")
 	}
 	if given, ok := s.settings["rtt"]; ok && !down.fair && len(s.classes) == 0 {
-		r.warn(given.errorf("has no effect on a fifo queue"))
+		r.warn(given.Errorf("has no effect on a fifo queue"))
 	}
 }
 
@@ -56,9 +59,9 @@ func parseRTT(text string) (time.Duration, error) {
 	if rtt, named := rttByName[strings.Replace(strings.ToLower(text), "center", "centre", 1)]; named {
 		return rtt, nil
 	}
-	rtt, err := parseDelay(text)
+	rtt, err := units.ParseDelay(text)
 	if err != nil || rtt < leastRTT || rtt > mostRTT {
-		return 0, fmt.Errorf("%q is neither a time from %v to an hour nor a kind of path; %s", text, leastRTT, suggest(text, slices.Sorted(maps.Keys(rttByName))))
+		return 0, fmt.Errorf("%q is neither a time from %v to an hour nor a kind of path; %s", text, leastRTT, words.Suggest(text, slices.Sorted(maps.Keys(rttByName))))
 	}
 	return rtt, nil
 }

@@ -2,12 +2,13 @@ package policy
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+
+	"sluice/policy/internal/document"
+	"sluice/policy/internal/words"
 )
 
 // The keys of each kind of table.
@@ -19,7 +20,6 @@ var (
 
 	directionKeys = slices.Concat(limitKeys, []string{"overhead", "mpu", "min_rate", "max_rate"})
 	classKeys     = slices.Concat(limitKeys, []string{"name", "guarantee", "priority", "weight", "exempt"})
-	matchKeys     = fieldKeys(fields)
 )
 
 // Config holds settings as they were written. The zero value is empty, and a
@@ -53,54 +53,8 @@ func (s *section) has(key string) bool {
 	return ok
 }
 
-// setting is one key's value and where it was given.
-type setting struct {
-	key   string
-	items []string // one, unless the value is a list
-	at    position
-}
-
-// position is a line of a file, or with no file the command line.
-type position struct {
-	file string
-	line int
-}
-
-func (p position) prefix() string {
-	if p.file == "" {
-		return ""
-	}
-	return fmt.Sprintf("%s:%d: ", p.file, p.line)
-}
-
-func (p position) errorf(format string, args ...any) error {
-	err := fmt.Errorf(format, args...)
-	// A message quotes what was written, which can be megabytes. Its ends say what is wrong.
-	const keptBytes = 300
-	if text := err.Error(); len(text) > 2*keptBytes {
-		err = errors.New(strings.ToValidUTF8(text[:keptBytes]+" ... "+text[len(text)-keptBytes:], ""))
-	}
-	return fmt.Errorf("%s%w", p.prefix(), err)
-}
-
-func (s setting) text() string { return strings.Join(s.items, ", ") }
-
-// errorf returns an error that begins with the file, line and key, or with the flag.
-func (s setting) errorf(format string, args ...any) error {
-	name := s.key
-	if s.at.file == "" {
-		name = "--" + strings.NewReplacer("_", "-", "reflectors", "reflector").Replace(s.key)
-	}
-	return s.at.errorf("%s: %w", name, fmt.Errorf(format, args...))
-}
-
-// canonicalKey lets a key be written as its flag is, in any case, and with American spelling.
-func canonicalKey(key string) string {
-	return strings.Replace(strings.ReplaceAll(strings.ToLower(key), "-", "_"), "color", "colour", 1)
-}
-
 // Option returns a top-level key of the file, such as "dev", or "" if it is not set.
-func (c *Config) Option(key string) string { return c.options[canonicalKey(key)].text() }
+func (c *Config) Option(key string) string { return c.options[document.CanonicalKey(key)].Text() }
 
 // Has reports whether there are settings for the direction.
 func (c *Config) Has(d Direction) bool { return c.directions[d] != nil }
@@ -109,15 +63,15 @@ func (c *Config) Has(d Direction) bool { return c.directions[d] != nil }
 // removes the key. A "link" is set for each direction in turn, and "nat", "reflectors", "timezone", "budget_server" and "budget_exempt" for both at once.
 // Values are checked by [Config.Resolve].
 func (c *Config) Set(d Direction, key, value string) error {
-	changed := setting{key: canonicalKey(key), items: []string{strings.TrimSpace(value)}}
-	if slices.Contains([]string{"nat", "timezone", "reflectors", "budget_server", "budget_exempt"}, changed.key) {
+	changed := setting{Key: document.CanonicalKey(key), Items: []string{strings.TrimSpace(value)}}
+	if slices.Contains([]string{"nat", "timezone", "reflectors", "budget_server", "budget_exempt"}, changed.Key) {
 		c.setOption(changed)
 		return nil
 	}
-	if !slices.Contains(directionKeys, changed.key) && changed.key != "link" {
-		return changed.errorf("unknown key; %s", suggest(changed.key, directionKeys))
+	if !slices.Contains(directionKeys, changed.Key) && changed.Key != "link" {
+		return changed.Errorf("unknown key; %s", words.Suggest(changed.Key, directionKeys))
 	}
-	if c.set(d, changed); changed.key == "trace" {
+	if c.set(d, changed); changed.Key == "trace" {
 		c.traces = new(sync.Map) // naming a file reads it afresh
 	}
 	return nil
@@ -137,7 +91,7 @@ func (c *Config) set(d Direction, changed setting) {
 func (c *Config) setOption(changed setting) {
 	options := map[string]setting{}
 	maps.Copy(options, c.options)
-	options[changed.key], c.options = changed, options
+	options[changed.Key], c.options = changed, options
 }
 
 // blockedKey holds a rate of "drop". It is kept apart from "rate", so that a flag that blocks
@@ -146,11 +100,16 @@ const blockedKey = "rate=drop"
 
 // put stores a setting, replacing any earlier one of its key.
 func put(settings map[string]setting, given setting) {
-	key := given.key
+	key := given.Key
 	if key == "rate" {
-		if delete(settings, blockedKey); strings.EqualFold(given.text(), "drop") {
+		if delete(settings, blockedKey); strings.EqualFold(given.Text(), "drop") {
 			key = blockedKey
 		}
 	}
 	settings[key] = given
 }
+
+type (
+	setting  = document.Setting
+	position = document.Position
+)

@@ -256,9 +256,9 @@ func FuzzParse(f *testing.F) {
 
 func TestAnInheritedLimitKeepsItsUnit(t *testing.T) {
 	for keys, want := range map[string]Size{
-		`rate = "10000pps", limit = 100, class = [{ name = "a", rate = "10mbit" }]`:   {100, true},
-		`rate = "100mbit", limit = 300000, class = [{ name = "a", rate = "100pps" }]`: {300000, false},
-		`rate = "100mbit", limit = "1s", class = [{ name = "a", rate = "100pps" }]`:   {100, true},
+		`rate = "10000pps", limit = 100, class = [{ name = "a", rate = "10mbit" }]`:   {Count: 100, Packets: true},
+		`rate = "100mbit", limit = 300000, class = [{ name = "a", rate = "100pps" }]`: {Count: 300000, Packets: false},
+		`rate = "100mbit", limit = "1s", class = [{ name = "a", rate = "100pps" }]`:   {Count: 100, Packets: true},
 	} {
 		if got := mustResolve(t, "egress = {"+keys+"}").Classes[1].Limit; got != want {
 			t.Errorf("%s: the class's limit is %v, want %v", keys, got, want)

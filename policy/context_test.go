@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"os/user"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -40,7 +41,7 @@ func TestARecordedUserIsMatchedByNameAndByNumber(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	mine, err := parseUser(me.Uid)
+	mine, err := strconv.ParseUint(me.Uid, 10, 32)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,42 +56,17 @@ func TestARecordedUserIsMatchedByNameAndByNumber(t *testing.T) {
 	}
 	const recorded = packet.Owned | packet.Recorded
 	for c, want := range map[packet.Context]string{
-		{Flags: packet.Owned, UID: uint32(mine.number)}:                "c0",
-		{Flags: recorded, UID: 54321, User: me.Username}:               "c0",
-		{Flags: recorded, UID: uint32(mine.number), User: "elsewhere"}: "c1",
-		{Flags: recorded, UID: 54321, User: "third"}:                   "c2",
-		{Flags: recorded, UID: uint32(mine.number)}:                    "default",
-		{}: "default",
+		{Flags: packet.Owned, UID: uint32(mine)}:                "c0",
+		{Flags: recorded, UID: 54321, User: me.Username}:        "c0",
+		{Flags: recorded, UID: uint32(mine), User: "elsewhere"}: "c1",
+		{Flags: recorded, UID: 54321, User: "third"}:            "c2",
+		{Flags: recorded, UID: uint32(mine)}:                    "default",
+		{}:                                                      "default",
 	} {
 		var traits Traits
 		p.AddContext(&traits, &packet.Header{}, nil, packet.IP, &c)
 		if got := p.Classes[p.Classify(&traits)].Name; got != want {
 			t.Errorf("%+v falls into %s, want %s", c, got, want)
-		}
-	}
-}
-
-func TestThousandsOfMarksAndMACAddressesAreIndexed(t *testing.T) {
-	const count = 3000
-	for rule, described := range map[string]string{
-		`{ mark = "0x%02x%02x" }`:               "mark=0x%02x%02x",
-		`{ ctmark = "0x%02x%02x00/0xffff00" }`:  "ctmark=0x7%02x%02x99",
-		`{ mac = "00:00:5e:00:%02x:%02x" }`:     "dst_mac=00:00:5e:00:%02x:%02x",
-		`{ user = "0x%02x%02x", proto = "tcp"}`: "user=0x%02x%02x",
-	} {
-		matches := make([]string, count)
-		for i := range matches {
-			matches[i] = fmt.Sprintf(rule, i>>8, i&0xff)
-		}
-		p := mustResolve(t, classes(matches...))
-		if p.matcher.general.next != nil || len(p.matcher.indexes) > 2 || p.Warnings != nil {
-			t.Errorf("%s: rules are tried in turn, or there are warnings: %q", rule, p.Warnings)
-		}
-		for i := range count {
-			traits, err := ParseTraits(fmt.Sprintf(described, i>>8, i&0xff))
-			if got := p.Classify(&traits); err != nil || got != i+1 {
-				t.Fatalf("%s: packet %d falls into class %d (%v)", rule, i, got, err)
-			}
 		}
 	}
 }

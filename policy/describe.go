@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	"sluice/internal/format"
+	"sluice/policy/internal/match"
+	"sluice/policy/internal/subscribers"
+	"sluice/policy/internal/words"
 )
 
 // With more subscribers than this, String only counts them.
@@ -15,15 +18,15 @@ const mostDescribedSubscribers = 10
 // String returns the class tree in plain units, with every default filled in. It counts
 // subscribers in place of listing many. It is for people: its layout may change.
 func (p *Policy) String() string {
-	subscribers := 0
+	listed := 0
 	for i := range p.Classes {
 		if p.Classes[i].Subscriber {
-			subscribers++
+			listed++
 		}
 	}
 	var text strings.Builder
 	for i := 0; i < len(p.Classes); i++ {
-		if !p.Classes[i].Subscriber || subscribers <= mostDescribedSubscribers {
+		if !p.Classes[i].Subscriber || listed <= mostDescribedSubscribers {
 			text.WriteString(p.Describe(i))
 			continue
 		}
@@ -116,12 +119,12 @@ func (c *Class) describe(line lineWriter) {
 }
 
 func (c *Class) describeMatch(line lineWriter) {
-	label, side := "match", nameOf(c.listing.side, "Side", "", "src", "dst")
+	label, side := "match", words.NameOf(c.listing.side, "Side", "", "src", "dst")
 	switch l := c.listing; {
 	case l.subscriber != nil:
 		var addresses []string
-		for _, prefix := range l.subscriber.prefixes {
-			addresses = append(addresses, prefixText(prefix))
+		for _, prefix := range l.subscriber.Prefixes {
+			addresses = append(addresses, subscribers.PrefixText(prefix))
 		}
 		line(label, "%s %s", side, cmp.Or(strings.Join(addresses, ", "), "none"))
 	case l.count > 0 && (l.exclusive || len(c.rules) > 0):
@@ -134,9 +137,9 @@ func (c *Class) describeMatch(line lineWriter) {
 	}
 	for _, conditions := range c.source.match {
 		var parts []string
-		for _, key := range matchKeys {
+		for _, key := range match.Keys {
 			if condition, ok := conditions[key]; ok {
-				parts = append(parts, key+" "+strings.Join(strings.Fields(condition.text()), " "))
+				parts = append(parts, key+" "+strings.Join(strings.Fields(condition.Text()), " "))
 			}
 		}
 		if len(parts) == 0 {
@@ -152,15 +155,15 @@ func (c *Class) describeMeter(line lineWriter) {
 	if meter.StartEmpty {
 		start = "empty"
 	}
-	each := nameOf(c.Each, " for each Side", "", " for each source address", " for each destination address")
+	each := words.NameOf(c.Each, " for each Side", "", " for each source address", " for each destination address")
 	if c.EachIPv4 != 0 || c.EachIPv6 != 0 {
 		each += fmt.Sprintf(" (/%d, or /%d for IPv6)", cmp.Or(c.EachIPv4, 32), cmp.Or(c.EachIPv6, 128))
 	}
 	line("rate", "%v%s, %v", meter.Rate, each, meter.Kind)
 	if !meter.Rate.IsUnlimited() {
-		line("burst", "%s, starts %s", withTime(Size{meter.Burst, meter.Rate.Packets}, meter.Rate), start)
+		line("burst", "%s, starts %s", withTime(Size{Count: meter.Burst, Packets: meter.Rate.Packets}, meter.Rate), start)
 	}
-	excess := Size{meter.ExcessBurst, meter.Rate.Packets}
+	excess := Size{Count: meter.ExcessBurst, Packets: meter.Rate.Packets}
 	switch {
 	case c.Waits:
 		line("exceed", "queue")
@@ -190,7 +193,7 @@ func (c *Class) describeQueue(line lineWriter) {
 	}
 	kind := "fifo"
 	if c.Fair {
-		kind = "fair between " + nameOf(c.Fairness, "Side", "flows", "senders, then flows", "receivers, then flows")
+		kind = "fair between " + words.NameOf(c.Fairness, "Side", "flows", "senders, then flows", "receivers, then flows")
 	}
 	line("queue", "%s%s", kind, c.Queue.describe(c.Fair))
 	each := ""

@@ -1,16 +1,20 @@
 package policy
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"sluice/policy/internal/document"
+	"sluice/policy/internal/match"
+	"sluice/policy/internal/words"
 )
 
 // Limits of a configuration file.
@@ -48,20 +52,20 @@ func Parse(name string, text []byte) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	document, err := parseTOML(name, text)
+	root, err := document.Parse(name, text, "class", "match", "schedule", "egress", "ingress")
 	if err != nil {
 		return nil, err
 	}
 	config := &Config{options: map[string]setting{}, traces: new(sync.Map)}
-	var subscribers *value
-	for _, field := range document.children {
-		switch direction := slices.Index(directionNames, field.key); {
+	var listed *document.Value
+	for _, field := range root.Children {
+		switch direction := slices.Index(directionNames, field.Key); {
 		case direction >= 0:
 			config.directions[direction], err = readSection(field, 0)
-		case field.key == "subscribers":
-			subscribers = field
-		case slices.Contains(directionKeys, field.key) || field.key == "class" || field.key == "schedule":
-			err = field.errorf("belongs under [egress] or [ingress]")
+		case field.Key == "subscribers":
+			listed = field
+		case slices.Contains(directionKeys, field.Key) || field.Key == "class" || field.Key == "schedule":
+			err = field.Errorf("belongs under [egress] or [ingress]")
 		default:
 			err = config.addOption(field)
 		}
@@ -69,8 +73,8 @@ func Parse(name string, text []byte) (*Config, error) {
 			return nil, err
 		}
 	}
-	if subscribers != nil {
-		if err := config.readSubscribers(subscribers); err != nil {
+	if listed != nil {
+		if err := config.readSubscribers(listed); err != nil {
 			return nil, err
 		}
 	}
@@ -87,48 +91,48 @@ var optionChoices = map[string][]string{
 	"dry_run": {"true", "false"}, "nat": {"true", "false"}, "log_format": {"text", "json"},
 }
 
-func (c *Config) addOption(field *value) error {
+func (c *Config) addOption(field *document.Value) error {
 	if err := addSetting(c.options, field, optionKeys, "egress", "ingress", "subscribers"); err != nil {
 		return err
 	}
-	if field.key == "dev" && strings.Count(c.Option("dev"), ",") >= maxDevs {
-		return field.errorf(`more than %d interfaces; name many with a pattern, as in "veth*"`, maxDevs)
+	if field.Key == "dev" && strings.Count(c.Option("dev"), ",") >= maxDevs {
+		return field.Errorf(`more than %d interfaces; name many with a pattern, as in "veth*"`, maxDevs)
 	}
-	if choices := optionChoices[field.key]; choices != nil {
-		if _, err := parseChoice(c.Option(field.key), choices...); err != nil {
-			return field.errorf("%w", err)
+	if choices := optionChoices[field.Key]; choices != nil {
+		if _, err := words.ParseChoice(c.Option(field.Key), choices...); err != nil {
+			return field.Errorf("%w", err)
 		}
 	}
 	return nil
 }
 
-func readSection(table *value, depth int) (*section, error) {
-	if table.kind != tableValue {
-		return nil, table.errorf("must be a table, as in [egress] or [[egress.class]]")
+func readSection(table *document.Value, depth int) (*section, error) {
+	if table.Kind != document.Table {
+		return nil, table.Errorf("must be a table, as in [egress] or [[egress.class]]")
 	}
 	if depth > maxDepth {
-		return nil, table.errorf("classes may be nested at most %d deep", maxDepth)
+		return nil, table.Errorf("classes may be nested at most %d deep", maxDepth)
 	}
-	s := &section{at: table.at, settings: map[string]setting{}}
-	for _, field := range table.children {
+	s := &section{at: table.At, settings: map[string]setting{}}
+	for _, field := range table.Children {
 		var err error
 		switch {
-		case field.key == "class":
+		case field.Key == "class":
 			err = s.addClasses(field, depth+1)
-		case field.key == "schedule":
+		case field.Key == "schedule":
 			err = s.addSchedule(field)
-		case field.key == "match" && depth > 0:
+		case field.Key == "match" && depth > 0:
 			err = s.addMatch(field)
-		case depth > 0 && (field.key == "overhead" || field.key == "mpu"):
-			err = field.errorf("is the same for all classes; set it under [egress] or [ingress], before the first class")
-		case depth > 0 && (field.key == "min_rate" || field.key == "max_rate"):
-			err = field.errorf("is for a whole direction; a class has a guarantee and a rate, which follow the link if they are percentages")
-		case slices.Contains(optionKeys, field.key):
-			err = field.errorf("belongs at the top of the file, before any table")
+		case depth > 0 && (field.Key == "overhead" || field.Key == "mpu"):
+			err = field.Errorf("is the same for all classes; set it under [egress] or [ingress], before the first class")
+		case depth > 0 && (field.Key == "min_rate" || field.Key == "max_rate"):
+			err = field.Errorf("is for a whole direction; a class has a guarantee and a rate, which follow the link if they are percentages")
+		case slices.Contains(optionKeys, field.Key):
+			err = field.Errorf("belongs at the top of the file, before any table")
 		case depth > 0:
 			err = addSetting(s.settings, field, classKeys, "match", "class", "schedule")
-		case slices.Contains(classKeys, field.key) && !slices.Contains(directionKeys, field.key):
-			err = field.errorf("belongs in a class, such as [[%s.class]]", table.key)
+		case slices.Contains(classKeys, field.Key) && !slices.Contains(directionKeys, field.Key):
+			err = field.Errorf("belongs in a class, such as [[%s.class]]", table.Key)
 		default:
 			err = addSetting(s.settings, field, directionKeys, "class", "schedule")
 		}
@@ -139,8 +143,8 @@ func readSection(table *value, depth int) (*section, error) {
 	return s, nil
 }
 
-func (s *section) addClasses(field *value, depth int) error {
-	for _, table := range field.elements() {
+func (s *section) addClasses(field *document.Value, depth int) error {
+	for _, table := range field.Elements() {
 		class, err := readSection(table, depth)
 		if err != nil {
 			return err
@@ -150,17 +154,17 @@ func (s *section) addClasses(field *value, depth int) error {
 	return nil
 }
 
-func (s *section) addMatch(field *value) error {
-	if len(field.elements()) == 0 {
-		return field.errorf("is an empty list; give it a rule, or leave it out to match every packet")
+func (s *section) addMatch(field *document.Value) error {
+	if len(field.Elements()) == 0 {
+		return field.Errorf("is an empty list; give it a rule, or leave it out to match every packet")
 	}
-	for _, table := range field.elements() {
-		if table.kind != tableValue {
-			return table.errorf(`must be a list of tables, as in [{ proto = "tcp", port = 22 }]`)
+	for _, table := range field.Elements() {
+		if table.Kind != document.Table {
+			return table.Errorf(`must be a list of tables, as in [{ proto = "tcp", port = 22 }]`)
 		}
 		conditions := map[string]setting{}
-		for _, condition := range table.children {
-			if err := addSetting(conditions, condition, matchKeys); err != nil {
+		for _, condition := range table.Children {
+			if err := addSetting(conditions, condition, match.Keys); err != nil {
 				return err
 			}
 		}
@@ -170,38 +174,28 @@ func (s *section) addMatch(field *value) error {
 }
 
 // addSetting stores a field that has one of the keys. The tables are offered as corrections too.
-func addSetting(settings map[string]setting, field *value, keys []string, tables ...string) error {
-	if !slices.Contains(keys, field.key) {
-		return field.at.errorf("unknown key %q; %s", field.key, suggest(field.key, slices.Concat(keys, tables)))
+func addSetting(settings map[string]setting, field *document.Value, keys []string, tables ...string) error {
+	if !slices.Contains(keys, field.Key) {
+		return field.At.Errorf("unknown key %q; %s", field.Key, words.Suggest(field.Key, slices.Concat(keys, tables)))
 	}
-	if _, twice := settings[field.key]; twice {
-		return field.errorf("is set twice")
+	if _, twice := settings[field.Key]; twice {
+		return field.Errorf("is set twice")
 	}
-	s := setting{key: field.key, at: field.at}
-	for _, item := range field.elements() {
-		if item.kind != scalarValue {
-			return field.errorf("must be a text or a number")
+	s := setting{Key: field.Key, At: field.At}
+	for _, item := range field.Elements() {
+		if item.Kind != document.Scalar {
+			return field.Errorf("must be a text or a number")
 		}
-		s.items = append(s.items, strings.TrimSpace(item.text))
+		s.Items = append(s.Items, strings.TrimSpace(item.Text))
 	}
 	put(settings, s)
 	return nil
 }
 
-// readFile reads a file that a configuration names.
-func readFile(path string, maxBytes int, what string) ([]byte, error) {
-	// Opening a pipe would wait for a writer. If the file is missing, Open says so.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%q is not a regular file", path)
+// pathOf returns the file that a setting names. In a configuration file, a relative path starts beside that file.
+func pathOf(given setting) string {
+	if given.At.File == "" || filepath.IsAbs(given.Text()) {
+		return given.Text()
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot open %q: %w", path, errors.Unwrap(err))
-	}
-	defer file.Close() //nolint:errcheck // only read
-	text, err := io.ReadAll(io.LimitReader(file, int64(maxBytes)+1))
-	if len(text) > maxBytes {
-		return nil, fmt.Errorf("%q is over %d MiB, the most that %s may be", path, maxBytes>>20, what)
-	}
-	return text, err
+	return filepath.Join(filepath.Dir(given.At.File), given.Text())
 }

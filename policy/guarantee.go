@@ -16,15 +16,15 @@ func (c *Class) passesExcess() bool {
 // that lets excess through, or has a copy for each address, sets no such bound.
 func (r *resolver) capacity(class *Class) Rate {
 	if class.Each == Neither && !class.passesExcess() {
-		return r.slower(class.Pace, class.Meter.Rate).limiting()
+		return limiting(r.slower(class.Pace, class.Meter.Rate))
 	}
-	return class.Pace.limiting()
+	return limiting(class.Pace)
 }
 
 func (r *resolver) warnOfIdleShares(s *section, from inheritance) {
 	for _, key := range []string{"priority", "weight"} {
 		if given, ok := s.settings[key]; ok && from.drain.IsZero() {
-			r.warn(given.errorf(noQueueAbove))
+			r.warn(given.Errorf(noQueueAbove))
 		}
 	}
 }
@@ -49,20 +49,20 @@ func (r *resolver) checkGuarantees(down inheritance, oversell bool) {
 		}
 		last = child
 		if ceiling := r.capacity(child); !ceiling.IsZero() && r.bitsPerSecond(child.Guarantee) > r.bitsPerSecond(ceiling) {
-			r.fail(r.givenGuarantee(last).errorf("%v is more than the class may send; use %v or less", child.Guarantee, ceiling))
+			r.fail(r.givenGuarantee(last).Errorf("%v is more than the class may send; use %v or less", child.Guarantee, ceiling))
 		}
 		promised += r.bitsPerSecond(child.Guarantee)
 		if !oversell && r.err == nil && !capacity.IsZero() && promised > r.bitsPerSecond(capacity)+slack {
-			r.fail(r.givenGuarantee(last).errorf("the guarantees up to here add up to %v, which exceeds their parent's %s of %v; lower them, or give the parent oversell = true",
+			r.fail(r.givenGuarantee(last).Errorf("the guarantees up to here add up to %v, which exceeds their parent's %s of %v; lower them, or give the parent oversell = true",
 				BitsPerSecond(int64(promised)), capacityKind, capacity))
 		}
 	}
 	switch parent.promised = promised; {
 	case promised == 0:
 	case down.drain.IsZero():
-		r.warn(r.givenGuarantee(last).errorf(noQueueAbove))
+		r.warn(r.givenGuarantee(last).Errorf(noQueueAbove))
 	case !oversell && parent.Parent >= 0 && !r.Classes[parent.Parent].Drain.IsZero() && promised > r.bitsPerSecond(parent.Guarantee)+slack:
-		r.warn(r.givenGuarantee(last).errorf("holds only within what class %q gets; give that class a guarantee of %v too", parent.Name, BitsPerSecond(int64(promised))))
+		r.warn(r.givenGuarantee(last).Errorf("holds only within what class %q gets; give that class a guarantee of %v too", parent.Name, BitsPerSecond(int64(promised))))
 	}
 }
 

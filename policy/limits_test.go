@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"sluice/policy/internal/document"
 )
 
 func TestFilesBeyondTheLimitsAreRefused(t *testing.T) {
@@ -22,8 +24,8 @@ func TestFilesBeyondTheLimitsAreRefused(t *testing.T) {
 		}
 	}
 	for _, test := range [][2]string{
-		{class + "match = {port = [" + strings.Repeat("1,", maxValues) + "]}", ":5: more than 2000000 keys"},
-		{class + "match = {port = '" + strings.Repeat("1,", maxValues) + "1'}", ":5: more than 2000000 keys"},
+		{class + "match = {port = [" + strings.Repeat("1,", document.MaxValues) + "]}", ":5: more than 2000000 keys"},
+		{class + "match = {port = '" + strings.Repeat("1,", document.MaxValues) + "1'}", ":5: more than 2000000 keys"},
 		{"dev = [" + strings.Repeat("'a',", maxDevs+1) + "]\n" + class, ":1: dev: more than 8192 interfaces"},
 		// A long list is decoded by itself, and neither hides a fault nor moves a later one's line.
 		{class + "match = {port = [" + strings.Repeat("1,\n", 1000) + "01]}", ":1005: not valid TOML"},

@@ -3,18 +3,19 @@ package policy
 import (
 	"fmt"
 	"maps"
-	"math/big"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"sluice/policy/internal/units"
+	"sluice/policy/internal/words"
 )
 
 const (
 	// maxInFlight is the most bytes that a class's rate and delay may keep on its link.
 	maxInFlight = 512 << 20
 
-	maxDelay     = time.Hour
 	maxLossBurst = 1_000_000
 	defaultSeed  = 1
 )
@@ -58,10 +59,10 @@ func (r *resolver) readLink(s *section, class *Class, down *inheritance) {
 	}
 	link := &Link{Seed: down.seed}
 	class.Link = link
-	read(r, s, "delay", &link.Delay, parseDelay)
-	read(r, s, "jitter", &link.Jitter, parseDelay)
-	read(r, s, "reorder", &link.Reorder, parsePercent)
-	read(r, s, "loss", &link.Loss, parsePercent)
+	read(r, s, "delay", &link.Delay, units.ParseDelay)
+	read(r, s, "jitter", &link.Jitter, units.ParseDelay)
+	read(r, s, "reorder", &link.Reorder, units.ParsePercent)
+	read(r, s, "loss", &link.Loss, units.ParsePercent)
 	read(r, s, "loss_burst", &link.LossBurst, parseLossBurst)
 
 	if link.Jitter > link.Delay {
@@ -84,34 +85,8 @@ func (r *resolver) readLink(s *section, class *Class, down *inheritance) {
 	}
 }
 
-func parseDelay(text string) (time.Duration, error) {
-	number, unit, ok := splitQuantity(text)
-	factor := timeUnits[strings.ToLower(unit)]
-	if !ok || factor == 0 && (unit != "" || number.Sign() != 0) {
-		return 0, fmt.Errorf("%q is not a time; write a number and a unit, as in 40ms, 500us or 1.5s", text)
-	}
-	nanoseconds, _ := scale(number, int64(factor))
-	if nanoseconds < 0 || nanoseconds > int64(maxDelay) {
-		return 0, fmt.Errorf("%q is out of range; use from 0 to an hour", text)
-	}
-	return time.Duration(nanoseconds), nil
-}
-
-// parsePercent refuses a bare number, which is a percentage to netem and a fraction to Mahimahi.
-func parsePercent(text string) (float64, error) {
-	number, unit, ok := splitQuantity(text)
-	if !ok || unit != "%" && (unit != "" || number.Sign() != 0) {
-		return 0, fmt.Errorf("%q is not a percentage; write it as in 1%% or 0.05%%", text)
-	}
-	share, _ := number.Quo(number, big.NewRat(100, 1)).Float64()
-	if share < 0 || share > 1 {
-		return 0, fmt.Errorf("%q is out of range; use from 0%% to 100%%", text)
-	}
-	return share, nil
-}
-
 func parseLossBurst(text string) (float64, error) {
-	if number, unit, ok := splitQuantity(text); ok && unit == "" {
+	if number, unit, ok := words.SplitQuantity(text); ok && unit == "" {
 		if length, _ := number.Float64(); length >= 1 && length <= maxLossBurst {
 			return length, nil
 		}
@@ -151,14 +126,14 @@ func withPreset(root *section, d Direction) (*section, error) {
 		return root, nil
 	}
 	names := slices.Sorted(maps.Keys(presets))
-	index, err := parseChoice(given.text(), names...)
+	index, err := words.ParseChoice(given.Text(), names...)
 	if err != nil {
-		return nil, given.errorf("%q is not known; use one of %s", given.text(), strings.Join(names, ", "))
+		return nil, given.Errorf("%q is not known; use one of %s", given.Text(), strings.Join(names, ", "))
 	}
 	chosen, filled := presets[names[index]], *root
 	filled.settings = map[string]setting{
-		"rate":  {"link", []string{chosen.rates[d]}, given.at},
-		"delay": {"link", []string{chosen.delay}, given.at},
+		"rate":  {Key: "link", Items: []string{chosen.rates[d]}, At: given.At},
+		"delay": {Key: "link", Items: []string{chosen.delay}, At: given.At},
 	}
 	maps.Copy(filled.settings, root.settings)
 	return &filled, nil

@@ -90,3 +90,11 @@ func BenchmarkLoad(b *testing.B) {
 		})
 	}
 }
+
+func crowd(count int, match func(int) string) string {
+	matches := make([]string, count)
+	for i := range matches {
+		matches[i] = match(i)
+	}
+	return classes(matches...)
+}

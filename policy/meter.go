@@ -3,6 +3,9 @@ package policy
 import (
 	"fmt"
 	"strings"
+
+	"sluice/policy/internal/units"
+	"sluice/policy/internal/words"
 )
 
 // MeterKind is the algorithm that decides whether traffic is in profile.
@@ -21,7 +24,7 @@ const (
 
 var meterNames = []string{"token-bucket", "leaky-bucket", "fixed-window", "sliding-window", "srtcm", "trtcm", "rfc4115"}
 
-func (k MeterKind) String() string { return nameOf(k, "MeterKind", meterNames...) }
+func (k MeterKind) String() string { return words.NameOf(k, "MeterKind", meterNames...) }
 
 // ThreeColour reports whether the meter has a second bucket.
 func (k MeterKind) ThreeColour() bool { return k >= SrTCM }
@@ -38,20 +41,6 @@ type Meter struct {
 	ExcessBurst int64
 	ColourAware bool // a packet never gets a better colour than its DSCP stands for
 }
-
-// Colour is a meter's judgement of a packet.
-type Colour uint8
-
-// The colours, from best to worst.
-const (
-	Green Colour = iota
-	Yellow
-	Red
-)
-
-var colourNames = []string{"green", "yellow", "red"}
-
-func (c Colour) String() string { return nameOf(c, "Colour", colourNames...) }
 
 // Action is what happens to packets of one colour. The zero value sends them.
 type Action struct {
@@ -81,7 +70,7 @@ func parseAction(text string, usual DSCP) (Action, error) {
 	case "mark":
 		return Action{Mark: true, DSCP: usual}, nil
 	}
-	dscp, err := parseDSCP(strings.TrimLeft(strings.TrimPrefix(word, "mark"), " :"))
+	dscp, err := units.ParseDSCP(strings.TrimLeft(strings.TrimPrefix(word, "mark"), " :"))
 	if err != nil {
 		return Action{}, fmt.Errorf(`%q is not an action; use "send", "drop", "mark", or "mark" and a DSCP, as in "mark AF12"`, text)
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -125,23 +124,4 @@ func TestIndexesAgreeWithTryingEachRuleInTurn(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestAPathHoldsAllBelowIt(t *testing.T) {
-	system := patternSet{{patterns: []pattern{{path: "system/"}}}}
-	for path, want := range map[string]bool{"system/": true, "system/backup/": true, "systemd/": false, "": false} {
-		if system.contains(absent, path) != want || path != "" && system.covers(patternSet{{patterns: []pattern{{path: path}}}}) != want {
-			t.Errorf("%q: want %v", path, want)
-		}
-	}
-}
-
-func TestADescribedPacketIsTakenAsALinkWouldBringIt(t *testing.T) {
-	traits, err := ParseTraits("proto=icmp dport=22 src=fe80::1%eth0")
-	warnings := traits.Normalise()
-	want := Traits{Src: netip.MustParseAddr("fe80::1"), SrcPort: NoPort, DstPort: NoPort, Proto: protoICMPv6, Length: 1500}
-	want.mark.Known = true
-	if err != nil || traits != want || len(warnings) != 1 {
-		t.Errorf("%+v, %q, %v", traits, warnings, err)
-	}
 }

@@ -6,7 +6,11 @@
 // default is filled in and every value is a number. A shaper runs a Policy.
 package policy
 
-import "sluice/internal/budgeturl"
+import (
+	"sluice/internal/budgeturl"
+	"sluice/policy/internal/match"
+	"sluice/policy/internal/words"
+)
 
 // Direction is the way that traffic crosses an interface.
 type Direction uint8
@@ -19,7 +23,7 @@ const (
 
 var directionNames = []string{"egress", "ingress"}
 
-func (d Direction) String() string { return nameOf(d, "Direction", directionNames...) }
+func (d Direction) String() string { return words.NameOf(d, "Direction", directionNames...) }
 
 // Policy is the checked and complete policy of one direction. It comes from
 // [Config.Resolve], must not be changed, and may be shared between goroutines.
@@ -41,11 +45,11 @@ type Policy struct {
 	// Warnings name settings that are valid but unlikely to do what was meant.
 	Warnings []string
 
-	matcher     *matcher
-	subscribers *subscriberMatcher
-	contextKeys []string
-	userNames   map[string]int64 // the numbers that stand for them in rules
-	cgroupLists []setting
+	rules match.Compiler
+	tree  *match.Tree // nil in a policy built by hand
+
+	list              *subscriberList // nil without subscribers
+	subscriberClasses []int32         // the index in Classes of each in the list
 
 	budgetServer budgeturl.URL
 }
@@ -100,7 +104,7 @@ type Class struct {
 
 	promised float64 // the guarantees of its children together, in bits a second
 
-	rules   []*rule // any one of them; none means every packet, unless the listing is exclusive
+	rules   []*match.Rule // any one of them; none means every packet, unless the listing is exclusive
 	listing listing
 	depth   int
 	implied bool        // takes what its siblings left, and was not written by the user
@@ -118,7 +122,7 @@ func (c *Class) derivation() *derivation {
 // given returns a key as the user wrote it. In a class built by hand every key counts as given.
 func (c *Class) given(key string) (setting, bool) {
 	if c.source == nil {
-		return setting{key: key}, true
+		return setting{Key: key}, true
 	}
 	given, ok := c.source.settings[key]
 	return given, ok

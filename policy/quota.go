@@ -8,9 +8,10 @@ import (
 	"slices"
 	"strings"
 	"time"
-)
 
-const maxQuotaBytes = 1e18
+	"sluice/policy/internal/units"
+	"sluice/policy/internal/words"
+)
 
 var quotaKeys = []string{"quota", "over_quota", "quota_day", "quota_name"}
 
@@ -76,7 +77,7 @@ func (r *resolver) readQuota(s *section, class *Class, down *inheritance) {
 	}
 	q := &Quota{zone: r.zone}
 	first := s // that gives a shared quota its size
-	if read(r, s, "quota_name", &q.Name, parseName) {
+	if read(r, s, "quota_name", &q.Name, words.ParseName) {
 		first = cmp.Or(r.namedQuotas[q.Name], s)
 		if slices.Contains(down.quotaNames, q.Name) {
 			r.refuse(s, "a class above already draws on this quota, so every byte would count twice; remove one of the two", "quota_name")
@@ -97,13 +98,13 @@ func (r *resolver) readQuota(s *section, class *Class, down *inheritance) {
 		r.refuse(s, `needs over_quota (--over-quota) to say what happens at its end: a rate, or "drop"`, quotaKeys...)
 	}
 	if written := cmp.Or(class.Meter.Rate, class.Pace); !q.Over.IsZero() && class.Schedule == nil && q.Over.PerSecond() > written.PerSecond() {
-		r.warn(s.settings["over_quota"].errorf("%v is more than the class's %v, and a quota only lowers a rate", q.Over, written))
+		r.warn(s.settings["over_quota"].Errorf("%v is more than the class's %v, and a quota only lowers a rate", q.Over, written))
 	}
 	class.Quota = q
 }
 
 func isForEachAddress(s *section) bool {
-	return s.has("each") && !strings.EqualFold(s.settings["each"].text(), "none")
+	return s.has("each") && !strings.EqualFold(s.settings["each"].Text(), "none")
 }
 
 func (r *resolver) readAllowance(s *section, q *Quota) {
@@ -122,38 +123,25 @@ func (r *resolver) findNamedQuotas(sections ...*section) {
 		if s == nil {
 			continue
 		}
-		if name, _ := parseName(s.settings["quota_name"].text()); name != "" && s.has("quota") && r.namedQuotas[name] == nil {
+		if name, _ := words.ParseName(s.settings["quota_name"].Text()); name != "" && s.has("quota") && r.namedQuotas[name] == nil {
 			r.namedQuotas[name] = s
 		}
 		r.findNamedQuotas(s.classes...)
 	}
 }
 
-var (
-	allowancePattern = regexp.MustCompile(`(?i)^(.*?)(?:\s*/\s*|\s+(?:per|a|each|every)\s+|\s+)(d|day|daily|w|wk|week|weekly|mo|month|monthly)$`)
-	quotaUnitPattern = regexp.MustCompile(`(?i)^([kmgtp]i?)?(b|bytes?)?$`)
-)
+var allowancePattern = regexp.MustCompile(`(?i)^(.*?)(?:\s*/\s*|\s+(?:per|a|each|every)\s+|\s+)(d|day|daily|w|wk|week|weekly|mo|month|monthly)$`)
 
 func parseAllowance(text string) (Quota, error) {
 	parts := allowancePattern.FindStringSubmatch(text)
 	if parts == nil {
 		return Quota{}, fmt.Errorf(`%q is not a quota; write a size for each day, week or month, as in "50GB/month"`, text)
 	}
-	number, unit, ok := splitQuantity(parts[1])
-	units := quotaUnitPattern.FindStringSubmatch(unit)
-	if !ok || units == nil || unit == "" {
-		return Quota{}, fmt.Errorf("%q is not a size in bytes; write it as in 500MB, 1.5TB or 2GiB", parts[1])
+	volume, err := units.ParseVolume(parts[1])
+	if err != nil {
+		return Quota{}, err
 	}
-	if prefix := units[1]; prefix != strings.ToLower(prefix) && units[2] == "b" {
-		return Quota{}, fmt.Errorf("%q could mean bits or bytes; write %s%sB for bytes", parts[1], decimal(number), prefix)
-	}
-	q := Quota{period: period(strings.Index("dwm", strings.ToLower(parts[2][:1])))}
-	prefix := strings.ToLower(units[1])
-	factor := cmp.Or(ratePrefixes[prefix], map[string]int64{"p": 1e15, "pi": 1 << 50}[prefix])
-	if q.Bytes, _ = scale(number, factor); q.Bytes < 1 || q.Bytes > maxQuotaBytes {
-		return Quota{}, fmt.Errorf("%q is out of range; use from 1 byte to 1000 PB", parts[1])
-	}
-	return q, nil
+	return Quota{Bytes: volume, period: period(strings.Index("dwm", strings.ToLower(parts[2][:1])))}, nil
 }
 
 func overQuota(written Rate) func(string) (Rate, error) {
@@ -161,7 +149,7 @@ func overQuota(written Rate) func(string) (Rate, error) {
 		if strings.EqualFold(text, "drop") {
 			return Rate{}, nil
 		}
-		if number, _, ok := splitQuantity(text); !ok || number.Sign() == 0 {
+		if number, _, ok := words.SplitQuantity(text); !ok || number.Sign() == 0 {
 			return Rate{}, fmt.Errorf(`%q is neither a rate above zero, as in 1mbit, nor "drop"`, text)
 		}
 		return rateLike(written)(text)
@@ -173,7 +161,7 @@ func (q *Quota) describe(line lineWriter, each Side) {
 	for thousand := big.NewRat(1000, 1); len(prefixes) > 1 && size.Cmp(thousand) >= 0; prefixes = prefixes[1:] {
 		size.Quo(size, thousand)
 	}
-	text := fmt.Sprintf("%s %sB a %s", decimal(size), prefixes[0], periodNames[q.period])
+	text := fmt.Sprintf("%s %sB a %s", words.Decimal(size), prefixes[0], periodNames[q.period])
 	if each != Neither {
 		text += " for each address"
 	}

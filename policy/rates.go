@@ -3,6 +3,8 @@ package policy
 import (
 	"strings"
 	"time"
+
+	"sluice/policy/internal/units"
 )
 
 // Rates is what a class runs at: its rates, and the sizes that follow from them.
@@ -65,7 +67,7 @@ func (p *Policy) Rates(class int, parent *Rates, moved Rate) Rates {
 		overQuota := c.Quota != nil && !moved.IsZero() && !c.Quota.Over.IsZero() && moved.PerSecond() <= c.Quota.Over.PerSecond()
 		if m := &r.Meter; overQuota && lowered && d.burst.time == 0 {
 			// A burst of megabytes would otherwise pass on top of the quota.
-			m.Burst = max(mulDiv(m.Burst, m.Rate.Count, written.Count), min(m.Burst, p.packets(defaultBurstPackets, m.Rate)))
+			m.Burst = max(units.MulDiv(m.Burst, m.Rate.Count, written.Count), min(m.Burst, p.packets(defaultBurstPackets, m.Rate)))
 		}
 		imposed = imposed || overQuota || lowered && c.Schedule != nil
 	}
@@ -80,7 +82,7 @@ func (r *Rates) followShares(d *derivation, ceiling Rate) {
 	follow := func(rate *Rate, isShare bool) {
 		// A ceiling that now counts in the other unit has no percentage in this one.
 		if isShare && ceiling.Packets == rate.Packets {
-			rate.Count = max(mulDiv(rate.Count, ceiling.Count, d.ceiling.Count), 1)
+			rate.Count = max(units.MulDiv(rate.Count, ceiling.Count, d.ceiling.Count), 1)
 		}
 	}
 	follow(&r.Meter.Rate, d.rate)
@@ -95,7 +97,7 @@ func (r *Rates) move(to Rate) {
 	if rate.IsZero() {
 		rate = &r.Pace
 	}
-	rate.Count = min(max(to.Over(rate.Per), 1), maxRateCount)
+	rate.Count = min(max(to.Over(rate.Per), 1), units.MaxRateCount)
 }
 
 func (p *Policy) followSizes(r *Rates, d *derivation) {
@@ -116,13 +118,13 @@ func (p *Policy) followSizes(r *Rates, d *derivation) {
 	}
 	if d.limit.time != 0 {
 		r.Limit.Packets = r.Drain.Packets
-		follow(&r.Limit.Count, d.limit, r.Drain.forSizing())
+		follow(&r.Limit.Count, d.limit, forSizing(r.Drain))
 	}
 }
 
 // derive notes how a resolved class was written.
 func derive(s *section, class *Class, from, down inheritance) *derivation {
-	isShare := func(key string) bool { return strings.HasSuffix(s.settings[key].text(), "%") }
+	isShare := func(key string) bool { return strings.HasSuffix(s.settings[key].Text(), "%") }
 	d := &derivation{
 		rate: isShare("rate"), excessRate: isShare("excess_rate"), pace: isShare("pace"), guarantee: isShare("guarantee"),
 		ceiling: from.ceiling, limit: sizing{defaultLimitTime, defaultLimitPackets},
@@ -140,13 +142,33 @@ func derive(s *section, class *Class, from, down inheritance) *derivation {
 }
 
 func sizingOf(given setting, usual sizing) sizing {
-	if given.text() == "" {
+	if given.Text() == "" {
 		return usual
 	}
-	number, unit, ok := splitQuantity(given.text())
-	if !ok {
-		return sizing{}
+	return sizing{units.TimeOf(given.Text()), 1}
+}
+
+// HighestRates returns what a class of Classes runs at when its schedule and the
+// adaptive rate, and those of the classes above it, are at their highest.
+func (p *Policy) HighestRates(class int) Rates {
+	c := &p.Classes[class]
+	var highest Rate
+	consider := func(rate Rate) {
+		if rate.PerSecond() > max(highest.PerSecond(), c.Meter.Rate.PerSecond()) {
+			highest = rate
+		}
 	}
-	nanoseconds, _ := scale(number, int64(timeUnits[strings.ToLower(unit)]))
-	return sizing{time.Duration(nanoseconds), 1}
+	if class == 0 && p.Adaptive != nil {
+		consider(p.Adaptive.Max)
+	}
+	if c.Schedule != nil {
+		for _, step := range c.Schedule.steps {
+			consider(step.Rate)
+		}
+	}
+	if class == 0 {
+		return p.Rates(class, nil, highest)
+	}
+	above := p.HighestRates(c.Parent)
+	return p.Rates(class, &above, highest)
 }

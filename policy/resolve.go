@@ -5,18 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
+
+	"sluice/policy/internal/units"
+	"sluice/policy/internal/words"
 )
 
 const (
-	defaultName     = "default"
+	defaultName     = words.DefaultName
 	defaultPriority = 4
 	lowestPriority  = 7
 	maxWeight       = 10_000
-	maxNameBytes    = 64
 
 	defaultLimitTime    = 100 * time.Millisecond
 	defaultLimitPackets = 10
@@ -39,20 +39,24 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 		return nil, err
 	}
 	r := &resolver{Policy: &Policy{Direction: d, MTU: mtu}, traces: c.traces}
-	r.userNames, r.maskedFields, r.allowUnknownUsers = map[string]int64{}, map[string]*field{}, c.AllowUnknownUsers
-	r.readNAT(c)
+	r.rules.AllowUnknownUsers = c.AllowUnknownUsers
+	if read(r, &section{settings: c.options}, "nat", &r.NAT, words.ParseSwitch); r.NAT {
+		r.rules.ContextKeys = []string{"nat"}
+	}
 	if r.zone, err = c.zone(); err != nil {
 		return nil, err
 	}
 	r.namedQuotas = map[string]*section{}
 	r.findNamedQuotas(c.directions[:]...)
-	read(r, root, "overhead", &r.Overhead, parseOverhead)
-	read(r, root, "mpu", &r.Overhead.minimumBytes, between(0, maxMPUBytes))
+	read(r, root, "overhead", &r.Overhead, units.ParseOverhead)
+	if mpu := 0; read(r, root, "mpu", &mpu, between(0, maxMPUBytes)) {
+		r.Overhead = units.WithMinimum(r.Overhead, mpu)
+	}
 	top := inheritance{parent: -1, fair: true, fairness: Source, seed: defaultSeed}
 	if d == Ingress {
 		top.fairness = Destination
 	}
-	r.children, r.matchers = map[int][]int{}, map[int]*matcher{}
+	r.children = map[int][]int{}
 	r.startSubscribers(c, &top)
 	r.readBudgetServer(c)
 	reflectors := r.readReflectors(c)
@@ -64,29 +68,23 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 	if !c.AllowNoLimit && r.list == nil && !slices.ContainsFunc(r.Classes, func(c Class) bool {
 		return c.Blocked || !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Rewrite || c.Link != nil || c.Quota != nil
 	}) {
-		return nil, root.at.errorf("nothing limits %v; set a rate, a pace, a delay or a loss", d)
+		return nil, root.at.Errorf("nothing limits %v; set a rate, a pace, a delay or a loss", d)
 	}
 	if r.qualifyNames(); r.err != nil {
 		return nil, r.err
 	}
-	r.matcher = r.buildMatcher(0)
-	r.finishSubscribers()
+	r.buildTree()
 	return r.Policy, nil
 }
 
 // resolver builds a policy. It keeps the first error, so that steps need not each be checked.
 type resolver struct {
 	*Policy
-	children map[int][]int    // of each class, in the order that they are tried
-	matchers map[int]*matcher // of those children
-	written  []int            // the classes that are not subscribers
+	children map[int][]int // of each class, in the order that they are tried
+	written  []int         // the classes that are not subscribers
 	traces   *sync.Map
 	err      error
 
-	maskedFields      map[string]*field // by key
-	allowUnknownUsers bool
-
-	list    *subscriberList
 	changed map[int32]*section // by Config.SetClass
 
 	zone        *time.Location
@@ -95,7 +93,6 @@ type resolver struct {
 	writtenClasses int
 	scheduleSpans  int
 	traceLines     int
-	comparedItems  int64 // by the search for classes that can never match
 }
 
 // inheritance is what a class takes from those above it.
@@ -133,12 +130,12 @@ func read[T any](r *resolver, s *section, key string, target *T, parse func(stri
 	if !ok {
 		return false
 	}
-	parsed, err := parse(given.text())
-	if given.text() == "" {
+	parsed, err := parse(given.Text())
+	if given.Text() == "" {
 		err = errors.New("has no value")
 	}
 	if err != nil {
-		r.fail(given.errorf("%w", err))
+		r.fail(given.Errorf("%w", err))
 		return false
 	}
 	*target = parsed
@@ -149,14 +146,14 @@ func read[T any](r *resolver, s *section, key string, target *T, parse func(stri
 func (r *resolver) refuse(s *section, why string, keys ...string) {
 	for _, key := range keys {
 		if given, ok := s.settings[key]; ok {
-			r.fail(given.errorf("%s", why))
+			r.fail(given.Errorf("%s", why))
 		}
 	}
 }
 
 func oneOf[T ~int | ~uint8](choices ...string) func(string) (T, error) {
 	return func(text string) (T, error) {
-		index, err := parseChoice(text, choices...)
+		index, err := words.ParseChoice(text, choices...)
 		return T(index), err
 	}
 }
@@ -164,17 +161,17 @@ func oneOf[T ~int | ~uint8](choices ...string) func(string) (T, error) {
 // isFirst reads a choice of two as true or false.
 func isFirst(first, second string) func(string) (bool, error) {
 	return func(text string) (bool, error) {
-		index, err := parseChoice(text, first, second)
+		index, err := words.ParseChoice(text, first, second)
 		return index == 0, err
 	}
 }
 
 func between(least, most int) func(string) (int, error) {
-	return func(text string) (int, error) { return parseInteger(text, least, most) }
+	return func(text string) (int, error) { return words.ParseInteger(text, least, most) }
 }
 
 func shareOf(whole Rate) func(string) (Rate, error) {
-	return func(text string) (Rate, error) { return parseShare(text, whole) }
+	return func(text string) (Rate, error) { return units.ParseShare(text, whole) }
 }
 
 // addClass resolves a section, and all below it, into the class that the caller has named.
@@ -183,7 +180,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 		r.writtenClasses++
 	}
 	if r.writtenClasses > maxClasses {
-		r.fail(s.at.errorf("more than %d classes; a class with `each` serves any number of addresses", maxClasses))
+		r.fail(s.at.Errorf("more than %d classes; a class with `each` serves any number of addresses", maxClasses))
 	}
 	if r.err != nil {
 		return
@@ -192,7 +189,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 	class.Priority, class.Weight = defaultPriority, 1
 	r.readMatch(s, &class)
 	r.readListing(s, &class)
-	read(r, s, "exempt", &class.Exempt, parseSwitch)
+	read(r, s, "exempt", &class.Exempt, words.ParseSwitch)
 	if class.Exempt {
 		r.refuse(s, "an exempt class is never limited or queued; remove one of the two", "rate", blockedKey, "pace", "guarantee", "priority", "weight", "limit", "queue", "fairness", "trace", "rtt", "ack_filter", "charge_drops")
 		r.refuse(s, "an exempt class is never delayed or lost; remove one of the two", linkKeys...)
@@ -228,7 +225,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 	}
 	r.Classes = append(r.Classes, class)
 	oversell := class.listing.count > 0
-	if read(r, s, "oversell", &oversell, parseSwitch); !class.Leaf {
+	if read(r, s, "oversell", &oversell, words.ParseSwitch); !class.Leaf {
 		r.addChildren(s, down)
 		r.checkGuarantees(down, oversell)
 	}
@@ -238,7 +235,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 func (r *resolver) inherit(s *section, class *Class, from inheritance) inheritance {
 	down := from
 	down.parent, down.depth = len(r.Classes), from.depth+1
-	down.ceiling = r.slower(from.ceiling, r.slower(class.Meter.Rate, class.Pace).limiting())
+	down.ceiling = r.slower(from.ceiling, limiting(r.slower(class.Meter.Rate, class.Pace)))
 	down.capacity = r.slower(from.capacity, r.capacity(class))
 	down.drain = r.slower(from.drain, class.Pace)
 	if class.Waits {
@@ -247,7 +244,7 @@ func (r *resolver) inherit(s *section, class *Class, from inheritance) inheritan
 	read(r, s, "queue", &down.fair, isFirst("fair", "fifo"))
 	read(r, s, "fairness", &down.fairness, oneOf[Side]("flow", "src", "dst"))
 	r.readQueueOptions(s, &down)
-	if read(r, s, "set_dscp", &down.dscp, parseDSCP) {
+	if read(r, s, "set_dscp", &down.dscp, units.ParseDSCP) {
 		down.rewrite = true
 	}
 	if limit, ok := s.settings["limit"]; ok {
@@ -258,15 +255,15 @@ func (r *resolver) inherit(s *section, class *Class, from inheritance) inheritan
 
 func (r *resolver) limit(down inheritance) Size {
 	if down.limit == nil {
-		return Size{max(down.drain.forSizing().Over(defaultLimitTime), r.packets(defaultLimitPackets, down.drain)), down.drain.Packets}
+		return Size{Count: max(forSizing(down.drain).Over(defaultLimitTime), r.packets(defaultLimitPackets, down.drain)), Packets: down.drain.Packets}
 	}
 	at := down.drain
-	if _, unit, _ := splitQuantity(down.limit.text()); unit == "" {
+	if _, unit, _ := words.SplitQuantity(down.limit.Text()); unit == "" {
 		at = down.limitAt
 	}
-	limit, err := ParseSize(down.limit.text(), at.forSizing())
+	limit, err := ParseSize(down.limit.Text(), forSizing(at))
 	if err != nil {
-		r.fail(down.limit.errorf("%w", err))
+		r.fail(down.limit.Errorf("%w", err))
 	}
 	return limit
 }
@@ -278,12 +275,12 @@ func (r *resolver) addChildren(s *section, down inheritance) {
 	hasCatchAll := false
 	for _, child := range s.classes {
 		var name string
-		if !read(r, child, "name", &name, parseName) {
-			r.fail(child.at.errorf(`class: needs a name, as in name = "voice"`))
+		if !read(r, child, "name", &name, words.ParseName) {
+			r.fail(child.at.Errorf(`class: needs a name, as in name = "voice"`))
 			return
 		}
 		if first, twice := seen[name]; twice {
-			r.fail(child.settings["name"].errorf("%q is already the name of the class on line %d", name, first.line))
+			r.fail(child.settings["name"].Errorf("%q is already the name of the class on line %d", name, first.Line))
 		}
 		seen[name] = child.at
 		if name == defaultName {
@@ -298,27 +295,13 @@ func (r *resolver) addChildren(s *section, down inheritance) {
 	rest := Class{Name: defaultName, Path: parent.Path + "/" + defaultName}
 	switch {
 	case leftover != nil && len(leftover.match) > 0:
-		r.fail(leftover.settings["name"].errorf(`"default" takes what no other class matched; remove its match, or rename it`))
+		r.fail(leftover.settings["name"].Errorf(`"default" takes what no other class matched; remove its match, or rename it`))
 	case leftover != nil:
 		r.addClass(leftover, rest, down)
 	case !hasCatchAll:
 		rest.implied = true
 		r.addClass(&section{at: s.at}, rest, down)
 	}
-}
-
-// isNameRune also takes joiners, which are invisible, but part of emoji and of Persian and Indic words.
-func isNameRune(c rune) bool { return unicode.IsPrint(c) || unicode.Is(unicode.Join_Control, c) }
-
-func parseName(text string) (string, error) {
-	isUnfit := func(c rune) bool { return c == '/' || !isNameRune(c) }
-	if len(text) > maxNameBytes || strings.ContainsFunc(text, isUnfit) {
-		return "", fmt.Errorf(`%.80q is not a name; use up to %d bytes of printable text without "/"`, text, maxNameBytes)
-	}
-	if strings.EqualFold(text, defaultName) {
-		return defaultName, nil
-	}
-	return text, nil
 }
 
 // qualifyNames gives each class the shortest name that tells it from the others.

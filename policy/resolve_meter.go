@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"sluice/policy/internal/units"
+	"sluice/policy/internal/words"
 )
 
 const (
@@ -46,7 +49,7 @@ func (r *resolver) readMeter(s *section, class *Class, ceiling Rate) {
 
 	meter.Burst = r.burst(s, "burst", meter.Rate, class.defaultBurstTime())
 	onlyThreeColour := []string{"excess_rate", "excess_burst", "yellow", "red"}
-	if read(r, s, "colour_aware", &meter.ColourAware, parseSwitch); meter.ColourAware {
+	if read(r, s, "colour_aware", &meter.ColourAware, words.ParseSwitch); meter.ColourAware {
 		onlyThreeColour = append(onlyThreeColour, "colour_aware")
 	}
 	if meter.Kind.ThreeColour() {
@@ -60,7 +63,7 @@ func (r *resolver) readMeter(s *section, class *Class, ceiling Rate) {
 func (r *resolver) readEachPrefixes(s *section, class *Class, down *inheritance) {
 	length := func(bits int) func(string) (int, error) {
 		return func(text string) (int, error) {
-			length, err := parseInteger(strings.TrimPrefix(text, "/"), 1, bits)
+			length, err := words.ParseInteger(strings.TrimPrefix(text, "/"), 1, bits)
 			return length % bits, err
 		}
 	}
@@ -74,8 +77,8 @@ func (r *resolver) readEachPrefixes(s *section, class *Class, down *inheritance)
 }
 
 func (r *resolver) readActions(s *section, class *Class) {
-	dscp := lowerEffort
-	hasDSCP := read(r, s, "dscp", &dscp, parseDSCP)
+	dscp := units.LowerEffort
+	hasDSCP := read(r, s, "dscp", &dscp, units.ParseDSCP)
 	mark := Action{Mark: true, DSCP: dscp}
 	class.Actions = [3]Action{Yellow: mark, Red: {Drop: true}}
 
@@ -95,11 +98,11 @@ func (r *resolver) readActions(s *section, class *Class) {
 	case !class.Meter.Kind.ThreeColour():
 		class.Actions[Yellow] = class.Actions[Red]
 	}
-	for colour, key := range colourNames {
-		read(r, s, key, &class.Actions[colour], func(text string) (Action, error) { return parseAction(text, dscp) })
+	for colour := range Red + 1 {
+		read(r, s, colour.String(), &class.Actions[colour], func(text string) (Action, error) { return parseAction(text, dscp) })
 	}
 	if hasDSCP && !slices.Contains(class.Actions[:], mark) {
-		r.warn(s.settings["dscp"].errorf("has no effect, because nothing is marked with it; set exceed to mark, or use set_dscp for every packet"))
+		r.warn(s.settings["dscp"].Errorf("has no effect, because nothing is marked with it; set exceed to mark, or use set_dscp for every packet"))
 	}
 }
 
@@ -114,7 +117,7 @@ func (c *Class) defaultBurstTime() time.Duration {
 }
 
 func (r *resolver) burst(s *section, key string, rate Rate, usual time.Duration) int64 {
-	burst := Size{max(rate.Over(usual), r.packets(defaultBurstPackets, rate)), rate.Packets}
+	burst := Size{Count: max(rate.Over(usual), r.packets(defaultBurstPackets, rate)), Packets: rate.Packets}
 	read(r, s, key, &burst, func(text string) (Size, error) { return ParseSize(text, rate) })
 	if burst.Packets != rate.Packets {
 		r.refuse(s, fmt.Sprintf("%v does not count what the rate of %v counts; use a bare number or a time", burst, rate), key)
@@ -125,7 +128,7 @@ func (r *resolver) burst(s *section, key string, rate Rate, usual time.Duration)
 func (r *resolver) readExcess(s *section, meter *Meter, ceiling Rate) {
 	if meter.Kind == SrTCM {
 		r.refuse(s, "srtcm has a single rate; use trtcm or rfc4115 for two", "excess_rate")
-		if s.settings["excess_burst"].text() != "0" { // which RFC 2697 allows, for no yellow
+		if s.settings["excess_burst"].Text() != "0" { // which RFC 2697 allows, for no yellow
 			meter.ExcessBurst = r.burst(s, "excess_burst", meter.Rate, policingBurstTime)
 		}
 		return
@@ -139,4 +142,52 @@ func (r *resolver) readExcess(s *section, meter *Meter, ceiling Rate) {
 		r.refuse(s, fmt.Sprintf("is trtcm's peak rate; use %v or more, or the meter rfc4115", meter.Rate), "excess_rate")
 	}
 	meter.ExcessBurst = r.burst(s, "excess_burst", meter.ExcessRate, policingBurstTime)
+}
+
+// A schedule or a quota needs a rate to move. A class that was written without one gets a rate that holds nothing back.
+
+// limiting returns the rate, or zero if it is unlimited.
+func limiting(r Rate) Rate {
+	if r.IsUnlimited() {
+		return Rate{}
+	}
+	return r
+}
+
+// forSizing returns the rate at which a limit's time becomes a size. Nothing waits at an
+// unlimited rate, and a tenth of a second of it would lift the bound on all queues' memory.
+func forSizing(r Rate) Rate {
+	if r.IsUnlimited() {
+		r.Count /= 10_000
+	}
+	return r
+}
+
+// standIn returns the unlimited rate or pace that a section needs for the key, or zero if it needs none.
+func standIn(s *section, key string) Rate {
+	moved, to := "rate", s.settings["over_quota"]
+	if len(s.schedule) > 0 {
+		first := s.schedule[max(slices.IndexFunc(s.schedule, func(entry *section) bool { return !entry.has(blockedKey) }), 0)]
+		if first.has("pace") && !s.has("trace") {
+			moved = "pace"
+		}
+		to = first.settings[moved]
+	}
+	rate, err := ParseRate(to.Text())
+	needsOne := (err == nil || len(s.schedule) > 0) && !s.has("pace")
+	if s.has("each") && (slices.ContainsFunc(quotaKeys, s.has) || needsOne) {
+		moved, needsOne = "rate", true
+	}
+	if key != moved || !needsOne || s.has("rate") {
+		return Rate{}
+	}
+	return units.Unlimited(rate.Packets)
+}
+
+// keysNeedingARate returns the keys that mean nothing without a written rate.
+func keysNeedingARate(standIn Rate) []string {
+	if standIn.IsZero() {
+		return meterKeys
+	}
+	return slices.DeleteFunc(slices.Clone(meterKeys), func(key string) bool { return key == "each" || key == "exceed" })
 }

@@ -7,6 +7,9 @@ import (
 	"sort"
 	"strings"
 	"time"
+
+	"sluice/policy/internal/document"
+	"sluice/policy/internal/week"
 )
 
 // A span on each of seven days counts seven times.
@@ -57,7 +60,7 @@ func (s *Schedule) At(t time.Time) (rate Rate, until time.Time) {
 func (s *Schedule) SpanAt(t time.Time) (span Span, until time.Time) {
 	t = t.Round(0).In(s.zone)
 	hour, minute, second := t.Clock()
-	at := time.Duration(daysSinceMonday(t))*oneDay + time.Duration(hour*3600+minute*60+second)*time.Second + time.Duration(t.Nanosecond())
+	at := time.Duration(daysSinceMonday(t))*week.Day + time.Duration(hour*3600+minute*60+second)*time.Second + time.Duration(t.Nanosecond())
 	step := sort.Search(len(s.steps), func(i int) bool { return s.steps[i].from > at }) - 1
 	until = t.Add(s.end(step) - at)
 	if _, shift := t.ZoneBounds(); shift.After(t) && shift.Before(until) {
@@ -70,20 +73,20 @@ func (s *Schedule) end(step int) time.Duration {
 	if step+1 < len(s.steps) {
 		return s.steps[step+1].from
 	}
-	return oneWeek
+	return week.Length
 }
 
 func daysSinceMonday(t time.Time) int { return (int(t.Weekday()) + 6) % 7 }
 
-func (s *section) addSchedule(field *value) error {
-	for _, table := range field.elements() {
-		if table.kind != tableValue {
-			return table.errorf("must be a table, as in [[egress.schedule]], with a when and a rate")
+func (s *section) addSchedule(field *document.Value) error {
+	for _, table := range field.Elements() {
+		if table.Kind != document.Table {
+			return table.Errorf("must be a table, as in [[egress.schedule]], with a when and a rate")
 		}
-		entry := &section{at: table.at, settings: map[string]setting{}}
-		for _, key := range table.children {
-			if !slices.Contains(scheduleKeys, key.key) && slices.Contains(classKeys, key.key) {
-				return key.errorf("a schedule has only when, and rate or pace; move this line above the schedule")
+		entry := &section{at: table.At, settings: map[string]setting{}}
+		for _, key := range table.Children {
+			if !slices.Contains(scheduleKeys, key.Key) && slices.Contains(classKeys, key.Key) {
+				return key.Errorf("a schedule has only when, and rate or pace; move this line above the schedule")
 			}
 			if err := addSetting(entry.settings, key, scheduleKeys); err != nil {
 				return err
@@ -96,7 +99,7 @@ func (s *section) addSchedule(field *value) error {
 
 // scheduleEntry is one table of a schedule.
 type scheduleEntry struct {
-	spans   []weekSpan
+	spans   []week.Span
 	asks    Span
 	applies bool
 }
@@ -106,7 +109,7 @@ func (r *resolver) readSchedule(s *section, class *Class) {
 		return
 	}
 	if class.Exempt {
-		r.fail(s.schedule[0].at.errorf("schedule: an exempt class is never limited; remove one of the two"))
+		r.fail(s.schedule[0].at.Errorf("schedule: an exempt class is never limited; remove one of the two"))
 	}
 	key, other, written := "rate", "pace", class.Meter.Rate
 	if written.IsZero() {
@@ -120,14 +123,14 @@ func (r *resolver) readSchedule(s *section, class *Class) {
 			r.refuse(table, `has no effect beside rate = "drop"; remove one of the two`, "pace")
 		}
 		if !asks.Blocked && !read(r, table, key, &asks.Rate, rateLike(written)) || !table.has("when") {
-			r.fail(table.at.errorf(`schedule: needs a when and a %s, as in when = "Mon-Fri 09:00-17:00" and %[1]s = "5mbit"`, key))
+			r.fail(table.at.Errorf(`schedule: needs a when and a %s, as in when = "Mon-Fri 09:00-17:00" and %[1]s = "5mbit"`, key))
 		}
 		entries[i].spans = r.readWhen(table.settings["when"])
 		if spans += len(entries[i].spans); spans > maxScheduleSpans {
-			r.fail(table.at.errorf("schedule: more than %d spans in a week; join some", maxScheduleSpans))
+			r.fail(table.at.Errorf("schedule: more than %d spans in a week; join some", maxScheduleSpans))
 		}
 		if r.scheduleSpans += len(entries[i].spans); r.scheduleSpans > maxDirectionSpans {
-			r.fail(table.at.errorf("schedule: more than %d spans in all of a direction's schedules; give one to a parent class", maxDirectionSpans))
+			r.fail(table.at.Errorf("schedule: more than %d spans in all of a direction's schedules; give one to a parent class", maxDirectionSpans))
 		}
 		if r.err != nil {
 			return
@@ -136,23 +139,23 @@ func (r *resolver) readSchedule(s *section, class *Class) {
 	class.Schedule = &Schedule{zone: r.zone, steps: stepsOf(entries)}
 	for i, entry := range entries {
 		if !entry.applies {
-			r.warn(s.schedule[i].settings["when"].errorf("never applies, since the first schedule that applies wins; move it up"))
+			r.warn(s.schedule[i].settings["when"].Errorf("never applies, since the first schedule that applies wins; move it up"))
 		}
 	}
 }
 
-func (r *resolver) readWhen(given setting) (spans []weekSpan) {
-	if len(given.items) == 0 {
-		given.items = []string{""}
+func (r *resolver) readWhen(given setting) (spans []week.Span) {
+	if len(given.Items) == 0 {
+		given.Items = []string{""}
 	}
-	for _, item := range given.items {
+	for _, item := range given.Items {
 		if len(item) > maxScheduleSpans {
-			r.fail(given.errorf("is over %d bytes long; make it a list", maxScheduleSpans))
+			r.fail(given.Errorf("is over %d bytes long; make it a list", maxScheduleSpans))
 			break
 		}
-		more, err := parseWhen(item)
+		more, err := week.Parse(item)
 		if spans = append(spans, more...); err != nil {
-			r.fail(given.errorf("%w", err))
+			r.fail(given.Errorf("%w", err))
 		}
 		if r.err != nil || len(spans) > maxScheduleSpans {
 			break
@@ -177,7 +180,7 @@ func stepsOf(entries []scheduleEntry) []scheduleStep {
 	edges := []time.Duration{0}
 	for _, entry := range entries {
 		for _, span := range entry.spans {
-			edges = append(edges, span.from, (span.from+span.length)%oneWeek)
+			edges = append(edges, span.From, (span.From+span.Length)%week.Length)
 		}
 	}
 	slices.Sort(edges)
@@ -185,8 +188,8 @@ func stepsOf(entries []scheduleEntry) []scheduleStep {
 	steps := make([]scheduleStep, len(edges))
 	for i, entry := range entries {
 		for _, span := range entry.spans {
-			first, _ := slices.BinarySearch(edges, span.from)
-			for n := 0; n < len(edges) && span.contains(edges[(first+n)%len(edges)]); n++ {
+			first, _ := slices.BinarySearch(edges, span.From)
+			for n := 0; n < len(edges) && span.Contains(edges[(first+n)%len(edges)]); n++ {
 				if step := &steps[(first+n)%len(edges)]; step.Span == (Span{}) {
 					step.Span, entries[i].applies = entry.asks, true
 				}
@@ -202,11 +205,11 @@ func stepsOf(entries []scheduleEntry) []scheduleStep {
 // describe prints the week, a line for each day.
 func (s *Schedule) describe(line lineWriter, written Span) {
 	line("week", "by %s", describeZone(s.zone))
-	for day, name := range dayNames {
-		midnight := time.Duration(day) * oneDay
+	for day, name := range week.DayNames {
+		midnight := time.Duration(day) * week.Day
 		var parts []string
 		for i, step := range s.steps {
-			if from, to := max(step.from-midnight, 0), min(s.end(i)-midnight, oneDay); from < to {
+			if from, to := max(step.from-midnight, 0), min(s.end(i)-midnight, week.Day); from < to {
 				parts = append(parts, fmt.Sprintf("%s-%s %v", clockText(from), clockText(to), cmp.Or(step.Span, written)))
 			}
 		}
@@ -216,4 +219,24 @@ func (s *Schedule) describe(line lineWriter, written Span) {
 
 func clockText(at time.Duration) string {
 	return strings.TrimSuffix(fmt.Sprintf("%02d:%02d:%02d", at/time.Hour, at/time.Minute%60, at/time.Second%60), ":00")
+}
+
+// zone returns the time zone of schedules and quotas.
+func (c *Config) zone() (*time.Location, error) {
+	given, ok := c.options["timezone"]
+	if !ok || strings.EqualFold(given.Text(), "default") {
+		return time.Local, nil
+	}
+	zone, err := time.LoadLocation(given.Text())
+	if err != nil || given.Text() == "" {
+		return nil, given.Errorf(`%q is not a time zone; write its name with its capitals, as in "Europe/Berlin", "America/New_York" or "UTC"`, given.Text())
+	}
+	return zone, nil
+}
+
+func describeZone(zone *time.Location) string {
+	if zone == time.Local {
+		return "the host's time"
+	}
+	return "the time in " + zone.String()
 }

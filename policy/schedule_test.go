@@ -5,9 +5,10 @@ import (
 	"strings"
 	"testing"
 	"time"
-	_ "time/tzdata"
 
 	"pgregory.net/rapid"
+
+	"sluice/policy/internal/week"
 )
 
 func instant(t testing.TB, text string) time.Time {
@@ -99,14 +100,14 @@ func TestASchedulesChangesAgreeWithAWallClock(t *testing.T) {
 		zone, _ := time.LoadLocation(name)
 		day, from, length := rapid.IntRange(5, 6).Draw(t, "day"), rapid.IntRange(0, 95).Draw(t, "from"), rapid.IntRange(1, 95).Draw(t, "length")
 		to := (from + length) % 96
-		p, err := resolve(scheduled(name, fmt.Sprintf(`"%s %02d:%02d-%02d:%02d"`, dayNames[day], from/4, from%4*15, to/4, to%4*15)))
+		p, err := resolve(scheduled(name, fmt.Sprintf(`"%s %02d:%02d-%02d:%02d"`, week.DayNames[day], from/4, from%4*15, to/4, to%4*15)))
 		if err != nil {
 			t.Fatal(err)
 		}
 		_, shift := time.Date(2026, time.Month(rapid.IntRange(1, 12).Draw(t, "month")), 1, 0, 0, 0, 0, zone).ZoneBounds()
 		var rate Rate
 		var until time.Time
-		for at := shift.Add(-3 * oneDay); at.Before(shift.Add(3 * oneDay)); at = at.Add(15 * time.Minute) {
+		for at := shift.Add(-3 * week.Day); at.Before(shift.Add(3 * week.Day)); at = at.Add(15 * time.Minute) {
 			if !at.Before(until) {
 				rate, until = p.Classes[0].Schedule.At(at)
 			}
@@ -133,9 +134,9 @@ func TestTheFirstScheduleThatAppliesWins(t *testing.T) {
 func FuzzWhen(f *testing.F) {
 	f.Add("Mon-Fri 9am-5pm, Sat 22:00-06:00")
 	f.Fuzz(func(t *testing.T, text string) {
-		spans, _ := parseWhen(text)
+		spans, _ := week.Parse(text)
 		for _, s := range spans {
-			if s.from < 0 || s.from >= oneWeek || s.length <= 0 || s.length > oneDay {
+			if s.From < 0 || s.From >= week.Length || s.Length <= 0 || s.Length > week.Day {
 				t.Fatalf("%+v", s)
 			}
 		}

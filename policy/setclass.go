@@ -8,22 +8,25 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"sluice/policy/internal/document"
+	"sluice/policy/internal/words"
 )
 
 // SetClass is [Config.Set] for one class or subscriber, given by its name or by a path such
 // as "tower-a/flat-12". For a subscriber, the value "default" puts back what its row says.
 func (c *Config) SetClass(d Direction, class, key, value string) error {
-	changed := setting{key: canonicalKey(key), items: []string{strings.TrimSpace(value)}}
+	changed := setting{Key: document.CanonicalKey(key), Items: []string{strings.TrimSpace(value)}}
 	switch {
-	case changed.key == "name":
-		return changed.errorf("a class is known by it; edit the file")
-	case slices.Contains(classKeys, changed.key):
-	case slices.Contains(directionKeys, changed.key) || slices.Contains(optionKeys, changed.key):
-		return changed.errorf("is not for one class; set it without --class")
+	case changed.Key == "name":
+		return changed.Errorf("a class is known by it; edit the file")
+	case slices.Contains(classKeys, changed.Key):
+	case slices.Contains(directionKeys, changed.Key) || slices.Contains(optionKeys, changed.Key):
+		return changed.Errorf("is not for one class; set it without --class")
 	default:
-		return changed.errorf("unknown key; %s", suggest(changed.key, classKeys))
+		return changed.Errorf("unknown key; %s", words.Suggest(changed.Key, classKeys))
 	}
-	if changed.key == "trace" {
+	if changed.Key == "trace" {
 		c.traces = new(sync.Map) // naming a file reads it afresh
 	}
 	if index, ok := c.subscribers.find(d, class); ok {
@@ -41,7 +44,7 @@ func (c *Config) SetClass(d Direction, class, key, value string) error {
 	root := c.directions[d]
 	if path == "/"+defaultName && !slices.ContainsFunc(root.classes, func(s *section) bool { return s.name() == defaultName }) {
 		written := *root
-		written.classes = append(slices.Clip(root.classes), &section{at: root.at, settings: map[string]setting{"name": {"name", []string{defaultName}, root.at}}})
+		written.classes = append(slices.Clip(root.classes), &section{at: root.at, settings: map[string]setting{"name": {Key: "name", Items: []string{defaultName}, At: root.at}}})
 		root = &written
 	}
 	c.directions[d] = root.with(strings.Split(path, "/")[1:], changed)
@@ -51,7 +54,7 @@ func (c *Config) SetClass(d Direction, class, key, value string) error {
 // ClassPath returns the [Class.Path] of the class or subscriber that [Config.SetClass] would change.
 func (c *Config) ClassPath(d Direction, class string) (string, error) {
 	if index, ok := c.subscribers.find(d, class); ok {
-		return c.subscribers.all[index].paths[d], nil
+		return c.subscribers.paths[index][d], nil
 	}
 	root, names := c.directions[d], namesBelow(c.directions[d])
 	path, err := names.find(class)
@@ -64,10 +67,10 @@ func (c *Config) ClassPath(d Direction, class string) (string, error) {
 		return "", fmt.Errorf("%v has no class %.80q; only %v has", d, class, 1-d)
 	case c.subscribers != nil:
 		hint := "check the spelling"
-		if near := nearestName(class, slices.AppendSeq(slices.Collect(maps.Keys(names)), maps.Keys(c.subscribers.byName))); near != "" {
-			hint = didYouMean(near)
+		if near := words.NearestName(class, slices.AppendSeq(slices.Collect(maps.Keys(names)), maps.Keys(c.subscribers.ByName))); near != "" {
+			hint = words.DidYouMean(near)
 		}
-		return "", fmt.Errorf("%.80q is neither a subscriber in %s nor a class of %v; %s", class, c.subscribers.file, d, hint)
+		return "", fmt.Errorf("%.80q is neither a subscriber in %s nor a class of %v; %s", class, c.subscribers.File, d, hint)
 	}
 	return "", fmt.Errorf("%v has no class %.80q; %s", d, class, suggestClass(class, names))
 }
@@ -75,9 +78,9 @@ func (c *Config) ClassPath(d Direction, class string) (string, error) {
 // find takes a subscriber's name or path. The list may be nil.
 func (l *subscriberList) find(d Direction, name string) (index int32, ok bool) {
 	if l != nil {
-		index, ok = l.byName[name[strings.LastIndex(name, "/")+1:]]
+		index, ok = l.ByName[name[strings.LastIndex(name, "/")+1:]]
 	}
-	return index, ok && strings.HasSuffix(l.all[index].paths[d], "/"+name)
+	return index, ok && strings.HasSuffix(l.paths[index][d], "/"+name)
 }
 
 // with returns a copy of the section in which the class at the end of the path has the setting.
@@ -86,8 +89,8 @@ func (s *section) with(path []string, changed setting) *section {
 	if len(path) == 0 {
 		copied.settings = map[string]setting{}
 		maps.Copy(copied.settings, s.settings)
-		if put(copied.settings, changed); strings.EqualFold(changed.text(), "default") {
-			delete(copied.settings, changed.key)
+		if put(copied.settings, changed); strings.EqualFold(changed.Text(), "default") {
+			delete(copied.settings, changed.Key)
 		}
 		return &copied
 	}
@@ -102,7 +105,7 @@ func (s *section) with(path []string, changed setting) *section {
 // A shaper can then take each with SetRate, and so run as if c had been resolved, at a cost that does not grow with the list.
 func (c *Config) MovedRates(earlier *Config, p *Policy) (rates map[int]Rate, ok bool) {
 	d, list := p.Direction, c.subscribers
-	if p.subscribers == nil || p.subscribers.list != list || earlier.subscribers != list || c.traces != earlier.traces ||
+	if p.list == nil || p.list != list || earlier.subscribers != list || c.traces != earlier.traces ||
 		!reflect.DeepEqual(c.options, earlier.options) || !reflect.DeepEqual(c.directions, earlier.directions) {
 		return nil, false
 	}
@@ -116,14 +119,14 @@ func (c *Config) MovedRates(earlier *Config, p *Policy) (rates map[int]Rate, ok 
 	}
 	rateColumn, guaranteeColumn := list.columns(d)
 	rates = map[int]Rate{}
-	for member, changes := range c.changedSubscribers[d] {
-		if changes == earlier.changedSubscribers[d][member] {
+	for place, changes := range c.changedSubscribers[d] {
+		if changes == earlier.changedSubscribers[d][place] {
 			continue
 		}
-		plan, index := list.all[member].plan, int(p.subscribers.places[member].class)
+		plan, index := list.All[place].Plan, int(p.subscriberClasses[place])
 		rate, class := BitsPerSecond(plan[rateColumn]), &p.Classes[index]
 		if given, ok := changes.settings["rate"]; ok {
-			rate, _ = ParseRate(given.text()) // Resolve takes a percentage, or says what is wrong
+			rate, _ = ParseRate(given.Text()) // Resolve takes a percentage, or says what is wrong
 		}
 		if rate.Per != class.Meter.Rate.Per || class.derived.rate || !hasOnlyARate(changes) || !hasOnlyARate(class.source) ||
 			class.Guarantee.Count != min(plan[guaranteeColumn], rate.Count) {
@@ -138,7 +141,7 @@ func (c *Config) MovedRates(earlier *Config, p *Policy) (rates map[int]Rate, ok 
 // one key of a rule, such as "dst". Its name and items are checked by [Config.Resolve].
 func (c *Config) AddExempt(d Direction, class, key string, items ...string) {
 	root := *cmp.Or(c.directions[d], new(section))
-	rule := map[string]setting{key: {key: key, items: slices.Clone(items)}}
+	rule := map[string]setting{key: {Key: key, Items: slices.Clone(items)}}
 	exempt := &section{settings: madeSettings(position{}, "name", class, "exempt", "true"), match: []map[string]setting{rule}}
 	root.classes = append([]*section{exempt}, root.classes...)
 	c.directions[d] = &root
@@ -147,7 +150,7 @@ func (c *Config) AddExempt(d Direction, class, key string, items ...string) {
 func madeSettings(at position, keysAndValues ...string) map[string]setting {
 	made := map[string]setting{}
 	for pair := range slices.Chunk(keysAndValues, 2) {
-		made[pair[0]] = setting{key: pair[0], items: pair[1:], at: at}
+		made[pair[0]] = setting{Key: pair[0], Items: pair[1:], At: at}
 	}
 	return made
 }

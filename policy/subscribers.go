@@ -5,51 +5,27 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"net/netip"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/gaissmai/bart"
-)
-
-// Limits of a list of subscribers.
-const (
-	maxListBytes    = 64 << 20
-	maxSubscribers  = 100_000
-	maxPrefixes     = 1_000_000
-	maxKnownColumns = 64
+	"sluice/policy/internal/document"
+	"sluice/policy/internal/subscribers"
+	"sluice/policy/internal/words"
 )
 
 var subscribersKeys = []string{"file", "facing", "burst"}
 
-// subscriberList is a CSV file as read. It never changes, so both directions and every copy of a Config share it.
+// subscriberList is a list with each subscriber placed in the class tree. It never changes, so both directions and every copy of a Config share it.
 type subscriberList struct {
-	file      string
-	libreQoS  bool
+	*subscribers.List
 	downloads Direction
 	shared    map[string]setting // the keys of every subscriber's class
-	all       []subscriber
-	byName    map[string]int32
-	byAddress bart.Table[int32]
-	warnings  []string
+	paths     [][2]string        // of each subscriber's class, by direction
 
 	// By direction, and then by the path of a class.
 	children [2]map[string][]int32
 	below    [2]map[string]int // how many, at any depth
 }
-
-type subscriber struct {
-	name     string
-	parent   string    // as written
-	paths    [2]string // of its class, by direction
-	prefixes []netip.Prefix
-	plan     plan
-	row      int
-}
-
-// plan is a subscriber's rates in bit/s, in the order of their columns. A minimum may be zero.
-type plan [4]int64
 
 // side returns which of a packet's addresses is the subscriber's.
 func (l *subscriberList) side(d Direction) Side {
@@ -60,18 +36,18 @@ func (l *subscriberList) side(d Direction) Side {
 }
 
 // columns returns those that give a direction's rate and guarantee.
-func (l *subscriberList) columns(d Direction) (rate, guarantee column) {
+func (l *subscriberList) columns(d Direction) (rate, guarantee subscribers.Column) {
 	if d == l.downloads {
-		return downloadColumn, downloadMinColumn
+		return subscribers.Download, subscribers.DownloadMin
 	}
-	return uploadColumn, uploadMinColumn
+	return subscribers.Upload, subscribers.UploadMin
 }
 
 // Subscribers yields the names in the file that [subscribers] names, in its order.
 func (c *Config) Subscribers() iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for i := 0; c.subscribers != nil && i < len(c.subscribers.all); i++ {
-			if !yield(c.subscribers.all[i].name) {
+		for i := 0; c.subscribers != nil && i < len(c.subscribers.All); i++ {
+			if !yield(c.subscribers.All[i].Name) {
 				return
 			}
 		}
@@ -79,23 +55,24 @@ func (c *Config) Subscribers() iter.Seq[string] {
 }
 
 // readSubscribers follows the reading of the directions, whose classes are the parents.
-func (c *Config) readSubscribers(table *value) error {
-	if table.kind != tableValue {
-		return table.errorf(`must be a table, as in [subscribers], with file = "subscribers.csv" below it`)
+func (c *Config) readSubscribers(table *document.Value) error {
+	if table.Kind != document.Table {
+		return table.Errorf(`must be a table, as in [subscribers], with file = "subscribers.csv" below it`)
 	}
 	s := &section{settings: map[string]setting{}}
-	for _, field := range table.children {
-		if slices.Contains(optionKeys, field.key) {
-			return field.errorf("belongs at the top of the file, before any table")
+	for _, field := range table.Children {
+		if slices.Contains(optionKeys, field.Key) {
+			return field.Errorf("belongs at the top of the file, before any table")
 		}
 		if err := addSetting(s.settings, field, subscribersKeys); err != nil {
 			return err
 		}
 	}
+	var file string
 	list, r := new(subscriberList), new(resolver)
 	read(r, s, "facing", &list.downloads, oneOf[Direction]("subscribers", "internet"))
-	if !read(r, s, "file", &list.file, func(text string) (string, error) { return text, nil }) {
-		r.fail(table.errorf(`needs a file, as in file = "subscribers.csv"`))
+	if !read(r, s, "file", &file, func(text string) (string, error) { return text, nil }) {
+		r.fail(table.Errorf(`needs a file, as in file = "subscribers.csv"`))
 	}
 	if r.err != nil {
 		return r.err
@@ -103,18 +80,15 @@ func (c *Config) readSubscribers(table *value) error {
 	if burst, ok := s.settings["burst"]; ok {
 		list.shared = map[string]setting{"burst": burst}
 	}
-	if !filepath.IsAbs(list.file) {
-		list.file = filepath.Join(filepath.Dir(table.at.file), list.file)
-	}
-	text, err := readFile(list.file, maxListBytes, "a list of subscribers")
+	text, err := document.ReadFile(pathOf(s.settings["file"]), subscribers.MaxBytes, "a list of subscribers")
 	if err != nil {
-		return s.settings["file"].errorf("%w", err)
+		return s.settings["file"].Errorf("%w", err)
 	}
-	if err := list.read(text); err != nil {
+	if list.List, err = subscribers.Parse(pathOf(s.settings["file"]), text); err != nil {
 		return err
 	}
 	for d := range c.directions {
-		c.directions[d] = cmp.Or(c.directions[d], &section{at: table.at, settings: map[string]setting{}})
+		c.directions[d] = cmp.Or(c.directions[d], &section{at: table.At, settings: map[string]setting{}})
 	}
 	c.subscribers = list
 	return list.findParents(c.directions)
@@ -126,27 +100,28 @@ func (l *subscriberList) findParents(roots [2]*section) error {
 	for d := range roots {
 		l.children[d], l.below[d] = map[string][]int32{}, map[string]int{}
 	}
+	l.paths = make([][2]string, len(l.All))
 	known := map[string][2]string{"": {}}
 	var unknown []string
-	for i := range l.all {
-		s := &l.all[i]
-		paths, seen := known[s.parent]
+	for i := range l.All {
+		s := &l.All[i]
+		paths, seen := known[s.Parent]
 		for d := 0; !seen && d < len(roots); d++ {
 			var err error
-			if paths[d], err = classes[d].find(s.parent); err != nil {
-				return l.errorf(s.row, parentColumn, "%w", err)
+			if paths[d], err = classes[d].find(s.Parent); err != nil {
+				return l.Errorf(s.Row, subscribers.ParentColumn, "%w", err)
 			}
 		}
 		if !seen && paths == [2]string{} {
-			if !l.libreQoS {
-				return l.errorf(s.row, parentColumn, "%.80q is not a class of the configuration; %s", s.parent, suggestClass(s.parent, classes[:]...))
+			if !l.LibreQoS {
+				return l.Errorf(s.Row, subscribers.ParentColumn, "%.80q is not a class of the configuration; %s", s.Parent, suggestClass(s.Parent, classes[:]...))
 			}
-			unknown = append(unknown, s.parent)
+			unknown = append(unknown, s.Parent)
 		}
-		known[s.parent] = paths
+		known[s.Parent] = paths
 		for d, path := range paths {
-			if s.paths[d] = s.paths[Egress]; d == 0 || path != paths[Egress] {
-				s.paths[d] = path + "/" + s.name
+			if l.paths[i][d] = l.paths[i][Egress]; d == 0 || path != paths[Egress] {
+				l.paths[i][d] = path + "/" + s.Name
 			}
 			l.children[d][path] = append(l.children[d][path], int32(i))
 		}
@@ -159,22 +134,9 @@ func (l *subscriberList) findParents(roots [2]*section) error {
 		}
 	}
 	if len(unknown) > 0 {
-		l.warnings = append(l.warnings, fmt.Sprintf("%s: Parent Node: the configuration has no class named %s, so those circuits share only the direction's rate", l.file, someOf(unknown)))
+		l.Warnings = append(l.Warnings, fmt.Sprintf("%s: Parent Node: the configuration has no class named %s, so those circuits share only the direction's rate", l.File, words.SomeOf(unknown)))
 	}
 	return nil
-}
-
-// someOf quotes the first few names, and counts the rest.
-func someOf(names []string) string {
-	const shown = 3
-	var quoted []string
-	for _, name := range names[:min(len(names), shown)] {
-		quoted = append(quoted, fmt.Sprintf("%.80q", name))
-	}
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-shown)
-	}
-	return strings.Join(quoted, ", ")
 }
 
 // classNames holds the paths of one direction's written classes, by their own names.
@@ -199,7 +161,7 @@ func namesBelow(root *section) classNames {
 
 // name returns "" unless the class has a valid one.
 func (s *section) name() string {
-	name, _ := parseName(s.settings["name"].text())
+	name, _ := words.ParseName(s.settings["name"].Text())
 	return name
 }
 
@@ -223,20 +185,11 @@ func suggestClass(name string, directions ...classNames) string {
 	for _, classes := range directions {
 		names = slices.AppendSeq(names, maps.Keys(classes))
 	}
-	if near := nearestName(name, names); near != "" {
-		return didYouMean(near)
+	if near := words.NearestName(name, names); near != "" {
+		return words.DidYouMean(near)
 	}
 	if names = slices.Compact(names); len(names) > 0 && len(names) <= mostListed {
-		return suggest(name, names)
+		return words.Suggest(name, names)
 	}
 	return "classes are written as [[egress.class]] or [[ingress.class]], with a name"
-}
-
-// nearestName is nearestWord for the names that users give, in which letter case counts. It sorts them.
-func nearestName(name string, names []string) string {
-	slices.Sort(names)
-	if i := slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(name, other) }); i >= 0 {
-		return names[i]
-	}
-	return nearestWord(name, names)
 }

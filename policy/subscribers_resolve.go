@@ -3,12 +3,16 @@ package policy
 import (
 	"maps"
 	"slices"
+
+	"sluice/policy/internal/match"
+	"sluice/policy/internal/subscribers"
+	"sluice/policy/internal/words"
 )
 
 // listing says how a class is matched by the list of subscribers. It is zero in a policy without one.
 type listing struct {
-	subscriber *subscriber // if the class is one
-	count      int32       // of subscribers that are the class or below it
+	subscriber *subscribers.Subscriber // if the class is one
+	count      int32                   // of subscribers that are the class or below it
 	side       Side
 	exclusive  bool // having no rules, it takes no other packets
 }
@@ -18,12 +22,12 @@ func (r *resolver) startSubscribers(c *Config, top *inheritance) {
 	if r.list, r.changed = c.subscribers, c.changedSubscribers[r.Direction]; r.list == nil {
 		return
 	}
-	r.SubscribersFile, r.Warnings = r.list.file, append(r.Warnings, r.list.warnings...)
+	r.SubscribersFile, r.Warnings = r.list.File, append(r.Warnings, r.list.Warnings...)
 	top.fairness = r.list.side(r.Direction)
-	r.subscribers = &subscriberMatcher{list: r.list, side: top.fairness, places: make([]place, len(r.list.all))}
+	r.subscriberClasses = make([]int32, len(r.list.All))
 	// A class is large, so growing the slice would cost more than filling it.
 	const spare = 8
-	r.Classes = make([]Class, 0, len(r.list.all)+2*countClasses(c.directions[r.Direction])+spare)
+	r.Classes = make([]Class, 0, len(r.list.All)+2*countClasses(c.directions[r.Direction])+spare)
 }
 
 func countClasses(s *section) int {
@@ -41,10 +45,10 @@ func (r *resolver) readListing(s *section, class *Class) {
 		return
 	}
 	count := r.list.below[r.Direction][class.Path]
-	class.listing = listing{count: int32(count), side: r.subscribers.side, exclusive: len(s.match) == 0 && class.Name != defaultName}
+	class.listing = listing{count: int32(count), side: r.list.side(r.Direction), exclusive: len(s.match) == 0 && class.Name != defaultName}
 	class.Leaf = class.Leaf && count == 0
 	if class.listing.exclusive && count == 0 {
-		r.warn(s.at.errorf(`class %q has neither a match nor subscribers, so it gets no packets; the class named "default" takes those who are not listed`, class.Name))
+		r.warn(s.at.Errorf(`class %q has neither a match nor subscribers, so it gets no packets; the class named "default" takes those who are not listed`, class.Name))
 	}
 }
 
@@ -53,24 +57,24 @@ func (r *resolver) addSubscribers(down inheritance) {
 	if r.list == nil {
 		return
 	}
-	members := r.list.children[r.Direction][r.Classes[down.parent].Path]
-	if len(members) == 0 {
+	listed := r.list.children[r.Direction][r.Classes[down.parent].Path]
+	if len(listed) == 0 {
 		return
 	}
 	rate, guarantee := r.list.columns(r.Direction)
-	if r.addClass(r.sectionOf(&r.list.all[members[0]], new(section)), Class{Subscriber: true}, down); r.err != nil {
+	if r.addClass(r.sectionOf(&r.list.All[listed[0]], new(section)), Class{Subscriber: true}, down); r.err != nil {
 		return
 	}
 	last := len(r.Classes) - 1
 	model, siblings := r.Classes[last], r.children[down.parent]
-	r.Classes, r.children[down.parent] = r.Classes[:last], slices.Grow(siblings[:len(siblings)-1], len(members)+1)
+	r.Classes, r.children[down.parent] = r.Classes[:last], slices.Grow(siblings[:len(siblings)-1], len(listed)+1)
 	model.Meter.Rate = Rate{}
 
-	for _, member := range members {
-		s, index := &r.list.all[member], len(r.Classes)
-		changes := r.changed[member]
+	for _, place := range listed {
+		s, index := &r.list.All[place], len(r.Classes)
+		changes := r.changed[place]
 		if changes == nil {
-			if bits := s.plan[rate]; bits != model.Meter.Rate.Count {
+			if bits := s.Plan[rate]; bits != model.Meter.Rate.Count {
 				r.setRate(&model, BitsPerSecond(bits), down.drain)
 			}
 			r.Classes, r.children[down.parent] = append(r.Classes, model), append(r.children[down.parent], index)
@@ -78,24 +82,24 @@ func (r *resolver) addSubscribers(down inheritance) {
 			return
 		}
 		class := &r.Classes[index]
-		if changes != nil && changes.settings["burst"].text() == "" && class.derivation().burst.time > 0 {
+		if changes != nil && changes.settings["burst"].Text() == "" && class.derivation().burst.time > 0 {
 			class.Meter.Burst = max(class.Meter.Burst, r.packets(1, class.Meter.Rate)) // as the list's time is for every slow plan
 		}
-		class.Name, class.Path = s.name, s.paths[r.Direction]
-		class.listing = listing{subscriber: s, count: 1, side: r.subscribers.side, exclusive: true}
+		class.Name, class.Path = s.Name, r.list.paths[place][r.Direction]
+		class.listing = listing{subscriber: s, count: 1, side: r.list.side(r.Direction), exclusive: true}
 		// A rate that was set below the minimum takes that with it.
-		if bits := s.plan[guarantee]; bits != 0 && class.Guarantee.IsZero() {
+		if bits := s.Plan[guarantee]; bits != 0 && class.Guarantee.IsZero() {
 			class.Guarantee = r.slower(BitsPerSecond(bits), r.capacity(class))
 		}
-		r.subscribers.places[member].class = int32(index)
+		r.subscriberClasses[place] = int32(index)
 	}
 }
 
 // sectionOf returns a subscriber as if it were written in the TOML file, but for its minimum.
-func (r *resolver) sectionOf(s *subscriber, changes *section) *section {
+func (r *resolver) sectionOf(s *subscribers.Subscriber, changes *section) *section {
 	rate, _ := r.list.columns(r.Direction)
-	at := position{r.list.file, s.row}
-	settings := map[string]setting{"rate": {key: r.list.columnName(rate), items: []string{BitsPerSecond(s.plan[rate]).String()}, at: at}}
+	at := position{File: r.list.File, Line: s.Row}
+	settings := map[string]setting{"rate": {Key: r.list.ColumnName(rate), Items: []string{BitsPerSecond(s.Plan[rate]).String()}, At: at}}
 	maps.Copy(settings, r.list.shared)
 	maps.Copy(settings, changes.settings)
 	return &section{at: at, settings: settings}
@@ -115,7 +119,7 @@ func (r *resolver) givenGuarantee(class *Class) setting {
 		return given
 	}
 	_, guarantee := r.list.columns(r.Direction)
-	return setting{key: r.list.columnName(guarantee), at: position{r.list.file, class.listing.subscriber.row}}
+	return setting{Key: r.list.ColumnName(guarantee), At: position{File: r.list.File, Line: class.listing.subscriber.Row}}
 }
 
 // checkSubscriberName keeps a subscriber's name its own, so that it never has to be told by a path.
@@ -123,7 +127,28 @@ func (r *resolver) checkSubscriberName(written *Class) {
 	if r.list == nil {
 		return
 	}
-	if index, taken := r.list.byName[written.Name]; taken {
-		r.fail(r.list.errorf(r.list.all[index].row, nameColumn, "%q is already the class on line %d of %s; rename one", written.Name, written.source.at.line, written.source.at.file))
+	if index, taken := r.list.ByName[written.Name]; taken {
+		r.fail(r.list.Errorf(r.list.All[index].Row, subscribers.NameColumn, "%q is already the class on line %d of %s; rename one", written.Name, written.source.at.Line, written.source.at.File))
+	}
+}
+
+// warnOfTakenSubscribers names the first class that takes some subscriber's packets by its address alone.
+func (r *resolver) warnOfTakenSubscribers() {
+	if !slices.ContainsFunc(r.written, func(i int) bool { return slices.ContainsFunc(r.Classes[i].rules, (*match.Rule).AsksOnlyAddresses) }) {
+		return
+	}
+	var names []string
+	taker := 0
+	for i, own := range r.subscriberClasses {
+		s := &r.list.All[i]
+		for _, prefix := range s.Prefixes {
+			if class := r.tree.ClassOfAddress(prefix.Addr()); class != int(own) && class != 0 && (taker == 0 || taker == class) {
+				taker, names = class, append(names, s.Name)
+				break
+			}
+		}
+	}
+	if class := &r.Classes[taker]; taker != 0 {
+		r.warn(class.source.at.Errorf("class %q comes first and takes the packets of %s, whose plans then do not hold; narrow its match", class.Name, words.SomeOf(names)))
 	}
 }

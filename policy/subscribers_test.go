@@ -50,7 +50,7 @@ func plans(both [2]*Policy) (lines []string) {
 	for _, down := range both[Egress].Classes {
 		if down.Subscriber {
 			up := both[Ingress].Classes[slices.IndexFunc(both[Ingress].Classes, func(c Class) bool { return c.Name == down.Name })]
-			lines = append(lines, fmt.Sprintf("%s %v %d/%d, at least %d/%d", down.Path, down.listing.subscriber.prefixes,
+			lines = append(lines, fmt.Sprintf("%s %v %d/%d, at least %d/%d", down.Path, down.listing.subscriber.Prefixes,
 				down.Meter.Rate.Count, up.Meter.Rate.Count, down.Guarantee.Count, up.Guarantee.Count))
 		}
 	}
@@ -323,7 +323,7 @@ func TestFiftyThousandSubscribersAreSmall(t *testing.T) {
 	if text := both[Egress].String(); strings.Count(text, "\n") > 24 || !strings.Contains(text, "50000 subscribers at 10 Mbit/s to 99 Mbit/s") {
 		t.Errorf("the policy is described as\n%.2000s", text)
 	}
-	if _, err := loadList(t.TempDir(), manySubscribers(maxSubscribers+1), oneTower); !strings.Contains(fmt.Sprint(err), "more than 100000 subscribers") {
+	if _, err := loadList(t.TempDir(), manySubscribers(100_001), oneTower); !strings.Contains(fmt.Sprint(err), "more than 100000 subscribers") {
 		t.Errorf("one too many gives %v", err)
 	}
 }
@@ -341,8 +341,8 @@ func FuzzList(f *testing.F) {
 			return
 		}
 		for i, class := range both[Egress].Classes {
-			for j := 0; class.Subscriber && j < len(class.listing.subscriber.prefixes); j++ {
-				if got := both[Egress].Classify(&Traits{Dst: class.listing.subscriber.prefixes[j].Addr()}); got != i {
+			for j := 0; class.Subscriber && j < len(class.listing.subscriber.Prefixes); j++ {
+				if got := both[Egress].Classify(&Traits{Dst: class.listing.subscriber.Prefixes[j].Addr()}); got != i {
 					t.Fatalf("an address of %s falls into %s", class.Name, both[Egress].Classes[got].Name)
 				}
 			}

@@ -10,6 +10,9 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"sluice/policy/internal/document"
+	"sluice/policy/internal/units"
 )
 
 const (
@@ -33,7 +36,7 @@ func (t *Trace) period() time.Duration {
 }
 
 func (t *Trace) meanRate() Rate {
-	return BitsPerSecond(max(mulDiv(int64(len(t.Milliseconds))*TraceBytes, int64(perBitSecond), int64(t.period())), 1))
+	return BitsPerSecond(max(units.MulDiv(int64(len(t.Milliseconds))*TraceBytes, int64(8*time.Second), int64(t.period())), 1))
 }
 
 // readTrace also gives the class the trace's mean rate as its pace, from which limits and percentages follow.
@@ -43,7 +46,7 @@ func (r *resolver) readTrace(s *section, class *Class) {
 	}
 	r.refuse(s, "a trace takes the place of a pace; remove one of the two", "pace")
 	load := func(path string) (*Trace, error) {
-		if file := s.settings["trace"].at.file; file != "" && !filepath.IsAbs(path) {
+		if file := s.settings["trace"].At.File; file != "" && !filepath.IsAbs(path) {
 			path = filepath.Join(filepath.Dir(file), path)
 		}
 		if trace, ok := r.traces.Load(path); ok {
@@ -65,7 +68,7 @@ func (r *resolver) readTrace(s *section, class *Class) {
 }
 
 func loadTrace(path string) (*Trace, error) {
-	text, err := readFile(path, maxTraceFileBytes, "a trace")
+	text, err := document.ReadFile(path, maxTraceFileBytes, "a trace")
 	if err == nil {
 		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	}
@@ -76,21 +79,21 @@ func loadTrace(path string) (*Trace, error) {
 }
 
 func parseTrace(path, text string) (*Trace, error) {
-	trace, at, last := &Trace{File: path}, position{path, 0}, position{path, 1}
+	trace, at, last := &Trace{File: path}, position{File: path, Line: 0}, position{File: path, Line: 1}
 	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
-		if at.line++; strings.TrimSpace(line) == "" {
+		if at.Line++; strings.TrimSpace(line) == "" {
 			continue
 		}
 		if err := trace.add(strings.TrimSpace(line)); err != nil {
-			return nil, at.errorf("%w", err)
+			return nil, at.Errorf("%w", err)
 		}
 		last = at
 	}
 	switch {
 	case len(trace.Milliseconds) == 0:
-		return nil, last.errorf("the trace is empty; each line is a time in ms at which %d bytes may leave", TraceBytes)
+		return nil, last.Errorf("the trace is empty; each line is a time in ms at which %d bytes may leave", TraceBytes)
 	case trace.period() == 0:
-		return nil, last.errorf("the trace ends at 0, so it cannot repeat; end it at 1 ms or later")
+		return nil, last.Errorf("the trace ends at 0, so it cannot repeat; end it at 1 ms or later")
 	}
 	return trace, nil
 }

@@ -1,0 +1,73 @@
+package policy
+
+import (
+	"slices"
+
+	"sluice/internal/exempt"
+	"sluice/internal/fastpath"
+)
+
+// ExemptRules describes the exempt classes for package tun, which leaves their packets in the kernel.
+func (p *Policy) ExemptRules() *exempt.Search {
+	search := p.tree.ExemptRules(p.NAT, p.Direction == Egress)
+	search.MTU, search.Cost = p.MTU, p.Overhead.Cost
+	return search
+}
+
+var sideFields = [...]fastpath.Fields{Source: fastpath.Src, Destination: fastpath.Dst}
+
+// FastPathLayout describes the policy for package tun, which lets packets that
+// are in profile stay in the kernel. It returns nil if none ever could.
+func (p *Policy) FastPathLayout() *fastpath.Layout {
+	l := &fastpath.Layout{Classes: make([]fastpath.Class, len(p.Classes)), Fields: p.rules.CacheKey, MTU: p.MTU, Cost: p.Overhead.Cost}
+	if p.list != nil {
+		l.Fields |= sideFields[p.list.side(p.Direction)]
+	}
+	for i := range p.Classes {
+		c := &p.Classes[i]
+		if c.Each != Neither {
+			l.Fields |= sideFields[c.Each]
+			l.HasEach, l.Classes[i].Followed = true, true
+		}
+		for above := c.Parent; c.derivation().rate && above >= 0; above = p.Classes[above].Parent {
+			l.Classes[above].Followed = true
+		}
+		l.Classes[i].Eligible = c.Leaf && !c.Rewrite && p.meetsOnlyTokenBuckets(i)
+	}
+	if !slices.ContainsFunc(l.Classes, func(c fastpath.Class) bool { return c.Eligible }) {
+		return nil
+	}
+
+	const translated = fastpath.Src | fastpath.Dst | fastpath.SrcPort | fastpath.DstPort
+	l.Tracked = p.rules.Tracked || p.NAT
+	if l.ByConnection = p.rules.Tracked || l.Fields&fastpath.Socket != 0 || p.NAT && l.Fields&translated != 0; l.ByConnection {
+		l.Fields |= fastpath.Tuple
+	}
+	if l.Fields&(fastpath.Src|fastpath.Dst) != 0 {
+		l.Fields |= fastpath.Version
+	}
+	return l
+}
+
+// meetsOnlyTokenBuckets reports whether all that happens to a leaf's packet in profile is that it pays.
+func (p *Policy) meetsOnlyTokenBuckets(leaf int) bool {
+	buckets := 0
+	for i := leaf; i >= 0; i = p.Classes[i].Parent {
+		c := &p.Classes[i]
+		// The kernel counts by class, so a quota for each address must see every packet.
+		if c.MayBlock() || !c.Pace.IsZero() || c.Link != nil || c.Quota != nil && c.Each != Neither {
+			return false
+		}
+		if m := &c.Meter; !m.Rate.IsZero() {
+			untouched := c.Waits || !c.Actions[Green].Drop && !c.Actions[Green].Mark
+			if m.Kind != TokenBucket && m.Kind != LeakyBucket || m.ColourAware || !untouched {
+				return false
+			}
+			buckets++
+		}
+		if c.Exempt {
+			break
+		}
+	}
+	return buckets <= fastpath.MaxBuckets
+}
