@@ -52,6 +52,9 @@ func (p *Port) Write(frame []byte, c *Context) error {
 	case p.programs == nil:
 		return p.write(frame)
 	}
+	if mtu := p.programs.TunnelMTU(c); mtu != 0 && len(frame) > mtu && !c.Has(packet.Reply) {
+		p.answerTooBig(frame, mtu, c)
+	}
 	wrapped, send := p.programs.Wrap(frame, place, p.framing, c)
 	if !send {
 		return nil
@@ -59,6 +62,14 @@ func (p *Port) Write(frame []byte, c *Context) error {
 	err := p.write(frame)
 	p.programs.Written(wrapped, frame, p.framing, c, err)
 	return err
+}
+
+// answerTooBig tells a sender what a tunnel would have, had the trip not lost the packet's route.
+func (p *Port) answerTooBig(frame []byte, mtu int, c *Context) {
+	var room [packet.MaxTooBigBytes]byte
+	if reply := packet.AppendTooBig(room[:0], frame, p.framing, mtu); len(reply) > 0 {
+		_ = p.Write(reply, &Context{Flags: packet.Reply, Port: c.Port, Ticket: c.Ticket, Return: packet.Return{Target: c.Return.Target}}) // the next will tell too
+	}
 }
 
 func (p *Port) write(frame []byte) error {

@@ -189,7 +189,11 @@ func TestPathMTUDiscoveryWorksThroughAShapedTunnel(t *testing.T) {
 	for _, to := range []netip.Addr{b4, b6} {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()
-		r.bytes[Egress].Store(0)
+		if r.bytes[Egress].Store(0); to.Is6() { // one packet is enough
+			labtest.Must(a.Ping(to, 1, time.Second))(t)
+			labtest.Must(a.Ping(to, 1, time.Second, "-s", "1350", "-M", "do", "-W", "0.2"))(t)
+			eventually(t, "a ping has told of the MTU", func() bool { return strings.Contains(a.sh("ip route get %v", to), "mtu 1300") })
+		}
 		labtest.Must(lab.TCP{From: a.Host, To: b.Host, Address: to}.Send(ctx, streamBytes))(t)
 		if route := a.sh("ip route get %v", to); !strings.Contains(route, "mtu 1300") || r.bytes[Egress].Load() < streamBytes*9/10 {
 			t.Errorf("%d of %d bytes were steered, and the route is %s", r.bytes[Egress].Load(), streamBytes, route)

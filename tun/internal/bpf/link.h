@@ -21,9 +21,9 @@ struct link {
 	__u32 fast_slot;   // the fast path's table; 0 for none
 	__u32 gather_owner;
 	__u32 exempt_connections; // the daemon's own
-	__u32 tunnel_mtu; // the longest IP packet that fits the tunnel's path, if that is under its MTU
 
-	// Only the reader looks at these.
+	// Only Go looks at these.
+	__u32 tunnel_mtu; // the longest IP packet that fits the tunnel's path, if that is under its MTU
 	__u32 mtu, gather_cgroup, gather_conntrack;
 	__u8 to_next_cache_line[4];
 

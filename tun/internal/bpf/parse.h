@@ -16,7 +16,7 @@ static __always_inline bool is_extension(__u64 proto)
 
 static __always_inline __u32 parse_ipv4(struct __sk_buff *skb, __u32 at, struct packet *p, struct ipv4_header *ip)
 {
-	const __u16 dont_fragment = 0x4000, more_or_offset = 0x3fff;
+	const __u16 more_or_offset = 0x3fff;
 	if (bpf_skb_load_bytes(skb, at, ip, sizeof *ip))
 		return 0;
 	p->fields[FIELD_VERSION].low = 4;
@@ -24,7 +24,6 @@ static __always_inline __u32 parse_ipv4(struct __sk_buff *skb, __u32 at, struct 
 	p->fields[FIELD_DST] = (struct value){0, bpf_ntohl(ip->dst)};
 	p->fields[FIELD_DSCP].low = ip->tos >> 2;
 	p->fields[FIELD_PROTO].low = ip->proto;
-	p->dont_fragment = ip->fragment & bpf_htons(dont_fragment);
 	if (ip->version_and_length != 0x45 || ip->fragment & bpf_htons(more_or_offset))
 		return 0;
 	return bpf_ntohs(ip->length);
@@ -39,7 +38,6 @@ static __always_inline __u32 parse_ipv6(struct __sk_buff *skb, __u32 at, struct 
 	p->fields[FIELD_DST] = (struct value){bpf_be64_to_cpu(ip->dst[0]), bpf_be64_to_cpu(ip->dst[1])};
 	p->fields[FIELD_DSCP].low = bpf_ntohs(ip->version_and_class) >> 6 & 0x3f;
 	p->fields[FIELD_PROTO].low = ip->proto;
-	p->dont_fragment = true;
 	if (bpf_ntohs(ip->version_and_class) >> 12 != 6 || !ip->payload_length || is_extension(ip->proto))
 		return 0;
 	return sizeof *ip + bpf_ntohs(ip->payload_length);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "credit.h"
+#include "link.h"
 #include "parse.h"
 
 // The tag lies over two bytes that nothing reads on the way: the end of the source's MAC address. In a bare IP packet
@@ -94,7 +95,7 @@ static __always_inline bool enter_ring(struct __sk_buff *skb, bool ingress, stru
 	context->sequence = link->steered += frames;
 	ticket->first = order->steered;
 	order->steered += ticket->segments;
-	claim_credit(order, scratch, need_of(skb, ingress, link, &scratch->packet), skb->len);
+	claim_credit(order, scratch, need_of(skb, ingress, &scratch->packet), skb->len);
 	bpf_spin_unlock(&ring->lock);
 	return true;
 }

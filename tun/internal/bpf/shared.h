@@ -28,6 +28,7 @@ enum context_flag {
 	CONTEXT_AT_PORT = 1 << 1,  // it was steered at a port of the bridge
 	CONTEXT_OWNED = 1 << 2,    // uid and cgroups are set
 	CONTEXT_COPY = 1 << 3,     // the packet itself has gone on, on credit
+	CONTEXT_REPLY = 1 << 4,    // the writer has made it, and it arrives on the interface
 };
 
 #define CGROUP_LEVELS 8
@@ -92,7 +93,6 @@ struct packet {
 	__u32 segments;    // how many packets it is on the wire; 0 if parse gave up
 	__u32 full_length; // the IP length of each segment but the last
 	__u32 last_length;
-	__u32 dont_fragment;
 	__u32 tcp_flags;
 };
 

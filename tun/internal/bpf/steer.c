@@ -279,6 +279,11 @@ int sluice_return(struct __sk_buff *skb)
 	skb->tc_index = gated ? NOTE_RETURNED_TO_GATE : NOTE_RETURNED;
 	if (frame->flags & CONTEXT_AT_PORT)
 		skb->tc_index = NOTE_RETURNED_TO_PORT;
+	bool arrives = ingress;
+	if (frame->flags & CONTEXT_REPLY) {
+		skb->tc_index = 0;
+		arrives = true;
+	}
 	if (frame->flags & CONTEXT_VERIFIED)
 		bpf_csum_level(skb, BPF_CSUM_LEVEL_INC);
 	skb->cb[CB_DEVICE] = skb->ifindex;
@@ -294,5 +299,5 @@ int sluice_return(struct __sk_buff *skb)
 	}
 	barrier();
 	frame->tag = 0;
-	return index ? bpf_redirect(*index, ingress ? BPF_F_INGRESS : 0) : DROP;
+	return index ? bpf_redirect(*index, arrives ? BPF_F_INGRESS : 0) : DROP;
 }

@@ -122,14 +122,12 @@ type SteerScratch struct {
 	Link   uint32
 	AtPort uint64
 	Packet struct {
-		_            structs.HostLayout
-		Fields       [8]SteerValue
-		Segments     uint32
-		FullLength   uint32
-		LastLength   uint32
-		DontFragment uint32
-		TcpFlags     uint32
-		_            [4]byte
+		_          structs.HostLayout
+		Fields     [8]SteerValue
+		Segments   uint32
+		FullLength uint32
+		LastLength uint32
+		TcpFlags   uint32
 	}
 	Context   SteerContext
 	Now       uint64

@@ -55,7 +55,8 @@ type Wrapped struct {
 // [packet.TagPlace]. Write the frame and then call Written. It reports false for a frame that must not be sent,
 // because it only pays for a packet that went ahead in the kernel. Any number of writers may call it at once.
 func (p *Programs) Wrap(frame, place []byte, framing packet.Framing, c *packet.Context) (_ Wrapped, send bool) {
-	if c.Return.Claim != 0 && p.order.settle(frame, framing, c) {
+	if c.Return.Claim != 0 && p.order.repay(framing.WithoutVirtio(len(frame)), c) {
+		p.order.settle(frame, framing, c)
 		return Wrapped{}, false
 	}
 	displaced := native.Uint16(place)
@@ -69,5 +70,14 @@ func (p *Programs) Written(w Wrapped, frame []byte, framing packet.Framing, c *p
 	} else if c.Has(packet.Opening) {
 		p.conntrack.Load().Sent(frame, framing)
 	}
+	if c.Return.Claim != 0 {
+		p.order.settle(frame, framing, c)
+	}
 	runtime.KeepAlive(p)
+}
+
+// TunnelMTU returns the longest packet that fits the path beneath a frame's interface, or 0 if its own MTU says that.
+func (p *Programs) TunnelMTU(c *packet.Context) int {
+	defer runtime.KeepAlive(p)
+	return int(atomic.LoadUint32(&p.link(c.Port).TunnelMtu))
 }

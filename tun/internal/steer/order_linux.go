@@ -14,7 +14,7 @@ import (
 const emptiesPerHealing = 1024
 
 // order tells the fast path which flows have no packet left on its way through
-// the reader, so that none overtakes another. Only settle is for writers; the rest is the reader's.
+// the reader, so that none overtakes another. Only repay and settle are for writers; the rest is the reader's.
 type order struct {
 	*control
 	slots []bpf.SteerOrder // mapped
@@ -23,14 +23,14 @@ type order struct {
 	currentUncut bool          // the frame holds all the ticket's segments, and is not one that the kernel has cut off
 
 	// A lost packet is never read, so its flow would wait for ever. These let heal write it off.
-	steeredEarlier []uint32
-	empties        int
+	earlier []bpf.SteerOrder
+	empties int
 
 	shedding *bpf.SteerLink // the last link seen dropping packets to let the ring drain
 }
 
 func newOrder(c *control, slots *ebpf.Map) (o *order, err error) {
-	o = &order{control: c, steeredEarlier: make([]uint32, slots.MaxEntries())}
+	o = &order{control: c, earlier: make([]bpf.SteerOrder, slots.MaxEntries())}
 	o.slots, err = mapValues[bpf.SteerOrder](c, slots)
 	return o, err
 }
@@ -79,33 +79,42 @@ func (o *order) finish() {
 
 func isAfter(a, b uint32) bool { return int32(a-b) > 0 }
 
-// heal counts as finished all that had been steered when it was last called.
+// heal counts as finished all that had been steered when it was last called, and as returned all that had been written.
 func (o *order) heal() {
-	for i, steered := range o.steeredEarlier {
-		slot := &o.slots[i]
-		if isAfter(steered, slot.Finished) {
-			atomic.StoreUint32(&slot.Finished, steered)
+	for i := range o.earlier {
+		slot, earlier := &o.slots[i], &o.earlier[i]
+		if isAfter(earlier.Steered, slot.Finished) {
+			atomic.StoreUint32(&slot.Finished, earlier.Steered)
 		}
-		o.steeredEarlier[i] = atomic.LoadUint32(&slot.Steered)
+		if slot.Written == earlier.Written && slot.Returned != slot.Written {
+			slot.Returned = earlier.Written
+		}
+		*earlier = *slot
 	}
 	o.empties = 0
 	runtime.KeepAlive(o)
 }
 
-// settle notes that the engine has passed a frame of a flow that may use credit, as credit.h
-// describes. It reports whether the frame only pays for one that has gone ahead, and so must not be sent.
-func (o *order) settle(frame []byte, framing packet.Framing, c *packet.Context) (isPayment bool) {
+// repay is for a frame of a flow that may use credit, as credit.h describes. It reports
+// whether the frame only pays for one that has gone ahead, and so must not be sent.
+func (o *order) repay(frameBytes int, c *packet.Context) (isPayment bool) {
 	slot := o.slot(c.Ticket)
 	owed := atomic.LoadUint32(&slot.OwedBytes)
 	if owed != 0 {
-		atomic.StoreUint32(&slot.OwedBytes, owed-min(owed, uint32(framing.WithoutVirtio(len(frame)))))
+		atomic.StoreUint32(&slot.OwedBytes, owed-min(owed, uint32(frameBytes)))
 	}
+	runtime.KeepAlive(o)
+	return owed != 0 || c.Has(packet.Copy)
+}
+
+// settle notes that such a frame waits no longer. If it was its flow's last, the flow has credit again.
+func (o *order) settle(frame []byte, framing packet.Framing, c *packet.Context) {
 	var h packet.Header
 	h.Parse(frame, framing, 0)
 	segments, _, _ := h.Segments()
+	slot := o.slot(c.Ticket)
 	if last := atomic.LoadUint64(&slot.LastClaim); uint32(last>>32) == c.Return.Claim {
 		atomic.CompareAndSwapUint64(&slot.LastClaim, last, last-uint64(min(uint32(last), uint32(segments))))
 	}
 	runtime.KeepAlive(o)
-	return owed != 0 || c.Has(packet.Copy)
 }
