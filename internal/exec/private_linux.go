@@ -76,9 +76,9 @@ func (n *privateNetwork) open(start settings.Start, _ []policy.Direction) (_ dev
 
 func (n *privateNetwork) pair(own []netip.Addr, offload bool) (link *tun.Link, err error) {
 	prefix := func(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
-	options := tun.PairOptions{Name: linkName, Addr: prefix(own[0]), Peer: prefix(gatewayAddresses[0]), Netns: n.gateway.path(), Offload: offload}
-	if n.versions > 1 {
-		options.SecondAddr, options.SecondPeer = prefix(own[1]), prefix(gatewayAddresses[1])
+	options := tun.PairOptions{Name: linkName, Netns: n.gateway.path(), Offload: offload}
+	for i := range n.versions {
+		options.Addrs = append(options.Addrs, tun.AddrPair{Addr: prefix(own[i]), Peer: prefix(gatewayAddresses[i])})
 	}
 	err = n.inside.do(func() (err error) {
 		link, err = tun.Pair(options)
