@@ -6,7 +6,7 @@ import (
 )
 
 // Nearly all of the heap is packet buffers and classes, which stay. Letting it double would only waste memory.
-const usualGCPercent = 25
+const usualGCPercent = 10
 
 // TEMPORARY: until their callers are gone.
 func putOffCollecting() func() { return func() {} }
