@@ -8,10 +8,6 @@ import (
 // Nearly all of the heap is packet buffers and classes, which stay. Letting it double would only waste memory.
 const usualGCPercent = 10
 
-// TEMPORARY: until their callers are gone.
-func putOffCollecting() func() { return func() {} }
-func freeAfterLoading()        { debug.FreeOSMemory() }
-
 // freeMemory collects after a change of policy, after an idle engine has freed its buffers, and after interfaces
 // have left, whose tables only a collection unmaps. An idle daemon would otherwise have no collection for minutes.
 func (s *Supervisor) freeMemory() {
@@ -21,8 +17,8 @@ func (s *Supervisor) freeMemory() {
 		s.lastLeft = time.Time{}
 	}
 	s.mu.Unlock()
-	for _, m := range s.list() {
-		if in := m.instance.Load(); in != nil && in.HasGarbage() {
+	for _, i := range s.list() {
+		if in := i.instance.Load(); in != nil && in.HasGarbage() {
 			due = true
 		}
 	}

@@ -62,18 +62,18 @@ func signalDescendants(signal unix.Signal, within time.Duration, spared []int) b
 		if len(pids) == 0 {
 			return true
 		}
-		news := false
+		foundNew := false
 		for _, pid := range pids {
 			if reaped, _ := unix.Wait4(pid, nil, unix.WNOHANG, nil); reaped == pid {
 				delete(signalled, pid)
-				news = true
+				foundNew = true
 			} else if !signalled[pid] {
-				signalled[pid], news = true, true
+				signalled[pid], foundNew = true, true
 				_ = unix.Kill(pid, signal) // the deadline covers a failure
 			}
 		}
 		// A deep tree dies a level at a time, so SIGKILL goes on for as long as it has an effect.
-		if time.Now().After(deadline) && (!news || signal != unix.SIGKILL) {
+		if time.Now().After(deadline) && (!foundNew || signal != unix.SIGKILL) {
 			return false
 		}
 	}

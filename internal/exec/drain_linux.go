@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 )
 
 // drain waits until what the command sent has crossed the link, or until a signal says not to.
-func (r *run) drain(linkStatus func() control.Status) {
+func (r *run) drain(linkStatus func() api.Status) {
 	began := time.Now()
 	pause := func() (interrupted bool) {
 		select {
@@ -56,9 +56,9 @@ func (r *run) drain(linkStatus func() control.Status) {
 }
 
 // packets is zero for a direction that is not shaped.
-func packets(d *control.Direction) control.Counts {
+func packets(d *api.Direction) api.Counts {
 	if d == nil {
-		return control.Counts{}
+		return api.Counts{}
 	}
 	return d.Packets
 }

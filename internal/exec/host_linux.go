@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/device"
 	"sluice/internal/settings"
 	"sluice/policy"
@@ -45,7 +45,7 @@ func (*hostNetwork) variables() map[string]string { return nil }
 
 // unsent takes silence for the end, since the sockets are among the host's. After
 // a longer pause the kernel still delivers the rest, though unshaped.
-func (n *hostNetwork) unsent(status control.Status) int64 {
+func (n *hostNetwork) unsent(status api.Status) int64 {
 	const silence = 100 * time.Millisecond
 	egress := packets(status.Egress)
 	if egress.In != n.sent || egress.Queued+packets(status.Ingress).Queued > 0 {

@@ -11,7 +11,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/device"
 	"sluice/internal/settings"
 	"sluice/policy"
@@ -120,7 +120,7 @@ func (n *privateNetwork) variables() map[string]string {
 	return map[string]string{"SLUICE_HOST": addresses[0], "SLUICE_HOST6": addresses[1]}
 }
 
-func (n *privateNetwork) unsent(control.Status) int64 {
+func (n *privateNetwork) unsent(api.Status) int64 {
 	sending, receiving := n.inside.tcpQueues()
 	_, arrived := n.gateway.tcpQueues()
 	return sending + receiving + arrived + n.forwarder.uploading.Load()

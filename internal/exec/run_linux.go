@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sluice/internal/daemon"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/ifname"
@@ -48,7 +49,7 @@ type network interface {
 	// variables are for the command's environment. One without a value is removed.
 	variables() map[string]string
 	// unsent measures what the command has written that is still to arrive, given the link's status.
-	unsent(control.Status) int64
+	unsent(api.Status) int64
 	// reach says what the command can reach, for one that sent nothing.
 	reach() string
 	// close follows that of the link, whether or not open succeeded.
@@ -126,9 +127,9 @@ func (r *run) prepareProcess() (err error) {
 func (r *run) shape() (status int, err error) {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	ready, ended := make(chan func() control.Status, 1), make(chan error, 1)
+	ready, ended := make(chan func() api.Status, 1), make(chan error, 1)
 	go func() {
-		err := r.supervise(ctx, func(status func() control.Status) { ready <- status })
+		err := r.supervise(ctx, func(status func() api.Status) { ready <- status })
 		ended <- errors.Join(err, r.network.close())
 	}()
 	for {
@@ -151,7 +152,7 @@ func (r *run) shape() (status int, err error) {
 	}
 }
 
-func (r *run) supervise(ctx context.Context, ready func(func() control.Status)) error {
+func (r *run) supervise(ctx context.Context, ready func(func() api.Status)) error {
 	user := control.User{UID: r.process.caller.uid, GID: r.process.caller.gid, Unprivileged: r.launcher.unprivileged}
 	address, err := control.OfExec(r.Name, user)
 	if err != nil {
@@ -177,11 +178,14 @@ func (r *run) supervise(ctx context.Context, ready func(func() control.Status)) 
 	return daemon.Run(ctx, daemon.Options{
 		Start: start, StartFlags: flags, Request: r.Request, Settings: loaded, Open: r.network.open,
 		Version: r.Version, Output: io.Discard, Log: r.log,
-		Exec: &daemon.Exec{Address: address, PID: r.launcher.pid, Ready: ready, Check: r.process.caller.check},
+		Role: daemon.Role{
+			Address: address, PID: r.launcher.pid, Check: r.process.caller.check, Quotas: daemon.QuotasOfRun, OwnLink: true,
+			Start: func(s *daemon.Supervisor) { ready(s.Status) },
+		},
 	})
 }
 
-func (r *run) runCommand(linkStatus func() control.Status) (int, error) {
+func (r *run) runCommand(linkStatus func() api.Status) (int, error) {
 	file, err := r.createSummaryFile()
 	if err != nil {
 		return ExitFailure, err

@@ -56,7 +56,7 @@ func (l launcher) requests(direct <-chan os.Signal) <-chan request {
 		}
 	}()
 	go func() {
-		for seen := (witness{direct, map[os.Signal]time.Time{}}); ; {
+		for seen := (directSignals{direct, map[os.Signal]time.Time{}}); ; {
 			select {
 			case each := <-direct:
 				seen.at[each] = time.Now()
@@ -69,18 +69,18 @@ func (l launcher) requests(direct <-chan os.Signal) <-chan request {
 	return requests
 }
 
-// witness remembers the signals that came directly.
-type witness struct {
+// directSignals remembers the signals that came directly.
+type directSignals struct {
 	direct <-chan os.Signal
 	at     map[os.Signal]time.Time
 }
 
-func (w witness) saw(wanted os.Signal) bool {
-	defer delete(w.at, wanted)
-	for late := time.After(directLag); time.Since(w.at[wanted]) > relayedLag; {
+func (d directSignals) saw(wanted os.Signal) bool {
+	defer delete(d.at, wanted)
+	for late := time.After(directLag); time.Since(d.at[wanted]) > relayedLag; {
 		select {
-		case each := <-w.direct:
-			w.at[each] = time.Now()
+		case each := <-d.direct:
+			d.at[each] = time.Now()
 		case <-late:
 			return false
 		}

@@ -10,21 +10,21 @@ import (
 	"os"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/format"
 )
 
 // summary is what --summary saves. Its directions are those of "sluice status --json".
 type summary struct {
-	Name       string             `json:"name"`
-	Command    []string           `json:"command"`
-	ExitStatus int                `json:"exit_status"`
-	Duration   time.Duration      `json:"duration_ns"`
-	Egress     *control.Direction `json:"egress,omitempty"`
-	Ingress    *control.Direction `json:"ingress,omitempty"`
+	Name       string         `json:"name"`
+	Command    []string       `json:"command"`
+	ExitStatus int            `json:"exit_status"`
+	Duration   time.Duration  `json:"duration_ns"`
+	Egress     *api.Direction `json:"egress,omitempty"`
+	Ingress    *api.Direction `json:"ingress,omitempty"`
 }
 
-func (r *run) summarise(exitStatus int, ranFor time.Duration, link control.Status) summary {
+func (r *run) summarise(exitStatus int, ranFor time.Duration, link api.Status) summary {
 	return summary{r.Name, r.Args, exitStatus, ranFor, link.Egress, link.Ingress}
 }
 
@@ -35,11 +35,11 @@ func (s summary) String() string {
 		describe("sent", s.Egress) + describe("received", s.Ingress)
 }
 
-func describe(verb string, d *control.Direction) string {
+func describe(verb string, d *api.Direction) string {
 	if d == nil {
 		return ""
 	}
-	passed := func(c control.Counts) int64 { return c.Sent + c.Marked + c.Bypassed }
+	passed := func(c api.Counts) int64 { return c.Sent + c.Marked + c.Bypassed }
 	line := fmt.Sprintf("sluice: %s %s in %s packets; dropped %s", verb, format.Bytes(passed(d.Bytes)), format.Count(passed(d.Packets)),
 		format.Share(d.Packets.Dropped, d.Packets.In))
 	if d.Packets.Marked > 0 {

@@ -12,6 +12,7 @@ import (
 type Usage struct {
 	CPU                    time.Duration // of all its threads, since it started
 	Resident, PeakResident uint64        // in bytes
+	FileResident           uint64        // the part of Resident that files back, such as the binary
 	Descriptors            int
 }
 
@@ -33,7 +34,7 @@ func (p *Process) Usage() (Usage, error) {
 	const schedulerClock = 2
 	var cpu unix.Timespec
 	err = unix.ClockGettime(int32(^p.PID()<<3|schedulerClock), &cpu)
-	return Usage{time.Duration(cpu.Nano()), status.VmRSS, status.VmHWM, len(descriptors)}, err
+	return Usage{time.Duration(cpu.Nano()), status.VmRSS, status.VmHWM, status.RssFile, len(descriptors)}, err
 }
 
 // Favour puts the process ahead of the machine's other work, so that its timers are seldom late.

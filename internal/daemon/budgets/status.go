@@ -3,26 +3,26 @@ package budgets
 import (
 	"cmp"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/policy"
 	"sluice/shaper"
 )
 
 // Describe returns nil for a class that is no member.
-func (ms *Members) Describe(direction policy.Direction, id shaper.ClassID) *control.Budget {
+func (ms *Members) Describe(direction policy.Direction, id shaper.ClassID) *api.Budget {
 	m := ms.byClass[direction][id]
 	if m == nil {
 		return nil
 	}
 	s := ms.server.client.Status(m)
-	described := &control.Budget{
-		Name: m.budget.Name, Server: ms.server.shown, State: control.BudgetJoining, Members: s.Members,
+	described := &api.Budget{
+		Name: m.budget.Name, Server: ms.server.shown, State: api.BudgetJoining, Members: s.Members,
 		Rate: describeRate(cmp.Or(s.Rate, m.budget.Rate)), Share: describeRate(s.Share), Fallback: describeRate(m.budget.Fallback),
 	}
 	if s.Leased {
-		described.State = control.BudgetLeased
+		described.State = api.BudgetLeased
 	} else if s.Err != nil {
-		described.State = control.BudgetFallback
+		described.State = api.BudgetFallback
 	}
 	if s.Err != nil {
 		described.Error = s.Err.Error()
@@ -33,9 +33,9 @@ func (ms *Members) Describe(direction policy.Direction, id shaper.ClassID) *cont
 	return described
 }
 
-func describeRate(rate policy.Rate) control.Rate {
+func describeRate(rate policy.Rate) api.Rate {
 	if rate.Packets {
-		return control.Rate{PacketsPerSecond: rate.PerSecond()}
+		return api.Rate{PacketsPerSecond: rate.PerSecond()}
 	}
-	return control.Rate{BitsPerSecond: 8 * rate.PerSecond()}
+	return api.Rate{BitsPerSecond: 8 * rate.PerSecond()}
 }

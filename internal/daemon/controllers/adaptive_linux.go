@@ -8,7 +8,7 @@ import (
 
 	"sluice/internal/controller"
 	"sluice/internal/daemon/adaptive"
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/policy"
 	"sluice/shaper"
 )
@@ -131,19 +131,19 @@ func shapedCounters(read *shaper.Snapshot) (sum adaptive.Counters) {
 }
 
 // DescribeAdaptive adds the probes and the adaptive rates to a status that has its directions.
-func (c *Controllers) DescribeAdaptive(status *control.Status) {
+func (c *Controllers) DescribeAdaptive(status *api.Status) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	f := c.follower
 	if f == nil {
 		return
 	}
-	status.Probes = new(control.Probes)
+	status.Probes = new(api.Probes)
 	status.Probes.RoundTrip, status.Probes.IdleRoundTrip = f.RoundTrip()
 	for _, r := range f.Reflectors() {
-		described := control.Reflector{
+		described := api.Reflector{
 			Address: r.Address.String(), State: string(r.Health), Timestamps: r.OneWay,
-			RoundTrips: control.RoundTrips{RoundTrip: r.RoundTrip, IdleRoundTrip: r.IdleRoundTrip},
+			RoundTrips: api.RoundTrips{RoundTrip: r.RoundTrip, IdleRoundTrip: r.IdleRoundTrip},
 		}
 		if err := f.sendErrors[r.Address]; err != nil {
 			described.Error = err.Error()
@@ -152,12 +152,12 @@ func (c *Controllers) DescribeAdaptive(status *control.Status) {
 	}
 	for _, shaped := range c.directions {
 		p := shaped.plan.Policy()
-		if d := [...]*control.Direction{status.Egress, status.Ingress}[p.Direction]; d != nil && p.Adaptive != nil {
+		if d := [...]*api.Direction{status.Egress, status.Ingress}[p.Direction]; d != nil && p.Adaptive != nil {
 			bits, state := f.Rate(p.Direction)
 			bounds := boundsOf(p)
-			d.Adaptive = &control.Adaptive{
-				Rate: control.Rate{BitsPerSecond: float64(int64(bits))}, State: string(state),
-				MinRate: control.Rate{BitsPerSecond: bounds.Min}, MaxRate: control.Rate{BitsPerSecond: bounds.Max},
+			d.Adaptive = &api.Adaptive{
+				Rate: api.Rate{BitsPerSecond: float64(int64(bits))}, State: string(state),
+				MinRate: api.Rate{BitsPerSecond: bounds.Min}, MaxRate: api.Rate{BitsPerSecond: bounds.Max},
 			}
 		}
 	}

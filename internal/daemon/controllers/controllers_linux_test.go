@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"sluice/internal/controller"
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/datapath"
 	"sluice/internal/daemon/device/devicetest"
 	"sluice/internal/daemon/telemetry"
@@ -42,7 +42,7 @@ func TestAControllersRateOutlastsAChangeOfPolicy(t *testing.T) {
 	c.applyRates()
 	c.mu.Unlock()
 	for range 2 {
-		var s control.Status
+		var s api.Status
 		labtest.Check(t, measured.Describe(&s))
 		if s.Egress.Rate.BitsPerSecond != 5e6 || s.Egress.RateSetBy != "adaptive" || s.Ingress.RateSetBy != "policy" {
 			t.Errorf("got %v by %s, and ingress by %s", s.Egress.Rate, s.Egress.RateSetBy, s.Ingress.RateSetBy)

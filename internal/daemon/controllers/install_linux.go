@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"sluice/internal/controller"
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/datapath"
 	"sluice/internal/nudge"
 	"sluice/policy"
@@ -25,7 +25,7 @@ func (c *Controllers) Install(policies []*policy.Policy) error {
 	}
 	f, err := c.nextFollower(policies)
 	if err != nil {
-		return control.Refusal{Err: err}
+		return api.Refusal{Err: err}
 	}
 	err = c.path.Install(policies, func(plans []*shaper.Plan) (setRates []datapath.Task) {
 		c.follow(plans, f)

@@ -8,17 +8,17 @@ import (
 	"strconv"
 	"strings"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/policy"
 )
 
 // ResetQuota renews the quota of a class, or with no name the direction's own, in those of the directions that have one.
-func (c *Controllers) ResetQuota(config *policy.Config, directions []policy.Direction, class string) (change control.Change, err error) {
+func (c *Controllers) ResetQuota(config *policy.Config, directions []policy.Direction, class string) (change api.Change, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	paths, err := c.findQuotas(config, directions, class)
 	if err != nil {
-		return change, control.Refusal{Err: err}
+		return change, api.Refusal{Err: err}
 	}
 	c.step() // what was sent until now belongs to the old quota
 	for _, name := range slices.Sorted(maps.Keys(paths)) {

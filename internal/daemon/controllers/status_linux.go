@@ -1,7 +1,7 @@
 package controllers
 
 import (
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/policy"
 	"sluice/shaper"
 )
@@ -9,7 +9,7 @@ import (
 const mostListedAddresses = 100
 
 // DescribeClass adds to a class's status what has set its rate, its budget and its quota.
-func (c *Controllers) DescribeClass(name policy.Direction, id shaper.ClassID, asked *policy.Class, class *control.Class) {
+func (c *Controllers) DescribeClass(name policy.Direction, id shaper.ClassID, asked *policy.Class, class *api.Class) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	class.RateSetBy, class.Budget, class.Quota = c.set.SetBy(name, id).String(), c.budgets.Describe(name, id), c.describeQuota(name, id, asked)
@@ -28,7 +28,7 @@ func (c *Controllers) QuotaWarnings() (warnings []string) {
 	return warnings
 }
 
-func (c *Controllers) describeQuota(name policy.Direction, id shaper.ClassID, asked *policy.Class) *control.Quota {
+func (c *Controllers) describeQuota(name policy.Direction, id shaper.ClassID, asked *policy.Class) *api.Quota {
 	if asked.Quota == nil {
 		return nil
 	}
@@ -36,11 +36,11 @@ func (c *Controllers) describeQuota(name policy.Direction, id shaper.ClassID, as
 	if b == nil {
 		return nil // a loop that was stuck still runs an earlier policy
 	}
-	q := &control.Quota{Name: asked.Quota.Name, Bytes: b.Bytes, UsedBytes: b.UsedBytes, UsedUp: b.UsedUp, Drops: asked.Quota.Over.IsZero(), Renews: b.Renews}
+	q := &api.Quota{Name: asked.Quota.Name, Bytes: b.Bytes, UsedBytes: b.UsedBytes, UsedUp: b.UsedUp, Drops: asked.Quota.Over.IsZero(), Renews: b.Renews}
 	if asked.Each != policy.Neither {
-		q.Each = &control.EachQuota{Addresses: b.Addresses, UsedUp: b.AddressesUsedUp, Heaviest: make([]control.AddressUsage, len(b.Heaviest))}
+		q.Each = &api.EachQuota{Addresses: b.Addresses, UsedUp: b.AddressesUsedUp, Heaviest: make([]api.AddressUsage, len(b.Heaviest))}
 		for i, a := range b.Heaviest {
-			q.Each.Heaviest[i] = control.AddressUsage{Address: a.Address.String(), UsedBytes: a.Bytes}
+			q.Each.Heaviest[i] = api.AddressUsage{Address: a.Address.String(), UsedBytes: a.Bytes}
 		}
 	}
 	return q

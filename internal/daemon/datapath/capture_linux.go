@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/packet"
 	"sluice/internal/settings"
 	"sluice/policy"
@@ -78,7 +78,7 @@ func (c *capture) draft(now time.Duration, p *shaper.Packet) {
 	if c.firstNote != "" {
 		c.note = packet.AppendContext(c.note[:0], &p.Context)
 	}
-	record := control.Record{Time: c.started.Add(now), Missed: c.missed, Framing: c.framing, Frame: p.Data, Note: c.note}
+	record := api.Record{Time: c.started.Add(now), Missed: c.missed, Framing: c.framing, Frame: p.Data, Note: c.note}
 	if len(c.chunk)+record.Room() > cap(c.chunk) {
 		c.flush(now)
 	}
@@ -101,7 +101,7 @@ func (c *capture) keepIfWanted(plan *shaper.Plan, p *shaper.Packet) {
 func (c *capture) flushIfOld(now time.Duration) time.Duration {
 	if now >= c.flushAt {
 		if c.missed != c.missedTold && c.chunk != nil && len(c.chunk) == 0 {
-			c.chunk, c.missedTold = control.Record{Missed: c.missed}.AppendTo(c.chunk), c.missed
+			c.chunk, c.missedTold = api.Record{Missed: c.missed}.AppendTo(c.chunk), c.missed
 		}
 		c.flush(now)
 	}
@@ -153,14 +153,14 @@ func (l *loop) addCapture(c *capture) bool {
 	return true
 }
 
-// Capture passes what enters the shaper to send, as a stream of control.Records, until that fails or ctx ends.
-func (p *Path) Capture(ctx context.Context, request control.CaptureRequest, send func([]byte) error) error {
+// Capture passes what enters the shaper to send, as a stream of api.Records, until that fails or ctx ends.
+func (p *Path) Capture(ctx context.Context, request api.CaptureRequest, send func([]byte) error) error {
 	c, err := p.startCapture(request)
 	if err != nil {
 		return err
 	}
 	defer c.abandon()
-	for err = send(control.Record{Framing: c.framing, Note: []byte(c.firstNote)}.AppendTo(nil)); err == nil; {
+	for err = send(api.Record{Framing: c.framing, Note: []byte(c.firstNote)}.AppendTo(nil)); err == nil; {
 		select {
 		case chunk, open := <-c.full:
 			if !open {
@@ -175,7 +175,7 @@ func (p *Path) Capture(ctx context.Context, request control.CaptureRequest, send
 	return err
 }
 
-func (p *Path) startCapture(request control.CaptureRequest) (*capture, error) {
+func (p *Path) startCapture(request api.CaptureRequest) (*capture, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stopping {
@@ -191,12 +191,12 @@ func (p *Path) startCapture(request control.CaptureRequest) (*capture, error) {
 		index = slices.Index(shaped, named[0])
 	}
 	if err != nil || index < 0 || len(named) > 1 {
-		return nil, control.Refusal{Err: fmt.Errorf("cannot record %q; name one of the directions being shaped: %v", request.Direction, shaped)}
+		return nil, api.Refusal{Err: fmt.Errorf("cannot record %q; name one of the directions being shaped: %v", request.Direction, shaped)}
 	}
 	d := p.Directions[index]
 	c := newCapture(d.loop, request.Class)
 	if request.Class != "" && !slices.ContainsFunc(d.policy.Classes, func(class policy.Class) bool { return c.names(&class) }) {
-		return nil, control.Refusal{Err: fmt.Errorf("%v has no class %q; \"sluice status\" lists them", d.Name, request.Class)}
+		return nil, api.Refusal{Err: fmt.Errorf("%v has no class %q; \"sluice status\" lists them", d.Name, request.Class)}
 	}
 	if c.direction = d; request.Notes {
 		c.firstNote = d.gatherForCapture()

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/device"
 	"sluice/internal/packet"
 	"sluice/policy"
@@ -20,16 +20,16 @@ func extrasFor(policies ...*policy.Policy) device.Extras {
 }
 
 // prepareContext has packets carry what the next policy reads, as well as what
-// the present one does. Its error is a control.Refusal that names the key which the link cannot serve.
+// the present one does. Its error is a api.Refusal that names the key which the link cannot serve.
 func (d *Direction) prepareContext(next *policy.Policy) error {
 	d.asked = nil
 	for _, key := range next.ContextKeys() {
 		if framing := d.port.Framing(); strings.HasSuffix(key, "mac") && framing != packet.Ethernet && framing != packet.VirtioEthernet {
-			return control.Refusal{Err: fmt.Errorf("%s: packets have no MAC addresses on this interface; match src or dst instead", key)}
+			return api.Refusal{Err: fmt.Errorf("%s: packets have no MAC addresses on this interface; match src or dst instead", key)}
 		}
 	}
 	if err := d.port.Gather(extrasFor(d.policy, next)); err != nil {
-		return control.Refusal{Err: err}
+		return api.Refusal{Err: err}
 	}
 	return nil
 }

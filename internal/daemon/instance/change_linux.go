@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"strings"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/settings"
 	"sluice/policy"
 )
 
 // Change puts new settings in force for every direction, or after an error for none.
-// They must be for the same directions. An error in them is a control.Refusal.
-func (in *Instance) Change(next settings.Settings) (control.Change, error) {
+// They must be for the same directions. An error in them is a api.Refusal.
+func (in *Instance) Change(next settings.Settings) (api.Change, error) {
 	if change, done := in.moveRates(next); done {
 		return change, nil
 	}
@@ -19,7 +19,7 @@ func (in *Instance) Change(next settings.Settings) (control.Change, error) {
 	// Unlocked, so that Sample need not wait. If the MTU moves meanwhile, Sample catches up.
 	policies, warnings, err := in.options.Resolve(next, mtu)
 	if err != nil {
-		return control.Change{}, control.Refusal{Err: err}
+		return api.Change{}, api.Refusal{Err: err}
 	}
 	warnings = append(in.controllers.LoadUsage(policies), warnings...)
 
@@ -31,17 +31,17 @@ func (in *Instance) Change(next settings.Settings) (control.Change, error) {
 	}
 	in.mu.Unlock()
 	if err != nil {
-		return control.Change{}, fmt.Errorf("nothing was changed: %w", err)
+		return api.Change{}, fmt.Errorf("nothing was changed: %w", err)
 	}
 
 	difference := in.logChange(settings.Difference(inForce(), policies))
-	return control.Change{Policy: settings.Summary(policies), Difference: difference, Warnings: in.warn(warnings)}, nil
+	return api.Change{Policy: settings.Summary(policies), Difference: difference, Warnings: in.warn(warnings)}, nil
 }
 
 // logChange returns the difference as it has logged it.
 func (in *Instance) logChange(difference []string) []string {
 	if len(difference) == 0 {
-		difference = []string{control.NoDifference}
+		difference = []string{api.NoDifference}
 	}
 	in.options.Log.Info("policy changed", "changes", strings.Join(difference, " | "))
 	return difference

@@ -3,7 +3,7 @@ package instance
 import (
 	"slices"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/device"
 	"sluice/internal/settings"
 	"sluice/policy"
@@ -33,7 +33,7 @@ type mode bool
 
 const dryRun mode = true
 
-func (m mode) describe(status *control.Status) {
+func (m mode) describe(status *api.Status) {
 	if status.DryRun = m == dryRun; status.DryRun && status.Shaping {
 		status.Shaping, status.Reason = false, "this is a dry run, which counts what it would do"
 	}

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"sync"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/controllers"
 	"sluice/internal/daemon/datapath"
 	"sluice/internal/daemon/device"
@@ -43,27 +43,27 @@ type Instance struct {
 }
 
 // Start returns once packets are being shaped, with the policy that they are under. The link
-// is from then on the instance's to close, even if Start fails. An error in the settings is a control.Refusal.
-func Start(link device.Link, options Options) (*Instance, control.Change, error) {
+// is from then on the instance's to close, even if Start fails. An error in the settings is a api.Refusal.
+func Start(link device.Link, options Options) (*Instance, api.Change, error) {
 	in := &Instance{options: options, settings: options.Settings, policyMTU: link.State().MTU}
 	in.options.Settings = settings.Settings{} // they can be megabytes, and a change replaces them
 	policies, warnings, err := options.Resolve(in.settings, in.policyMTU)
 	if err != nil {
-		return nil, control.Change{}, cmp.Or(link.Close(), error(control.Refusal{Err: err}))
+		return nil, api.Change{}, cmp.Or(link.Close(), error(api.Refusal{Err: err}))
 	}
 	if in.path, err = datapath.Open(link, policies, cmp.Or(options.Workers, new(datapath.Workers)), options.Log); err != nil {
-		return nil, control.Change{}, cmp.Or(link.Close(), err)
+		return nil, api.Change{}, cmp.Or(link.Close(), err)
 	}
 	in.policies = policies
 	in.controllers = controllers.New(options.Dev, in.path, options.Parts, options.Log)
 	in.telemetry = telemetry.New(in.path, in.controllers.DescribeClass, options.Log)
 	warnings = append(in.controllers.LoadUsage(policies), warnings...)
 	if err := cmp.Or(in.controllers.Start(), in.path.Start()); err != nil { // both run, since Stop undoes both
-		return nil, control.Change{}, cmp.Or(in.Stop(), err)
+		return nil, api.Change{}, cmp.Or(in.Stop(), err)
 	}
 	warnings = append(in.warn(warnings), in.warn(in.path.NewWarnings())...)
 	in.path.Watch(in.followMTU)
-	return in, control.Change{Policy: settings.Summary(policies), Warnings: warnings}, nil
+	return in, api.Change{Policy: settings.Summary(policies), Warnings: warnings}, nil
 }
 
 // Stop sends on what is queued, closes the link, and saves what quotas have used.
@@ -89,16 +89,16 @@ func (in *Instance) Sample() error {
 func (in *Instance) HasGarbage() bool { return in.telemetry.HasGarbage() }
 
 // State is Snapshot without the directions, and so calls no loop.
-func (in *Instance) State() control.Status {
+func (in *Instance) State() api.Status {
 	state := in.path.State()
-	status := control.Status{Shaping: state.Shaping, Reason: state.Reason, MTU: state.MTU, Offload: in.path.Offloads(), QuotaWarnings: in.controllers.QuotaWarnings()}
+	status := api.Status{Shaping: state.Shaping, Reason: state.Reason, MTU: state.MTU, Offload: in.path.Offloads(), QuotaWarnings: in.controllers.QuotaWarnings()}
 	in.options.mode.describe(&status)
 	return status
 }
 
 // Snapshot returns the counters as they are now, and the rates and delays of the last sample.
 // It leaves out what only the process knows, such as its name and uptime.
-func (in *Instance) Snapshot() control.Status {
+func (in *Instance) Snapshot() api.Status {
 	status := in.State()
 	if err := in.telemetry.Describe(&status); err != nil {
 		status.Shaping, status.Reason = false, err.Error()
@@ -108,17 +108,17 @@ func (in *Instance) Snapshot() control.Status {
 }
 
 // Busiest is [telemetry.Telemetry.Busiest].
-func (in *Instance) Busiest(name policy.Direction, classPath string) ([]control.Host, []control.Flow) {
+func (in *Instance) Busiest(name policy.Direction, classPath string) ([]api.Host, []api.Flow) {
 	return in.telemetry.Busiest(name, classPath)
 }
 
 // Capture is [datapath.Path.Capture].
-func (in *Instance) Capture(ctx context.Context, request control.CaptureRequest, send func([]byte) error) error {
+func (in *Instance) Capture(ctx context.Context, request api.CaptureRequest, send func([]byte) error) error {
 	return in.path.Capture(ctx, request, send)
 }
 
 // ResetQuota is [controllers.Controllers.ResetQuota].
-func (in *Instance) ResetQuota(directions []policy.Direction, class string) (control.Change, error) {
+func (in *Instance) ResetQuota(directions []policy.Direction, class string) (api.Change, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return in.controllers.ResetQuota(&in.settings.Config, directions, class)

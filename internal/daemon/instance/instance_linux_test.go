@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/datapath"
 	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/device/devicetest"
@@ -96,7 +96,7 @@ func TestACapturesSlotIsFreedThoughTheLoopIsStuck(t *testing.T) {
 		ended = make(chan error, 1)
 		begun := make(chan struct{}, 2)
 		go func() {
-			ended <- in.Capture(ctx, control.CaptureRequest{}, func([]byte) error { begun <- struct{}{}; return nil })
+			ended <- in.Capture(ctx, api.CaptureRequest{}, func([]byte) error { begun <- struct{}{}; return nil })
 			begun <- struct{}{}
 		}()
 		<-begun
@@ -138,7 +138,7 @@ func TestCountsAndDelaysFollowAClassThatMoves(t *testing.T) {
 		t.Fatal(err)
 	}
 	classes := in.Snapshot().Egress.Classes
-	if got := classes[1]; got.Packets != (control.Counts{In: 8, Sent: 5, Queued: 3}) || got.Delays.Count != 5 || classes[0].Delays.Count != 0 {
+	if got := classes[1]; got.Packets != (api.Counts{In: 8, Sent: 5, Queued: 3}) || got.Delays.Count != 5 || classes[0].Delays.Count != 0 {
 		t.Errorf("got %+v", classes)
 	}
 }

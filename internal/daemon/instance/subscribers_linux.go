@@ -1,14 +1,14 @@
 package instance
 
 import (
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/settings"
 	"sluice/policy"
 )
 
 // moveRates makes a change in place if it is only to the rates of subscribers, and reports whether it was.
 // The policies then lag behind the settings until the next that are installed, which have those rates written.
-func (in *Instance) moveRates(next settings.Settings) (change control.Change, done bool) {
+func (in *Instance) moveRates(next settings.Settings) (change api.Change, done bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	moved, count := make([]map[int]policy.Rate, len(in.policies)), 0
@@ -26,7 +26,7 @@ func (in *Instance) moveRates(next settings.Settings) (change control.Change, do
 		return change, false // an ordinary change then reports the loop that is stuck
 	}
 	in.settings, in.ratesMoved = next, true
-	return control.Change{Difference: in.logChange(difference), Warnings: in.options.mode.noEffect(nil)}, true
+	return api.Change{Difference: in.logChange(difference), Warnings: in.options.mode.noEffect(nil)}, true
 }
 
 // policiesInForce returns a function that gives the present policies with the rates that moveRates has set.

@@ -54,9 +54,9 @@ ingress.class = [
 	s.Advance(time.Date(2026, time.May, 20, 0, 0, 0, 0, time.UTC), 0)
 	s.Restore(labtest.Must(f.Load())(t))
 	s.Follow(plans[:]...)
-	whole, guests, plan := s.Balance(policy.Egress, shaper.Root, 1), s.Balance(policy.Ingress, plans[1].ID(2), 1), s.Balance(policy.Ingress, plans[1].ID(3), 1)
-	if whole.UsedBytes != 41e9 || plan.UsedBytes != 705 || guests.Addresses != 2 || guests.Heaviest[0] != (controller.AddressUsage{Address: netip.MustParseAddr("2001:db8::7"), Bytes: 2000}) {
-		t.Errorf("got %+v, %+v and %+v", whole, guests, plan)
+	root, guests, plan := s.Balance(policy.Egress, shaper.Root, 1), s.Balance(policy.Ingress, plans[1].ID(2), 1), s.Balance(policy.Ingress, plans[1].ID(3), 1)
+	if root.UsedBytes != 41e9 || plan.UsedBytes != 705 || guests.Addresses != 2 || guests.Heaviest[0] != (controller.AddressUsage{Address: netip.MustParseAddr("2001:db8::7"), Bytes: 2000}) {
+		t.Errorf("got %+v, %+v and %+v", root, guests, plan)
 	}
 }
 
@@ -68,10 +68,10 @@ func TestWhatIsWrittenIsVersion1(t *testing.T) {
 }
 
 func TestAFileThatCannotBeUsedIsKept(t *testing.T) {
-	whole := string(labtest.Must(os.ReadFile("testdata/version1.json"))(t))
+	intact := string(labtest.Must(os.ReadFile("testdata/version1.json"))(t))
 	for text, want := range map[string]string{
-		"": "damaged", whole[:100]: "damaged", "\x00\x00\x00": "damaged", "{}": "damaged", "null": "damaged", `{"version":1,"quotas":{"egress":null}}`: "damaged",
-		strings.Replace(whole, "3000", "-3", 1): "damaged", strings.Replace(whole, "192.0.2.7", "192.0.2", 1): "damaged",
+		"": "damaged", intact[:100]: "damaged", "\x00\x00\x00": "damaged", "{}": "damaged", "null": "damaged", `{"version":1,"quotas":{"egress":null}}`: "damaged",
+		strings.Replace(intact, "3000", "-3", 1): "damaged", strings.Replace(intact, "192.0.2.7", "192.0.2", 1): "damaged",
 		`{"quotas":[1],"version":2}`: "later release", `{"quotas":{"a":{"at":"noon"}},"version":2}`: "later release",
 	} {
 		f, path := holding(t, []byte(text))
@@ -106,9 +106,9 @@ class = [
 		s.Advance(state["egress"].At, 0)
 		s.Restore(state)
 		s.Follow(plan)
-		whole, kid, guests := s.Balance(policy.Egress, shaper.Root, 0), s.Balance(policy.Egress, plan.ID(1), 0), s.Balance(policy.Egress, plan.ID(2), 2)
-		if whole.UsedBytes != 12_000 || kid.UsedBytes != 3000 || len(guests.Heaviest) != 2 || guests.Heaviest[0].Bytes != 5000 || guests.Heaviest[1].Bytes != 4000 {
-			t.Errorf("%q: got %+v, %+v and %+v", edit, whole, kid, guests)
+		root, kid, guests := s.Balance(policy.Egress, shaper.Root, 0), s.Balance(policy.Egress, plan.ID(1), 0), s.Balance(policy.Egress, plan.ID(2), 2)
+		if root.UsedBytes != 12_000 || kid.UsedBytes != 3000 || len(guests.Heaviest) != 2 || guests.Heaviest[0].Bytes != 5000 || guests.Heaviest[1].Bytes != 4000 {
+			t.Errorf("%q: got %+v, %+v and %+v", edit, root, kid, guests)
 		}
 	}
 }

@@ -65,6 +65,6 @@ func isSound(u controller.Usage) bool {
 
 func isAmount(bytes int64) bool { return bytes >= 0 && bytes <= maxUsedBytes }
 
-func areSound(t *controller.Terms) bool {
+func areSound(t *controller.Scope) bool {
 	return t == nil || t.IPv4 >= 0 && t.IPv4 <= 32 && t.IPv6 >= 0 && t.IPv6 <= 128
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/stats"
 	"sluice/shaper"
 )
@@ -31,17 +31,17 @@ func (b busiest) add(flow stats.ClassFlow, owner stats.Owner, bytes int) {
 	}
 }
 
-func (t *tally) list(plan *shaper.Plan, over time.Duration) ([]control.Host, []control.Flow) {
-	hosts, flows, classes := []control.Host{}, []control.Flow{}, plan.Policy().Classes
+func (t *tally) list(plan *shaper.Plan, over time.Duration) ([]api.Host, []api.Flow) {
+	hosts, flows, classes := []api.Host{}, []api.Flow{}, plan.Policy().Classes
 	for _, h := range t.Hosts(busiestListed) {
-		host := control.Host{Address: h.Key.Address.String(), Sender: h.Key.Sender, BitsPerSecond: perSecond(8*h.Bytes, over)}
+		host := api.Host{Address: h.Key.Address.String(), Sender: h.Key.Sender, BitsPerSecond: perSecond(8*h.Bytes, over)}
 		if index := plan.Index(h.Detail); index >= 0 {
 			host.Class = classes[index].Name
 		}
 		hosts = append(hosts, host)
 	}
 	for _, f := range t.Flows(busiestListed) {
-		flows = append(flows, control.Flow{
+		flows = append(flows, api.Flow{
 			Proto: f.Key.Proto, Src: endpoint(f.Key.Src), Dst: endpoint(f.Key.Dst),
 			User: userName(f.Detail), Cgroup: strings.Trim(f.Detail.Cgroup, "/"),
 			Class: classes[max(plan.Index(f.Key.Class), 0)].Name, BitsPerSecond: perSecond(8*f.Bytes, over),

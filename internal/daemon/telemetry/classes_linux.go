@@ -1,41 +1,41 @@
 package telemetry
 
 import (
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/policy"
 	"sluice/queue"
 	"sluice/shaper"
 )
 
-// optionalFields are what a control.Class points to, so that describing one need not allocate.
+// optionalFields are what a api.Class points to, so that describing one need not allocate.
 type optionalFields struct {
-	rate, pace, guarantee control.Rate
+	rate, pace, guarantee api.Rate
 	burst, tokens         int64
 	addresses             int
 }
 
 // describeClass takes an index in the policy's Classes.
-func (t *Telemetry) describeClass(d *direction, read *shaper.Snapshot, index int, c *control.Class, s *optionalFields) {
+func (t *Telemetry) describeClass(d *direction, read *shaper.Snapshot, index int, c *api.Class, s *optionalFields) {
 	all, stats := read.Plan().Policy().Classes, read.At(index)
 	asked := &all[index]
-	counts := func(of func(queue.Load) int64) control.Counts {
-		return control.Counts{
+	counts := func(of func(queue.Load) int64) api.Counts {
+		return api.Counts{
 			In: of(stats.In), Sent: of(stats.Sent), Marked: of(stats.Marked),
 			Dropped: of(stats.Dropped), Bypassed: of(stats.Bypassed), Queued: of(stats.Queued),
 		}
 	}
-	*c = control.Class{
+	*c = api.Class{
 		Name: asked.Name, Path: asked.Path, Leaf: asked.Leaf, Exempt: asked.Exempt,
 		Rate: storeRate(stats.Rates.Meter.Rate, &s.rate), Pace: storeRate(stats.Rates.Pace, &s.pace), Guarantee: storeRate(stats.Rates.Guarantee, &s.guarantee),
 		Packets:   counts(func(l queue.Load) int64 { return l.Packets }),
 		Bytes:     counts(func(l queue.Load) int64 { return l.Bytes }),
-		ECNMarked: stats.Congested, Link: (*control.Link)(asked.Link),
+		ECNMarked: stats.Congested, Link: (*api.Link)(asked.Link),
 	}
 	t.annotate(d.Name, stats.ID, asked, c)
 	for above := asked.Parent; above >= 0; above = all[above].Parent {
 		c.Depth++
 	}
-	for _, why := range control.DropReasons {
+	for _, why := range api.DropReasons {
 		*why.In(&c.Drops) = stats.Drops(why.Reason)
 	}
 	if asked.Trace != nil {
@@ -54,14 +54,14 @@ func (t *Telemetry) describeClass(d *direction, read *shaper.Snapshot, index int
 }
 
 // storeRate returns nil for a rate that limits nothing.
-func storeRate(rate policy.Rate, into *control.Rate) *control.Rate {
+func storeRate(rate policy.Rate, into *api.Rate) *api.Rate {
 	switch {
 	case rate.IsZero() || rate.IsUnlimited():
 		return nil
 	case rate.Packets:
-		*into = control.Rate{PacketsPerSecond: rate.PerSecond()}
+		*into = api.Rate{PacketsPerSecond: rate.PerSecond()}
 	default:
-		*into = control.Rate{BitsPerSecond: 8 * rate.PerSecond()}
+		*into = api.Rate{BitsPerSecond: 8 * rate.PerSecond()}
 	}
 	return into
 }

@@ -3,7 +3,7 @@ package telemetry
 import (
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/datapath"
 	"sluice/internal/stats"
 	"sluice/queue"
@@ -31,10 +31,10 @@ type sampler struct {
 
 type classSample struct {
 	in, out           queue.Load
-	offered, achieved control.Rate
-	delay             *control.Delay
+	offered, achieved api.Rate
+	delay             *api.Delay
 	delayAt           time.Duration
-	delays            control.DelayCounts
+	delays            api.DelayCounts
 }
 
 // needsNoSample reports whether the next would say what the last did. Ask once in each SampleInterval.
@@ -135,16 +135,16 @@ func (s *sampler) updateRates(read *shaper.Snapshot, elapsed time.Duration) {
 }
 
 func (c *classSample) record(delays *stats.Histogram, now time.Duration) {
-	c.delay, c.delayAt = &control.Delay{Median: delays.Percentile(50), P99: delays.Percentile(99)}, now
+	c.delay, c.delayAt = &api.Delay{Median: delays.Percentile(50), P99: delays.Percentile(99)}, now
 	c.delays.Count += delays.Count()
 	c.delays.SumSeconds += delays.Mean().Seconds() * float64(delays.Count())
-	for i, bound := range control.DelayBounds {
+	for i, bound := range api.DelayBounds {
 		c.delays.UpTo[i] += delays.CountUpTo(bound)
 	}
 }
 
-func rateOf(load queue.Load, over time.Duration) control.Rate {
-	return control.Rate{BitsPerSecond: perSecond(8*load.Bytes, over), PacketsPerSecond: perSecond(load.Packets, over)}
+func rateOf(load queue.Load, over time.Duration) api.Rate {
+	return api.Rate{BitsPerSecond: perSecond(8*load.Bytes, over), PacketsPerSecond: perSecond(load.Packets, over)}
 }
 
 // perSecond is never negative, though a reload may move waiting packets out of a class.

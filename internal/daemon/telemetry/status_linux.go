@@ -1,18 +1,18 @@
 package telemetry
 
 import (
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/datapath"
 	"sluice/policy"
 	"sluice/shaper"
 )
 
 // Annotate adds to a class's status what the engine does not know, such as its quota.
-type Annotate func(policy.Direction, shaper.ClassID, *policy.Class, *control.Class)
+type Annotate func(policy.Direction, shaper.ClassID, *policy.Class, *api.Class)
 
 // Describe gives a status its directions: the counters as they are now, and the rates and delays of the
 // last sample. Nothing in them changes afterwards. It leaves out a direction whose loop does not answer, and fails.
-func (t *Telemetry) Describe(status *control.Status) (err error) {
+func (t *Telemetry) Describe(status *api.Status) (err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, d := range t.directions {
@@ -28,9 +28,9 @@ func (t *Telemetry) Describe(status *control.Status) (err error) {
 	return err
 }
 
-func (t *Telemetry) describe(d *direction, read datapath.Counters) *control.Direction {
-	described := &control.Direction{
-		Classes:     make([]control.Class, read.Len()-1),
+func (t *Telemetry) describe(d *direction, read datapath.Counters) *api.Direction {
+	described := &api.Direction{
+		Classes:     make([]api.Class, read.Len()-1),
 		KernelDrops: d.KernelDrops(), WriteErrors: read.WriteErrors, FastPathPackets: read.FastPathPackets,
 	}
 	fields := make([]optionalFields, len(described.Classes))
@@ -43,7 +43,7 @@ func (t *Telemetry) describe(d *direction, read datapath.Counters) *control.Dire
 
 // Busiest returns the busiest hosts and flows of the last second in the class of that path, or for "" in
 // the direction. They are measured only while someone keeps asking, and are nil until they have been.
-func (t *Telemetry) Busiest(name policy.Direction, classPath string) ([]control.Host, []control.Flow) {
+func (t *Telemetry) Busiest(name policy.Direction, classPath string) ([]api.Host, []api.Flow) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, d := range t.directions {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/shaper"
 )
 
@@ -20,12 +20,12 @@ const (
 type watch struct {
 	path  string // empty for the direction
 	until time.Time
-	hosts []control.Host // nil until a second has been measured
-	flows []control.Flow
+	hosts []api.Host // nil until a second has been measured
+	flows []api.Flow
 }
 
 // watch returns the busiest of the last second in the class of that path, and has them measured for a while longer.
-func (s *sampler) watch(path string) ([]control.Host, []control.Flow) {
+func (s *sampler) watch(path string) ([]api.Host, []api.Flow) {
 	w := &watch{path: path}
 	if i := slices.IndexFunc(s.watches, func(w *watch) bool { return w.path == path }); i >= 0 {
 		w = s.watches[i]

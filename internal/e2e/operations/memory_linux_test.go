@@ -8,10 +8,10 @@ import (
 	"sluice/internal/lab/labtest"
 )
 
-// Bytes resident, as docs/operations.md states them.
+// The daemon's own memory in bytes, as the manual states it. The binary's pages are shared, and the kernel can take them back.
 const (
-	usualBound = 64e6
-	worstBound = 90e6 // with two of the large parts full at once
+	usualBound = 50e6
+	worstBound = 76e6 // with two of the large parts full at once
 )
 
 const (
@@ -22,7 +22,8 @@ const (
 
 func (r *rig) wantPeakUnder(bound float64, after string) {
 	r.t.Helper()
-	peak := float64(labtest.Must(r.Usage())(r.t).PeakResident)
+	usage := labtest.Must(r.Usage())(r.t)
+	peak := float64(usage.PeakResident - usage.FileResident)
 	r.t.Logf("after %s, the peak is %.1f MB", after, peak/1e6)
 	if peak >= bound {
 		r.t.Errorf("that is not under %.0f MB", bound/1e6)
