@@ -52,7 +52,7 @@ func (o statusOptions) print(cmd *cobra.Command) error {
 	case o.hosts:
 		page = statusview.HostsPage
 	case o.all:
-		page = statusview.WholePage
+		page = statusview.FullPage
 	}
 	_, err = fmt.Fprint(cmd.OutOrStdout(), page(statuses))
 	return err

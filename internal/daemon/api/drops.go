@@ -11,6 +11,7 @@ type Drops struct {
 	Loss    int64 `json:"loss"`
 	Ack     int64 `json:"ack"`
 	Quota   int64 `json:"quota"`
+	Blocked int64 `json:"blocked"`
 }
 
 // DropReasons joins each of the engine's reasons to its field. Status, top and metrics all follow it.
@@ -25,4 +26,5 @@ var DropReasons = [...]struct {
 	{shaper.Loss, func(d *Drops) *int64 { return &d.Loss }},
 	{shaper.RedundantAck, func(d *Drops) *int64 { return &d.Ack }},
 	{shaper.OverQuota, func(d *Drops) *int64 { return &d.Quota }},
+	{shaper.Blocked, func(d *Drops) *int64 { return &d.Blocked }},
 }

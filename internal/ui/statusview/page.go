@@ -29,10 +29,10 @@ const NoDaemon = "shaping is off: no daemon is running"
 // Page describes each daemon in 80 columns. Of many classes it shows some, and of many interfaces a line each.
 func Page(statuses []api.Status) string { return page(statuses, false) }
 
-// WholePage is Page with nothing left out.
-func WholePage(statuses []api.Status) string { return page(statuses, true) }
+// FullPage is Page with nothing left out.
+func FullPage(statuses []api.Status) string { return page(statuses, true) }
 
-func page(statuses []api.Status, whole bool) string {
+func page(statuses []api.Status, inFull bool) string {
 	if len(statuses) == 0 {
 		return NoDaemon + "\n"
 	}
@@ -41,7 +41,7 @@ func page(statuses []api.Status, whole bool) string {
 	for i := range statuses {
 		s := &statuses[i]
 		directions := Directions(s)
-		if crowd := crowds[s.PID]; crowd != nil && !whole && !slices.ContainsFunc(directions, func(d Direction) bool { return d.Within() != "" }) {
+		if crowd := crowds[s.PID]; crowd != nil && !inFull && !slices.ContainsFunc(directions, func(d Direction) bool { return d.Within() != "" }) {
 			if s == crowd[0] {
 				sections = append(sections, summary(crowd))
 			}
@@ -49,7 +49,7 @@ func page(statuses []api.Status, whole bool) string {
 		}
 		sections = append(sections, heading(s))
 		for _, d := range directions {
-			sections = append(sections, tables(d, whole))
+			sections = append(sections, tables(d, inFull))
 		}
 		if s.Probes != nil {
 			sections = append(sections, reflectors(s.Probes))
@@ -102,9 +102,9 @@ func (d Direction) title() string {
 	return d.Name + ", class " + Plain(d.Within())
 }
 
-func tables(d Direction, whole bool) string {
+func tables(d Direction, inFull bool) string {
 	classes, most := d.Chosen().Classes, MostClasses
-	if whole {
+	if inFull {
 		most = classes
 	} else if classes > crowdedFrom {
 		most = mostOfCrowd

@@ -116,7 +116,7 @@ veth4: shaping is off: it is down
 	if got := Page(statuses); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
-	if got := strings.Count(WholePage(statuses), "NOW "); got != 4 {
+	if got := strings.Count(FullPage(statuses), "NOW "); got != 4 {
 		t.Errorf("%d are described in full", got)
 	}
 }

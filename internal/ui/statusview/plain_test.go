@@ -35,7 +35,7 @@ func TestNoTextOfAStatusIsObeyed(t *testing.T) {
 		fill(reflect.ValueOf(&statuses[i]).Elem(), "\x1b[2J\u009b\u202e\r\n§", 4)
 		statuses[i].Shaping = i%2 == 0
 	}
-	for _, page := range []string{Page(statuses), WholePage(statuses), HostsPage(statuses)} {
+	for _, page := range []string{Page(statuses), FullPage(statuses), HostsPage(statuses)} {
 		if strings.ContainsAny(page, "\x1b\u009b\u202e\r") || !strings.Contains(page, `\x1b[2J`) {
 			t.Errorf("the page is %q", page)
 		}

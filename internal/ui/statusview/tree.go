@@ -99,7 +99,7 @@ func nameOf(c *api.Class) string {
 func (d Direction) tree(most int) []Row {
 	chosen, _ := api.Query{Most: most}.Choose(d.Classes)
 	rows := make([]Row, len(chosen))
-	whole := d.Within() == "" && len(chosen) == d.Chosen().Classes
+	inFull := d.Within() == "" && len(chosen) == d.Chosen().Classes
 
 	// Drawn from the bottom up, because a branch goes on only if something hangs further down.
 	var goesOn []bool // by depth, from 1
@@ -120,7 +120,7 @@ func (d Direction) tree(most int) []Row {
 			}
 		}
 		goesOn[c.Depth-1] = true
-		if rows[i] = (Row{branches + nameOf(c), c}); whole {
+		if rows[i] = (Row{branches + nameOf(c), c}); inFull {
 			rows[i].Label = branches + Plain(c.Name)
 		}
 	}
