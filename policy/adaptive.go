@@ -27,7 +27,7 @@ func (a *Adaptive) String() string {
 
 // readReflectors returns none unless something will be probed.
 func (r *resolver) readReflectors(c *Config) (reflectors []netip.Addr) {
-	read(r, &section{settings: c.options}, "reflectors", &reflectors, parseReflectors)
+	read(r, &section{settings: c.options}, "reflectors", &reflectors)
 	if reflectors != nil && !slices.ContainsFunc(c.directions[:], func(s *section) bool { return s != nil && s.has("min_rate") }) {
 		r.warn(c.options["reflectors"].Errorf("nothing is probed until a direction has a min_rate"))
 		return nil
@@ -36,9 +36,6 @@ func (r *resolver) readReflectors(c *Config) (reflectors []netip.Addr) {
 }
 
 func parseReflectors(text string) (reflectors []netip.Addr, err error) {
-	if strings.EqualFold(text, "default") {
-		return nil, nil
-	}
 	for word := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
 		address, err := netip.ParseAddr(word)
 		switch address = address.Unmap().WithZone(""); {
@@ -68,8 +65,8 @@ func (r *resolver) readAdaptive(root *section, reflectors []netip.Addr) {
 	class := &r.Classes[0]
 	written := limiting(cmp.Or(class.Meter.Rate, class.Pace))
 	bounds := &Adaptive{Max: written, Reflectors: reflectors}
-	read(r, root, "min_rate", &bounds.Min, shareOf(written))
-	read(r, root, "max_rate", &bounds.Max, ParseRate)
+	readAt(r, root, "min_rate", &bounds.Min, written)
+	read(r, root, "max_rate", &bounds.Max)
 	switch {
 	case written.IsZero() || class.Meter.Rate.IsZero() && class.Trace != nil:
 		r.refuse(root, "needs a rate or a pace to start from", "min_rate")

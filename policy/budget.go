@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"sluice/internal/budgeturl"
 	"sluice/policy/internal/units"
 	"sluice/policy/internal/words"
 )
@@ -71,7 +70,7 @@ func (r *resolver) readBudget(s *section, class *Class) {
 	if err := b.Validate(); err != nil {
 		r.refuse(s, err.Error(), "budget")
 	}
-	read(r, s, "budget_fallback", &b.Fallback, shareOf(rate))
+	readAt(r, s, "budget_fallback", &b.Fallback, rate)
 	if err := b.Validate(); err != nil {
 		r.refuse(s, err.Error(), "budget_fallback")
 	}
@@ -81,14 +80,6 @@ func (r *resolver) readBudget(s *section, class *Class) {
 		}
 	}
 	class.Budget = b
-}
-
-func (r *resolver) readBudgetServer(c *Config) {
-	options := &section{settings: c.options}
-	if !strings.EqualFold(c.options["budget_server"].Text(), "default") && read(r, options, "budget_server", &r.budgetServer, budgeturl.Parse) {
-		r.BudgetExempt = true
-		read(r, options, "budget_exempt", &r.BudgetExempt, words.ParseSwitch)
-	}
 }
 
 func (p *Policy) checkBudgets() error {

@@ -31,9 +31,9 @@ type QueueOptions struct {
 }
 
 func (r *resolver) readQueueOptions(s *section, down *inheritance) {
-	read(r, s, "rtt", &down.queue.RTT, parseRTT)
-	read(r, s, "ack_filter", &down.queue.AckFilter, words.ParseSwitch)
-	read(r, s, "charge_drops", &down.queue.ChargeDrops, words.ParseSwitch)
+	read(r, s, "rtt", &down.queue.RTT)
+	read(r, s, "ack_filter", &down.queue.AckFilter)
+	read(r, s, "charge_drops", &down.queue.ChargeDrops)
 	if !down.fair && down.queue.AckFilter {
 		r.refuse(s, `needs the fair queue, which knows each flow; remove queue = "fifo"`, "ack_filter")
 	}

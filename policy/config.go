@@ -3,23 +3,10 @@ package policy
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"strings"
-	"sync"
 
 	"sluice/policy/internal/document"
 	"sluice/policy/internal/words"
-)
-
-// The keys of each kind of table.
-var (
-	optionKeys = []string{"dev", "direction", "offload", "fast_path", "metrics", "metrics_classes", "dry_run", "log_format", "tun", "addr", "peer", "netns", "reflectors", "nat", "link", "timezone", "state_dir",
-		"budget_server", "budget_exempt", "budget_password_file", "budget_ca_file", "budget_cert_file", "budget_key_file"}
-	meterKeys = []string{"burst", "start", "exceed", "meter", "excess_rate", "excess_burst", "colour_aware", "green", "yellow", "red", "each"}
-	limitKeys = slices.Concat([]string{"rate", "pace", "dscp", "limit", "queue", "fairness", "set_dscp", "trace", "seed", "rtt", "ack_filter", "charge_drops", "oversell", "each_ipv4", "each_ipv6", "budget", "budget_fallback"}, meterKeys, linkKeys, quotaKeys)
-
-	directionKeys = slices.Concat(limitKeys, []string{"overhead", "mpu", "min_rate", "max_rate"})
-	classKeys     = slices.Concat(limitKeys, []string{"name", "guarantee", "priority", "weight", "exempt"})
 )
 
 // Config holds settings as they were written. The zero value is empty, and a
@@ -32,8 +19,8 @@ type Config struct {
 	AllowUnknownUsers bool
 
 	options    map[string]setting
-	directions [2]*section // never changed once they are here
-	traces     *sync.Map   // by file, as first read; copies share it
+	directions [2]*section           // never changed once they are here
+	traces     map[string]*traceFile // by path; copies share the files, and the map is never changed
 
 	subscribers        *subscriberList
 	changedSubscribers [2]map[int32]*section // by direction and place in the list; never changed once they are here
@@ -46,6 +33,9 @@ type section struct {
 	match    []map[string]setting
 	classes  []*section
 	schedule []*section
+
+	bothWays bool // it comes from a top-level class
+	implied  bool // a direction that has nothing but such classes
 }
 
 func (s *section) has(key string) bool {
@@ -59,29 +49,23 @@ func (c *Config) Option(key string) string { return c.options[document.Canonical
 // Has reports whether there are settings for the direction.
 func (c *Config) Has(d Direction) bool { return c.directions[d] != nil }
 
-// Set gives one key of a direction a value, as a flag does. The value "default"
-// removes the key. A "link" is set for each direction in turn, and "nat", "reflectors", "timezone", "budget_server" and "budget_exempt" for both at once.
-// Values are checked by [Config.Resolve].
+// Set gives one key of a direction a value, as a flag does. The value "default" removes the key.
+// A key whose scope is [OfPolicy], such as "nat", is set for both directions. Values are checked by [Config.Resolve].
 func (c *Config) Set(d Direction, key, value string) error {
-	changed := setting{Key: document.CanonicalKey(key), Items: []string{strings.TrimSpace(value)}}
-	if slices.Contains([]string{"nat", "timezone", "reflectors", "budget_server", "budget_exempt"}, changed.Key) {
+	switch changed := flagSetting(key, value); {
+	case keyByName[changed.Key].Scope&OfPolicy != 0:
 		c.setOption(changed)
-		return nil
-	}
-	if !slices.Contains(directionKeys, changed.Key) && changed.Key != "link" {
-		return changed.Errorf("unknown key; %s", words.Suggest(changed.Key, directionKeys))
-	}
-	if c.set(d, changed); changed.Key == "trace" {
-		c.traces = new(sync.Map) // naming a file reads it afresh
+	case keyByName[changed.Key].Scope&OfDirection != 0 || changed.Key == "link":
+		c.set(d, changed)
+		c.noteTrace(changed)
+	default:
+		return changed.Errorf("unknown key; %s", words.Suggest(changed.Key, keyNames(OfDirection, 0)))
 	}
 	return nil
 }
 
-// KeepTraces has c use the traces that an earlier Config has read, so that their files are not opened again.
-func (c *Config) KeepTraces(earlier *Config) {
-	if earlier.traces != nil {
-		c.traces = earlier.traces
-	}
+func flagSetting(key, value string) setting {
+	return setting{Key: document.CanonicalKey(key), Items: []string{strings.TrimSpace(value)}}
 }
 
 func (c *Config) set(d Direction, changed setting) {
@@ -91,7 +75,10 @@ func (c *Config) set(d Direction, changed setting) {
 func (c *Config) setOption(changed setting) {
 	options := map[string]setting{}
 	maps.Copy(options, c.options)
-	options[changed.Key], c.options = changed, options
+	if options[changed.Key] = changed; strings.EqualFold(changed.Text(), "default") {
+		delete(options, changed.Key)
+	}
+	c.options = options
 }
 
 // blockedKey holds a rate of "drop". It is kept apart from "rate", so that a flag that blocks
@@ -99,8 +86,7 @@ func (c *Config) setOption(changed setting) {
 const blockedKey = "rate=drop"
 
 // put stores a setting, replacing any earlier one of its key.
-func put(settings map[string]setting, given setting) {
-	key := given.Key
+func put(settings map[string]setting, key string, given setting) {
 	if key == "rate" {
 		if delete(settings, blockedKey); strings.EqualFold(given.Text(), "drop") {
 			key = blockedKey

@@ -69,9 +69,13 @@ func (p *Policy) Describe(index int) string {
 	default:
 		fmt.Fprintf(&text, "%sclass %s\n", indent, class.Name)
 	}
-	class.describe(func(label, layout string, args ...any) {
+	line := func(label, layout string, args ...any) {
 		fmt.Fprintf(&text, "%s  %-8s%s\n", indent, label, format.Plain(fmt.Sprintf(layout, args...)))
-	})
+	}
+	if class.depth == 1 && class.source.bothWays {
+		line("both", "%s", [...]string{"directions, as written", "directions, with source and destination swapped for ingress"}[p.Direction])
+	}
+	class.describe(line)
 	return text.String()
 }
 

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -39,7 +38,7 @@ func Load(path string) (*Config, error) {
 	return Parse(path, text)
 }
 
-// Parse reads a configuration in TOML. Errors cite it by name, and the file of its subscribers is read from beside that.
+// Parse reads a configuration in TOML. Errors cite it by name, and its traces and its list of subscribers are read from beside that.
 // Keys are checked here, and values by [Config.Resolve].
 func Parse(name string, text []byte) (*Config, error) {
 	if name == "" {
@@ -56,15 +55,18 @@ func Parse(name string, text []byte) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &Config{options: map[string]setting{}, traces: new(sync.Map)}
+	config := &Config{options: map[string]setting{}}
 	var listed *document.Value
+	var bothWays section
 	for _, field := range root.Children {
 		switch direction := slices.Index(directionNames, field.Key); {
 		case direction >= 0:
-			config.directions[direction], err = readSection(field, 0)
+			config.directions[direction], err = readSection(field, OfDirection, 0)
 		case field.Key == "subscribers":
 			listed = field
-		case slices.Contains(directionKeys, field.Key) || field.Key == "class" || field.Key == "schedule":
+		case field.Key == "class":
+			err = bothWays.addClasses(field, OfClass|OfBothWays, 1)
+		case keyByName[field.Key].Scope&OfDirection != 0 || field.Key == "schedule":
 			err = field.Errorf("belongs under [egress] or [ingress]")
 		default:
 			err = config.addOption(field)
@@ -73,6 +75,7 @@ func Parse(name string, text []byte) (*Config, error) {
 			return nil, err
 		}
 	}
+	config.addBothWays(&bothWays)
 	if listed != nil {
 		if err := config.readSubscribers(listed); err != nil {
 			return nil, err
@@ -82,31 +85,33 @@ func Parse(name string, text []byte) (*Config, error) {
 		config.set(Egress, preset)
 		config.set(Ingress, preset)
 	}
+	config.findTraces()
+	config.ReadTraces()
 	return config, nil
 }
 
-// optionChoices are the values of those top-level keys that have few.
-var optionChoices = map[string][]string{
-	"direction": {"egress", "ingress", "both"}, "offload": {"auto", "off"}, "fast_path": {"auto", "off"},
-	"dry_run": {"true", "false"}, "nat": {"true", "false"}, "log_format": {"text", "json"},
-}
-
 func (c *Config) addOption(field *document.Value) error {
-	if err := addSetting(c.options, field, optionKeys, "egress", "ingress", "subscribers"); err != nil {
+	if err := addSetting(c.options, field, topLevel, "egress", "ingress", "class", "subscribers"); err != nil {
 		return err
 	}
-	if field.Key == "dev" && strings.Count(c.Option("dev"), ",") >= maxDevs {
+	key, text := keyByName[field.Key], c.Option(field.Key)
+	if key.Scope == OfPolicy && strings.EqualFold(text, "default") {
+		delete(c.options, key.Name)
+	}
+	if key.Name == "dev" && strings.Count(text, ",") >= maxDevs {
 		return field.Errorf(`more than %d interfaces; name many with a pattern, as in "veth*"`, maxDevs)
 	}
-	if choices := optionChoices[field.Key]; choices != nil {
-		if _, err := words.ParseChoice(c.Option(field.Key), choices...); err != nil {
+	// Resolve reads the policy's keys, and would not see the others.
+	if key.Scope != OfPolicy && key.Name != "link" && text != "" {
+		if _, err := key.Parse(text); err != nil {
 			return field.Errorf("%w", err)
 		}
 	}
 	return nil
 }
 
-func readSection(table *document.Value, depth int) (*section, error) {
+// readSection reads a direction, at depth 0, or a class.
+func readSection(table *document.Value, scope Scope, depth int) (*section, error) {
 	if table.Kind != document.Table {
 		return nil, table.Errorf("must be a table, as in [egress] or [[egress.class]]")
 	}
@@ -118,23 +123,17 @@ func readSection(table *document.Value, depth int) (*section, error) {
 		var err error
 		switch {
 		case field.Key == "class":
-			err = s.addClasses(field, depth+1)
+			err = s.addClasses(field, OfClass|scope&OfBothWays, depth+1)
 		case field.Key == "schedule":
-			err = s.addSchedule(field)
-		case field.Key == "match" && depth > 0:
-			err = s.addMatch(field)
-		case depth > 0 && (field.Key == "overhead" || field.Key == "mpu"):
-			err = field.Errorf("is the same for all classes; set it under [egress] or [ingress], before the first class")
-		case depth > 0 && (field.Key == "min_rate" || field.Key == "max_rate"):
-			err = field.Errorf("is for a whole direction; a class has a guarantee and a rate, which follow the link if they are percentages")
-		case slices.Contains(optionKeys, field.Key):
-			err = field.Errorf("belongs at the top of the file, before any table")
-		case depth > 0:
-			err = addSetting(s.settings, field, classKeys, "match", "class", "schedule")
-		case slices.Contains(classKeys, field.Key) && !slices.Contains(directionKeys, field.Key):
+			err = s.addSchedule(field, OfSchedule|scope&OfBothWays)
+		case depth == 0 && keyByName[field.Key].Scope == OfClass:
 			err = field.Errorf("belongs in a class, such as [[%s.class]]", table.Key)
+		case depth == 0:
+			err = addSetting(s.settings, field, scope, "class", "schedule")
+		case field.Key == "match":
+			err = s.addMatch(field)
 		default:
-			err = addSetting(s.settings, field, directionKeys, "class", "schedule")
+			err = addSetting(s.settings, field, scope, "match", "class", "schedule")
 		}
 		if err != nil {
 			return nil, err
@@ -143,13 +142,29 @@ func readSection(table *document.Value, depth int) (*section, error) {
 	return s, nil
 }
 
-func (s *section) addClasses(field *document.Value, depth int) error {
+func (s *section) addClasses(field *document.Value, scope Scope, depth int) error {
 	for _, table := range field.Elements() {
-		class, err := readSection(table, depth)
+		class, err := readSection(table, scope, depth)
 		if err != nil {
 			return err
 		}
 		s.classes = append(s.classes, class)
+	}
+	return nil
+}
+
+func (s *section) addSchedule(field *document.Value, scope Scope) error {
+	for _, table := range field.Elements() {
+		if table.Kind != document.Table {
+			return table.Errorf("must be a table, as in [[egress.schedule]], with a when and a rate")
+		}
+		entry := &section{at: table.At, settings: map[string]setting{}}
+		for _, key := range table.Children {
+			if err := addSetting(entry.settings, key, scope); err != nil {
+				return err
+			}
+		}
+		s.schedule = append(s.schedule, entry)
 	}
 	return nil
 }
@@ -164,7 +179,10 @@ func (s *section) addMatch(field *document.Value) error {
 		}
 		conditions := map[string]setting{}
 		for _, condition := range table.Children {
-			if err := addSetting(conditions, condition, match.Keys); err != nil {
+			if !slices.Contains(match.Keys, condition.Key) {
+				return unknownKey(condition, match.Keys)
+			}
+			if err := store(conditions, condition); err != nil {
 				return err
 			}
 		}
@@ -173,14 +191,28 @@ func (s *section) addMatch(field *document.Value) error {
 	return nil
 }
 
-// addSetting stores a field that has one of the keys. The tables are offered as corrections too.
-func addSetting(settings map[string]setting, field *document.Value, keys []string, tables ...string) error {
-	if !slices.Contains(keys, field.Key) {
-		return field.At.Errorf("unknown key %q; %s", field.Key, words.Suggest(field.Key, slices.Concat(keys, tables)))
+// addSetting stores a field whose key is in the scope, and otherwise says where the key belongs. The tables are offered as corrections too.
+func addSetting(settings map[string]setting, field *document.Value, scope Scope, tables ...string) error {
+	switch own := keyByName[field.Key].Scope; {
+	case own&scope != 0:
+		return store(settings, field)
+	case own&topLevel != 0:
+		return field.Errorf("belongs at the top of the file, before any table")
+	case own == OfBothWays:
+		return field.Errorf("belongs in a top-level [[class]], which is for both directions; elsewhere, write rate under [ingress]")
+	case own&OfClass != 0 && scope&OfSchedule != 0:
+		return field.Errorf("a schedule has only when, and rate or pace; move this line above the schedule")
+	case own == OfDirection && scope&OfClass != 0:
+		return field.Errorf("is for a whole direction, not for one class; set it under [egress] or [ingress], before the first class")
 	}
-	if _, twice := settings[field.Key]; twice {
-		return field.Errorf("is set twice")
-	}
+	return unknownKey(field, append(keyNames(scope, 0), tables...))
+}
+
+func unknownKey(field *document.Value, known []string) error {
+	return field.At.Errorf("unknown key %q; %s", field.Key, words.Suggest(field.Key, known))
+}
+
+func store(settings map[string]setting, field *document.Value) error {
 	s := setting{Key: field.Key, At: field.At}
 	for _, item := range field.Elements() {
 		if item.Kind != document.Scalar {
@@ -188,7 +220,7 @@ func addSetting(settings map[string]setting, field *document.Value, keys []strin
 		}
 		s.Items = append(s.Items, strings.TrimSpace(item.Text))
 	}
-	put(settings, s)
+	put(settings, s.Key, s)
 	return nil
 }
 

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"sluice/policy/internal/units"
 	"sluice/policy/internal/words"
 )
 
@@ -19,8 +18,6 @@ const (
 	maxLossBurst = 1_000_000
 	defaultSeed  = 1
 )
-
-var linkKeys = []string{"delay", "jitter", "reorder", "loss", "loss_burst"}
 
 // Link is what happens to a class's packets after they have left the queue.
 // They then cross the links of the classes above it too.
@@ -53,17 +50,17 @@ func (l *Link) String() string {
 
 // readLink gives the class a Link if any of its keys is there. The ceiling includes the class's own.
 func (r *resolver) readLink(s *section, class *Class, down *inheritance) {
-	read(r, s, "seed", &down.seed, parseSeed)
+	read(r, s, "seed", &down.seed)
 	if !slices.ContainsFunc(linkKeys, s.has) {
 		return
 	}
 	link := &Link{Seed: down.seed}
 	class.Link = link
-	read(r, s, "delay", &link.Delay, units.ParseDelay)
-	read(r, s, "jitter", &link.Jitter, units.ParseDelay)
-	read(r, s, "reorder", &link.Reorder, units.ParsePercent)
-	read(r, s, "loss", &link.Loss, units.ParsePercent)
-	read(r, s, "loss_burst", &link.LossBurst, parseLossBurst)
+	read(r, s, "delay", &link.Delay)
+	read(r, s, "jitter", &link.Jitter)
+	read(r, s, "reorder", &link.Reorder)
+	read(r, s, "loss", &link.Loss)
+	read(r, s, "loss_burst", &link.LossBurst)
 
 	if link.Jitter > link.Delay {
 		r.refuse(s, fmt.Sprintf("%v is more than the delay of %v; raise the delay to at least that", link.Jitter, link.Delay), "jitter")
@@ -119,18 +116,27 @@ var presets = map[string]preset{
 	"cable":   {[2]string{"1mbit", "5mbit"}, "14ms"},
 }
 
+var presetNames = slices.Sorted(maps.Keys(presets))
+
+func parsePreset(text string) (preset, error) {
+	index, err := words.ParseChoice(text, presetNames...)
+	if err != nil {
+		return preset{}, fmt.Errorf("%q is not known; use one of %s", text, strings.Join(presetNames, ", "))
+	}
+	return presets[presetNames[index]], nil
+}
+
 // withPreset returns a direction with the rate and delay of its "link", where it has none of its own.
 func withPreset(root *section, d Direction) (*section, error) {
 	given, ok := root.settings["link"]
 	if !ok {
 		return root, nil
 	}
-	names := slices.Sorted(maps.Keys(presets))
-	index, err := words.ParseChoice(given.Text(), names...)
+	chosen, err := parsePreset(given.Text())
 	if err != nil {
-		return nil, given.Errorf("%q is not known; use one of %s", given.Text(), strings.Join(names, ", "))
+		return nil, given.Errorf("%w", err)
 	}
-	chosen, filled := presets[names[index]], *root
+	filled := *root
 	filled.settings = map[string]setting{
 		"rate":  {Key: "link", Items: []string{chosen.rates[d]}, At: given.At},
 		"delay": {Key: "link", Items: []string{chosen.delay}, At: given.At},

@@ -59,8 +59,11 @@ func (a Action) String() string {
 	return "send"
 }
 
+// keyDSCP stands in a parsed action for the value of the key "dscp".
+const keyDSCP = units.MaxDSCP + 1
+
 // parseAction reads "send", "drop", "mark" or "mark AF12".
-func parseAction(text string, usual DSCP) (Action, error) {
+func parseAction(text string) (Action, error) {
 	word := strings.ToLower(text)
 	switch word {
 	case "send":
@@ -68,7 +71,7 @@ func parseAction(text string, usual DSCP) (Action, error) {
 	case "drop":
 		return Action{Drop: true}, nil
 	case "mark":
-		return Action{Mark: true, DSCP: usual}, nil
+		return Action{Mark: true, DSCP: keyDSCP}, nil
 	}
 	dscp, err := units.ParseDSCP(strings.TrimLeft(strings.TrimPrefix(word, "mark"), " :"))
 	if err != nil {

@@ -13,8 +13,6 @@ import (
 	"sluice/policy/internal/words"
 )
 
-var quotaKeys = []string{"quota", "over_quota", "quota_day", "quota_name"}
-
 // Quota is how much a class may send in each day, week or month. Under Each, every address has its own.
 type Quota struct {
 	Name  string // under which several classes draw on it; empty if it is one class's own
@@ -77,7 +75,7 @@ func (r *resolver) readQuota(s *section, class *Class, down *inheritance) {
 	}
 	q := &Quota{zone: r.zone}
 	first := s // that gives a shared quota its size
-	if read(r, s, "quota_name", &q.Name, words.ParseName) {
+	if read(r, s, "quota_name", &q.Name) {
 		first = cmp.Or(r.namedQuotas[q.Name], s)
 		if slices.Contains(down.quotaNames, q.Name) {
 			r.refuse(s, "a class above already draws on this quota, so every byte would count twice; remove one of the two", "quota_name")
@@ -94,7 +92,7 @@ func (r *resolver) readQuota(s *section, class *Class, down *inheritance) {
 	if own != *q || isForEachAddress(s) != isForEachAddress(first) {
 		r.refuse(s, fmt.Sprintf("%q is already another quota, with a different size, period, quota_day or each; make them agree, or rename one", q.Name), "quota_name")
 	}
-	if !read(r, s, "over_quota", &q.Over, overQuota(cmp.Or(class.Meter.Rate, class.Pace))) {
+	if !readAt(r, s, "over_quota", &q.Over, cmp.Or(class.Meter.Rate, class.Pace)) {
 		r.refuse(s, `needs over_quota (--over-quota) to say what happens at its end: a rate, or "drop"`, quotaKeys...)
 	}
 	if written := cmp.Or(class.Meter.Rate, class.Pace); !q.Over.IsZero() && class.Schedule == nil && q.Over.PerSecond() > written.PerSecond() {
@@ -109,10 +107,10 @@ func isForEachAddress(s *section) bool {
 
 func (r *resolver) readAllowance(s *section, q *Quota) {
 	var allowance Quota
-	if read(r, s, "quota", &allowance, parseAllowance) {
+	if read(r, s, "quota", &allowance) {
 		q.Bytes, q.period = allowance.Bytes, allowance.period
 	}
-	if read(r, s, "quota_day", &q.day, between(1, 31)) && q.period != monthly {
+	if read(r, s, "quota_day", &q.day) && q.period != monthly {
 		r.refuse(s, "is for a quota by the month; days renew at midnight, and weeks on Monday", "quota_day")
 	}
 }
@@ -144,16 +142,15 @@ func parseAllowance(text string) (Quota, error) {
 	return Quota{Bytes: volume, period: period(strings.Index("dwm", strings.ToLower(parts[2][:1])))}, nil
 }
 
-func overQuota(written Rate) func(string) (Rate, error) {
-	return func(text string) (Rate, error) {
-		if strings.EqualFold(text, "drop") {
-			return Rate{}, nil
-		}
-		if number, _, ok := words.SplitQuantity(text); !ok || number.Sign() == 0 {
-			return Rate{}, fmt.Errorf(`%q is neither a rate above zero, as in 1mbit, nor "drop"`, text)
-		}
-		return rateLike(written)(text)
+func parseOverQuota(text string, written Rate) (Rate, error) {
+	if strings.EqualFold(text, "drop") {
+		return Rate{}, nil
 	}
+	if number, _, ok := words.SplitQuantity(text); !ok || number.Sign() == 0 {
+		return Rate{}, fmt.Errorf(`%q is neither a rate above zero, as in 1mbit, nor "drop"`, text)
+	}
+	rate, err := ParseRate(text)
+	return rate, cmp.Or(err, checkSameUnit(rate, written))
 }
 
 func (q *Quota) describe(line lineWriter, each Side) {

@@ -129,8 +129,8 @@ func derive(s *section, class *Class, from, down inheritance) *derivation {
 		rate: isShare("rate"), excessRate: isShare("excess_rate"), pace: isShare("pace"), guarantee: isShare("guarantee"),
 		ceiling: from.ceiling, limit: sizing{defaultLimitTime, defaultLimitPackets},
 	}
-	if down.limit != nil {
-		d.limit = sizingOf(*down.limit, d.limit)
+	if down.limitFrom != nil {
+		d.limit = sizingOf(down.limitFrom.settings["limit"], d.limit)
 	}
 	if class.Meter.Burst > 0 {
 		d.burst = sizingOf(s.settings["burst"], sizing{class.defaultBurstTime(), defaultBurstPackets})

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"sluice/policy/internal/units"
@@ -38,18 +37,18 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &resolver{Policy: &Policy{Direction: d, MTU: mtu}, traces: c.traces}
+	r := &resolver{Policy: &Policy{Direction: d, MTU: mtu}, traces: c.traces, usedTraces: map[*Trace]bool{}}
 	r.rules.AllowUnknownUsers = c.AllowUnknownUsers
-	if read(r, &section{settings: c.options}, "nat", &r.NAT, words.ParseSwitch); r.NAT {
+	options := &section{settings: c.options}
+	if read(r, options, "nat", &r.NAT); r.NAT {
 		r.rules.ContextKeys = []string{"nat"}
 	}
-	if r.zone, err = c.zone(); err != nil {
-		return nil, err
-	}
+	r.zone = time.Local
+	read(r, options, "timezone", &r.zone)
 	r.namedQuotas = map[string]*section{}
 	r.findNamedQuotas(c.directions[:]...)
-	read(r, root, "overhead", &r.Overhead, units.ParseOverhead)
-	if mpu := 0; read(r, root, "mpu", &mpu, between(0, maxMPUBytes)) {
+	read(r, root, "overhead", &r.Overhead)
+	if mpu := 0; read(r, root, "mpu", &mpu) {
 		r.Overhead = units.WithMinimum(r.Overhead, mpu)
 	}
 	top := inheritance{parent: -1, fair: true, fairness: Source, seed: defaultSeed}
@@ -58,14 +57,19 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 	}
 	r.children = map[int][]int{}
 	r.startSubscribers(c, &top)
-	r.readBudgetServer(c)
+	if read(r, options, "budget_server", &r.budgetServer) {
+		r.BudgetExempt = true
+		read(r, options, "budget_exempt", &r.BudgetExempt)
+	}
 	reflectors := r.readReflectors(c)
 	r.addClass(root, Class{Name: defaultName}, top)
 	r.readAdaptive(root, reflectors)
 	if r.err != nil {
 		return nil, r.err
 	}
-	if !c.AllowNoLimit && r.list == nil && !slices.ContainsFunc(r.Classes, func(c Class) bool {
+	// A top-level class may be meant to limit only the direction that the user wrote a table for.
+	mayBeUnlimited := c.AllowNoLimit || r.list != nil || root.implied && !c.directions[1-d].implied
+	if !mayBeUnlimited && !slices.ContainsFunc(r.Classes, func(c Class) bool {
 		return c.Blocked || !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Rewrite || c.Link != nil || c.Quota != nil
 	}) {
 		return nil, root.at.Errorf("nothing limits %v; set a rate, a pace, a delay or a loss", d)
@@ -80,10 +84,11 @@ func (c *Config) Resolve(d Direction, mtu int) (*Policy, error) {
 // resolver builds a policy. It keeps the first error, so that steps need not each be checked.
 type resolver struct {
 	*Policy
-	children map[int][]int // of each class, in the order that they are tried
-	written  []int         // the classes that are not subscribers
-	traces   *sync.Map
-	err      error
+	children   map[int][]int // of each class, in the order that they are tried
+	written    []int         // the classes that are not subscribers
+	traces     map[string]*traceFile
+	usedTraces map[*Trace]bool
+	err        error
 
 	changed map[int32]*section // by Config.SetClass
 
@@ -97,19 +102,19 @@ type resolver struct {
 
 // inheritance is what a class takes from those above it.
 type inheritance struct {
-	parent   int
-	depth    int
-	ceiling  Rate // the slowest rate or pace
-	drain    Rate // the slowest that packets wait for
-	capacity Rate // the slowest that all packets together cannot exceed
-	fair     bool
-	fairness Side
-	queue    QueueOptions
-	limit    *setting
-	limitAt  Rate // in force where the limit was written, which gives a bare number its unit
-	rewrite  bool
-	dscp     DSCP
-	seed     uint64
+	parent    int
+	depth     int
+	ceiling   Rate // the slowest rate or pace
+	drain     Rate // the slowest that packets wait for
+	capacity  Rate // the slowest that all packets together cannot exceed
+	fair      bool
+	fairness  Side
+	queue     QueueOptions
+	limitFrom *section // the nearest that has a limit
+	limitAt   Rate     // in force where the limit was written, which gives a bare number its unit
+	rewrite   bool
+	dscp      DSCP
+	seed      uint64
 
 	eachIPv4, eachIPv6 int
 
@@ -125,12 +130,18 @@ func (r *resolver) fail(err error) {
 func (r *resolver) warn(warning error) { r.Warnings = append(r.Warnings, warning.Error()) }
 
 // read parses the key into target if the section has it, and reports whether it does.
-func read[T any](r *resolver, s *section, key string, target *T, parse func(string) (T, error)) bool {
+// The target has the type that the key's parser returns.
+func read[T any](r *resolver, s *section, key string, target *T) bool {
+	return readAt(r, s, key, target, Rate{})
+}
+
+// readAt is read for a value that may be a percentage of base, or a time at that rate.
+func readAt[T any](r *resolver, s *section, key string, target *T, base Rate) bool {
 	given, ok := s.settings[key]
 	if !ok {
 		return false
 	}
-	parsed, err := parse(given.Text())
+	parsed, err := keyByName[key].parseAt(given.Text(), base)
 	if given.Text() == "" {
 		err = errors.New("has no value")
 	}
@@ -138,7 +149,7 @@ func read[T any](r *resolver, s *section, key string, target *T, parse func(stri
 		r.fail(given.Errorf("%w", err))
 		return false
 	}
-	*target = parsed
+	*target = parsed.(T)
 	return true
 }
 
@@ -149,29 +160,6 @@ func (r *resolver) refuse(s *section, why string, keys ...string) {
 			r.fail(given.Errorf("%s", why))
 		}
 	}
-}
-
-func oneOf[T ~int | ~uint8](choices ...string) func(string) (T, error) {
-	return func(text string) (T, error) {
-		index, err := words.ParseChoice(text, choices...)
-		return T(index), err
-	}
-}
-
-// isFirst reads a choice of two as true or false.
-func isFirst(first, second string) func(string) (bool, error) {
-	return func(text string) (bool, error) {
-		index, err := words.ParseChoice(text, first, second)
-		return index == 0, err
-	}
-}
-
-func between(least, most int) func(string) (int, error) {
-	return func(text string) (int, error) { return words.ParseInteger(text, least, most) }
-}
-
-func shareOf(whole Rate) func(string) (Rate, error) {
-	return func(text string) (Rate, error) { return units.ParseShare(text, whole) }
 }
 
 // addClass resolves a section, and all below it, into the class that the caller has named.
@@ -189,9 +177,9 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 	class.Priority, class.Weight = defaultPriority, 1
 	r.readMatch(s, &class)
 	r.readListing(s, &class)
-	read(r, s, "exempt", &class.Exempt, words.ParseSwitch)
+	read(r, s, "exempt", &class.Exempt)
 	if class.Exempt {
-		r.refuse(s, "an exempt class is never limited or queued; remove one of the two", "rate", blockedKey, "pace", "guarantee", "priority", "weight", "limit", "queue", "fairness", "trace", "rtt", "ack_filter", "charge_drops")
+		r.refuse(s, "an exempt class is never limited or queued; remove one of the two", append([]string{blockedKey}, limitKeys...)...)
 		r.refuse(s, "an exempt class is never delayed or lost; remove one of the two", linkKeys...)
 		if !class.Leaf {
 			r.refuse(s, "an exempt class cannot have classes of its own", "exempt")
@@ -199,11 +187,11 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 	}
 	r.readMeter(s, &class, from.ceiling)
 	class.Pace = standIn(s, "pace")
-	read(r, s, "pace", &class.Pace, shareOf(from.ceiling))
+	readAt(r, s, "pace", &class.Pace, from.ceiling)
 	r.readTrace(s, &class)
-	read(r, s, "guarantee", &class.Guarantee, shareOf(from.ceiling))
-	read(r, s, "priority", &class.Priority, between(0, lowestPriority))
-	read(r, s, "weight", &class.Weight, between(1, maxWeight))
+	readAt(r, s, "guarantee", &class.Guarantee, from.ceiling)
+	read(r, s, "priority", &class.Priority)
+	read(r, s, "weight", &class.Weight)
 
 	r.warnOfIdleShares(s, from)
 
@@ -225,7 +213,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 	}
 	r.Classes = append(r.Classes, class)
 	oversell := class.listing.count > 0
-	if read(r, s, "oversell", &oversell, words.ParseSwitch); !class.Leaf {
+	if read(r, s, "oversell", &oversell); !class.Leaf {
 		r.addChildren(s, down)
 		r.checkGuarantees(down, oversell)
 	}
@@ -241,30 +229,28 @@ func (r *resolver) inherit(s *section, class *Class, from inheritance) inheritan
 	if class.Waits {
 		down.drain = r.slower(down.drain, class.Meter.Rate)
 	}
-	read(r, s, "queue", &down.fair, isFirst("fair", "fifo"))
-	read(r, s, "fairness", &down.fairness, oneOf[Side]("flow", "src", "dst"))
+	read(r, s, "queue", &down.fair)
+	read(r, s, "fairness", &down.fairness)
 	r.readQueueOptions(s, &down)
-	if read(r, s, "set_dscp", &down.dscp, units.ParseDSCP) {
+	if read(r, s, "set_dscp", &down.dscp) {
 		down.rewrite = true
 	}
-	if limit, ok := s.settings["limit"]; ok {
-		down.limit, down.limitAt = &limit, cmp.Or(down.drain, down.ceiling)
+	if s.has("limit") {
+		down.limitFrom, down.limitAt = s, cmp.Or(down.drain, down.ceiling)
 	}
 	return down
 }
 
 func (r *resolver) limit(down inheritance) Size {
-	if down.limit == nil {
+	if down.limitFrom == nil {
 		return Size{Count: max(forSizing(down.drain).Over(defaultLimitTime), r.packets(defaultLimitPackets, down.drain)), Packets: down.drain.Packets}
 	}
 	at := down.drain
-	if _, unit, _ := words.SplitQuantity(down.limit.Text()); unit == "" {
+	if _, unit, _ := words.SplitQuantity(down.limitFrom.settings["limit"].Text()); unit == "" {
 		at = down.limitAt
 	}
-	limit, err := ParseSize(down.limit.Text(), forSizing(at))
-	if err != nil {
-		r.fail(down.limit.Errorf("%w", err))
-	}
+	var limit Size
+	readAt(r, down.limitFrom, "limit", &limit, forSizing(at))
 	return limit
 }
 
@@ -275,7 +261,7 @@ func (r *resolver) addChildren(s *section, down inheritance) {
 	hasCatchAll := false
 	for _, child := range s.classes {
 		var name string
-		if !read(r, child, "name", &name, words.ParseName) {
+		if !read(r, child, "name", &name) {
 			r.fail(child.at.Errorf(`class: needs a name, as in name = "voice"`))
 			return
 		}

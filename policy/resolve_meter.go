@@ -3,11 +3,9 @@ package policy
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"sluice/policy/internal/units"
-	"sluice/policy/internal/words"
 )
 
 const (
@@ -28,17 +26,19 @@ const (
 	exceedMark
 )
 
+var treatmentNames = []string{"queue", "drop", "mark"}
+
 func (r *resolver) readMeter(s *section, class *Class, ceiling Rate) {
 	meter := &class.Meter
 	class.Blocked = s.has(blockedKey)
-	if !read(r, s, "rate", &meter.Rate, shareOf(ceiling)) {
+	if !readAt(r, s, "rate", &meter.Rate, ceiling) {
 		if meter.Rate = standIn(s, "rate"); !class.Blocked {
 			r.refuse(s, "needs a rate beside it; give one, or take this setting away", keysNeedingARate(meter.Rate)...)
 		}
 	}
-	read(r, s, "meter", &meter.Kind, oneOf[MeterKind](meterNames...))
-	read(r, s, "start", &meter.StartEmpty, isFirst("empty", "full"))
-	read(r, s, "each", &class.Each, oneOf[Side]("none", "src", "dst"))
+	read(r, s, "meter", &meter.Kind)
+	read(r, s, "start", &meter.StartEmpty)
+	read(r, s, "each", &class.Each)
 	r.readActions(s, class)
 	if meter.Rate.IsZero() {
 		return
@@ -49,7 +49,7 @@ func (r *resolver) readMeter(s *section, class *Class, ceiling Rate) {
 
 	meter.Burst = r.burst(s, "burst", meter.Rate, class.defaultBurstTime())
 	onlyThreeColour := []string{"excess_rate", "excess_burst", "yellow", "red"}
-	if read(r, s, "colour_aware", &meter.ColourAware, words.ParseSwitch); meter.ColourAware {
+	if read(r, s, "colour_aware", &meter.ColourAware); meter.ColourAware {
 		onlyThreeColour = append(onlyThreeColour, "colour_aware")
 	}
 	if meter.Kind.ThreeColour() {
@@ -61,14 +61,8 @@ func (r *resolver) readMeter(s *section, class *Class, ceiling Rate) {
 
 // readEachPrefixes lets classes inherit them, so that they are written once for a direction.
 func (r *resolver) readEachPrefixes(s *section, class *Class, down *inheritance) {
-	length := func(bits int) func(string) (int, error) {
-		return func(text string) (int, error) {
-			length, err := words.ParseInteger(strings.TrimPrefix(text, "/"), 1, bits)
-			return length % bits, err
-		}
-	}
-	read(r, s, "each_ipv4", &down.eachIPv4, length(32))
-	read(r, s, "each_ipv6", &down.eachIPv6, length(128))
+	read(r, s, "each_ipv4", &down.eachIPv4)
+	read(r, s, "each_ipv6", &down.eachIPv6)
 	if class.Each != Neither {
 		class.EachIPv4, class.EachIPv6 = uint8(down.eachIPv4), uint8(down.eachIPv6)
 	} else if class.Leaf {
@@ -78,7 +72,7 @@ func (r *resolver) readEachPrefixes(s *section, class *Class, down *inheritance)
 
 func (r *resolver) readActions(s *section, class *Class) {
 	dscp := units.LowerEffort
-	hasDSCP := read(r, s, "dscp", &dscp, units.ParseDSCP)
+	hasDSCP := read(r, s, "dscp", &dscp)
 	mark := Action{Mark: true, DSCP: dscp}
 	class.Actions = [3]Action{Yellow: mark, Red: {Drop: true}}
 
@@ -86,7 +80,7 @@ func (r *resolver) readActions(s *section, class *Class) {
 	if class.Meter.Kind.ThreeColour() {
 		exceed = exceedDrop
 	}
-	read(r, s, "exceed", &exceed, oneOf[treatment]("queue", "drop", "mark"))
+	read(r, s, "exceed", &exceed)
 	switch {
 	case exceed == exceedQueue && class.Meter.Kind.ThreeColour():
 		r.refuse(s, fmt.Sprintf("%v colours packets as they arrive and cannot queue them; use drop or mark, and a pace for a queue", class.Meter.Kind), "exceed")
@@ -99,7 +93,9 @@ func (r *resolver) readActions(s *section, class *Class) {
 		class.Actions[Yellow] = class.Actions[Red]
 	}
 	for colour := range Red + 1 {
-		read(r, s, colour.String(), &class.Actions[colour], func(text string) (Action, error) { return parseAction(text, dscp) })
+		if action := &class.Actions[colour]; read(r, s, colour.String(), action) && action.DSCP == keyDSCP {
+			action.DSCP = dscp
+		}
 	}
 	if hasDSCP && !slices.Contains(class.Actions[:], mark) {
 		r.warn(s.settings["dscp"].Errorf("has no effect, because nothing is marked with it; set exceed to mark, or use set_dscp for every packet"))
@@ -118,7 +114,7 @@ func (c *Class) defaultBurstTime() time.Duration {
 
 func (r *resolver) burst(s *section, key string, rate Rate, usual time.Duration) int64 {
 	burst := Size{Count: max(rate.Over(usual), r.packets(defaultBurstPackets, rate)), Packets: rate.Packets}
-	read(r, s, key, &burst, func(text string) (Size, error) { return ParseSize(text, rate) })
+	readAt(r, s, key, &burst, rate)
 	if burst.Packets != rate.Packets {
 		r.refuse(s, fmt.Sprintf("%v does not count what the rate of %v counts; use a bare number or a time", burst, rate), key)
 	}
@@ -134,7 +130,7 @@ func (r *resolver) readExcess(s *section, meter *Meter, ceiling Rate) {
 		return
 	}
 	switch {
-	case !read(r, s, "excess_rate", &meter.ExcessRate, shareOf(ceiling)):
+	case !readAt(r, s, "excess_rate", &meter.ExcessRate, ceiling):
 		r.refuse(s, fmt.Sprintf("%v needs a second rate; set excess_rate (--excess-rate)", meter.Kind), "meter")
 	case meter.ExcessRate.Packets != meter.Rate.Packets:
 		r.refuse(s, "both rates must count packets, or neither", "excess_rate")

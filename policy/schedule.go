@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"sluice/policy/internal/document"
 	"sluice/policy/internal/week"
 )
 
@@ -17,8 +16,6 @@ const (
 	maxScheduleSpans  = 2000
 	maxDirectionSpans = 1_000_000
 )
-
-var scheduleKeys = []string{"when", "rate", "pace"}
 
 // Schedule is a class's rate, or its pace if it has no rate, by the time of the week.
 // It goes by what a wall clock shows, so an hour that daylight saving repeats comes twice.
@@ -78,25 +75,6 @@ func (s *Schedule) end(step int) time.Duration {
 
 func daysSinceMonday(t time.Time) int { return (int(t.Weekday()) + 6) % 7 }
 
-func (s *section) addSchedule(field *document.Value) error {
-	for _, table := range field.Elements() {
-		if table.Kind != document.Table {
-			return table.Errorf("must be a table, as in [[egress.schedule]], with a when and a rate")
-		}
-		entry := &section{at: table.At, settings: map[string]setting{}}
-		for _, key := range table.Children {
-			if !slices.Contains(scheduleKeys, key.Key) && slices.Contains(classKeys, key.Key) {
-				return key.Errorf("a schedule has only when, and rate or pace; move this line above the schedule")
-			}
-			if err := addSetting(entry.settings, key, scheduleKeys); err != nil {
-				return err
-			}
-		}
-		s.schedule = append(s.schedule, entry)
-	}
-	return nil
-}
-
 // scheduleEntry is one table of a schedule.
 type scheduleEntry struct {
 	spans   []week.Span
@@ -118,12 +96,18 @@ func (r *resolver) readSchedule(s *section, class *Class) {
 	entries, spans := make([]scheduleEntry, len(s.schedule)), 0
 	for i, table := range s.schedule {
 		r.refuse(table, fmt.Sprintf("a schedule moves the rate, or the pace where there is no rate; here write %s", key), other)
+		if strings.HasSuffix(table.settings[key].Text(), "%") {
+			r.refuse(table, "a schedule takes no percentage; write a rate such as 10mbit", key)
+		}
 		asks := &entries[i].asks
 		if asks.Blocked = table.has(blockedKey); asks.Blocked {
 			r.refuse(table, `has no effect beside rate = "drop"; remove one of the two`, "pace")
 		}
-		if !asks.Blocked && !read(r, table, key, &asks.Rate, rateLike(written)) || !table.has("when") {
+		if !asks.Blocked && !read(r, table, key, &asks.Rate) || !table.has("when") {
 			r.fail(table.at.Errorf(`schedule: needs a when and a %s, as in when = "Mon-Fri 09:00-17:00" and %[1]s = "5mbit"`, key))
+		}
+		if err := checkSameUnit(asks.Rate, written); err != nil {
+			r.refuse(table, err.Error(), key)
 		}
 		entries[i].spans = r.readWhen(table.settings["when"])
 		if spans += len(entries[i].spans); spans > maxScheduleSpans {
@@ -164,15 +148,12 @@ func (r *resolver) readWhen(given setting) (spans []week.Span) {
 	return spans
 }
 
-// rateLike reads a rate that is to take the place of another, if there is one.
-func rateLike(written Rate) func(string) (Rate, error) {
-	return func(text string) (Rate, error) {
-		rate, err := ParseRate(text)
-		if err == nil && !written.IsZero() && rate.Packets != written.Packets {
-			err = fmt.Errorf("%v does not count what the class's other rates count; give all in packets, or none", rate)
-		}
-		return rate, err
+// checkSameUnit checks a rate that is to take the place of another, if there is one.
+func checkSameUnit(rate, written Rate) error {
+	if !rate.IsZero() && !written.IsZero() && rate.Packets != written.Packets {
+		return fmt.Errorf("%v does not count what the class's other rates count; give all in packets, or none", rate)
 	}
+	return nil
 }
 
 // stepsOf cuts the week wherever a span begins or ends, and gives each piece to the first entry that covers it.
@@ -221,22 +202,17 @@ func clockText(at time.Duration) string {
 	return strings.TrimSuffix(fmt.Sprintf("%02d:%02d:%02d", at/time.Hour, at/time.Minute%60, at/time.Second%60), ":00")
 }
 
-// zone returns the time zone of schedules and quotas.
-func (c *Config) zone() (*time.Location, error) {
-	given, ok := c.options["timezone"]
-	if !ok || strings.EqualFold(given.Text(), "default") {
-		return time.Local, nil
-	}
-	zone, err := time.LoadLocation(given.Text())
-	if err != nil || given.Text() == "" {
-		return nil, given.Errorf(`%q is not a time zone; write its name with its capitals, as in "Europe/Berlin", "America/New_York" or "UTC"`, given.Text())
-	}
-	return zone, nil
-}
-
 func describeZone(zone *time.Location) string {
 	if zone == time.Local {
 		return "the host's time"
 	}
 	return "the time in " + zone.String()
+}
+
+func parseZone(text string) (*time.Location, error) {
+	zone, err := time.LoadLocation(text)
+	if err != nil {
+		return nil, fmt.Errorf(`%q is not a time zone; write its name with its capitals, as in "Europe/Berlin", "America/New_York" or "UTC"`, text)
+	}
+	return zone, nil
 }

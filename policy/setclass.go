@@ -7,28 +7,24 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
-	"sluice/policy/internal/document"
 	"sluice/policy/internal/words"
 )
 
 // SetClass is [Config.Set] for one class or subscriber, given by its name or by a path such
 // as "tower-a/flat-12". For a subscriber, the value "default" puts back what its row says.
 func (c *Config) SetClass(d Direction, class, key, value string) error {
-	changed := setting{Key: document.CanonicalKey(key), Items: []string{strings.TrimSpace(value)}}
-	switch {
+	changed := flagSetting(key, value)
+	switch scope := keyByName[changed.Key].Scope; {
 	case changed.Key == "name":
 		return changed.Errorf("a class is known by it; edit the file")
-	case slices.Contains(classKeys, changed.Key):
-	case slices.Contains(directionKeys, changed.Key) || slices.Contains(optionKeys, changed.Key):
+	case scope&OfClass != 0 || scope&OfBothWays != 0 && d == Ingress:
+	case scope&(OfDirection|topLevel) != 0:
 		return changed.Errorf("is not for one class; set it without --class")
 	default:
-		return changed.Errorf("unknown key; %s", words.Suggest(changed.Key, classKeys))
+		return changed.Errorf("unknown key; %s", words.Suggest(changed.Key, keyNames(OfClass, 0)))
 	}
-	if changed.Key == "trace" {
-		c.traces = new(sync.Map) // naming a file reads it afresh
-	}
+	defer c.noteTrace(changed)
 	if index, ok := c.subscribers.find(d, class); ok {
 		all := map[int32]*section{}
 		maps.Copy(all, c.changedSubscribers[d])
@@ -89,9 +85,14 @@ func (s *section) with(path []string, changed setting) *section {
 	if len(path) == 0 {
 		copied.settings = map[string]setting{}
 		maps.Copy(copied.settings, s.settings)
-		if put(copied.settings, changed); strings.EqualFold(changed.Text(), "default") {
-			delete(copied.settings, changed.Key)
+		key := changed.Key
+		if key == "ingress_rate" {
+			key = "rate"
 		}
+		if put(copied.settings, key, changed); strings.EqualFold(changed.Text(), "default") {
+			delete(copied.settings, key)
+		}
+		copied.implied = false
 		return &copied
 	}
 	i := slices.IndexFunc(s.classes, func(child *section) bool { return child.name() == path[0] })
@@ -105,7 +106,7 @@ func (s *section) with(path []string, changed setting) *section {
 // A shaper can then take each with SetRate, and so run as if c had been resolved, at a cost that does not grow with the list.
 func (c *Config) MovedRates(earlier *Config, p *Policy) (rates map[int]Rate, ok bool) {
 	d, list := p.Direction, c.subscribers
-	if p.list == nil || p.list != list || earlier.subscribers != list || c.traces != earlier.traces ||
+	if p.list == nil || p.list != list || earlier.subscribers != list || !maps.Equal(c.traces, earlier.traces) ||
 		!reflect.DeepEqual(c.options, earlier.options) || !reflect.DeepEqual(c.directions, earlier.directions) {
 		return nil, false
 	}

@@ -13,8 +13,6 @@ import (
 	"sluice/policy/internal/words"
 )
 
-var subscribersKeys = []string{"file", "facing", "burst"}
-
 // subscriberList is a list with each subscriber placed in the class tree. It never changes, so both directions and every copy of a Config share it.
 type subscriberList struct {
 	*subscribers.List
@@ -61,17 +59,14 @@ func (c *Config) readSubscribers(table *document.Value) error {
 	}
 	s := &section{settings: map[string]setting{}}
 	for _, field := range table.Children {
-		if slices.Contains(optionKeys, field.Key) {
-			return field.Errorf("belongs at the top of the file, before any table")
-		}
-		if err := addSetting(s.settings, field, subscribersKeys); err != nil {
+		if err := addSetting(s.settings, field, OfSubscribers); err != nil {
 			return err
 		}
 	}
 	var file string
 	list, r := new(subscriberList), new(resolver)
-	read(r, s, "facing", &list.downloads, oneOf[Direction]("subscribers", "internet"))
-	if !read(r, s, "file", &file, func(text string) (string, error) { return text, nil }) {
+	read(r, s, "facing", &list.downloads)
+	if !read(r, s, "file", &file) {
 		r.fail(table.Errorf(`needs a file, as in file = "subscribers.csv"`))
 	}
 	if r.err != nil {
@@ -191,5 +186,5 @@ func suggestClass(name string, directions ...classNames) string {
 	if names = slices.Compact(names); len(names) > 0 && len(names) <= mostListed {
 		return words.Suggest(name, names)
 	}
-	return "classes are written as [[egress.class]] or [[ingress.class]], with a name"
+	return "classes are written as [[class]], [[egress.class]] or [[ingress.class]], with a name"
 }

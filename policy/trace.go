@@ -1,11 +1,14 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"path/filepath"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -39,32 +42,80 @@ func (t *Trace) meanRate() Rate {
 	return BitsPerSecond(max(units.MulDiv(int64(len(t.Milliseconds))*TraceBytes, int64(8*time.Second), int64(t.period())), 1))
 }
 
+// traceFile is read at most once, however many Configs and interfaces use it.
+type traceFile struct{ read func() (*Trace, error) }
+
+// findTraces lists the files that the settings name. It keeps those that it knew, except for those at the paths.
+func (c *Config) findTraces(afresh ...string) {
+	found := map[string]*traceFile{}
+	var search func(sections ...*section)
+	search = func(sections ...*section) {
+		for _, s := range sections {
+			if s == nil {
+				continue
+			}
+			if path := pathOf(s.settings["trace"]); s.has("trace") {
+				if found[path] = c.traces[path]; found[path] == nil || slices.Contains(afresh, path) {
+					found[path] = &traceFile{sync.OnceValues(func() (*Trace, error) { return loadTrace(path) })}
+				}
+			}
+			search(s.classes...)
+		}
+	}
+	for d, root := range c.directions {
+		search(slices.AppendSeq([]*section{root}, maps.Values(c.changedSubscribers[d]))...)
+	}
+	c.traces = found
+}
+
+// noteTrace follows a change of one key. A trace that is named again is read again.
+func (c *Config) noteTrace(changed setting) {
+	if changed.Key == "trace" {
+		c.findTraces(pathOf(changed))
+	}
+}
+
+// ReadTraces reads the traces that have not been read yet, so that [Config.Resolve] need not. Resolve reports any fault.
+func (c *Config) ReadTraces() {
+	lines := 0
+	for _, file := range c.traces {
+		if trace, err := file.read(); err == nil {
+			lines += len(trace.Milliseconds)
+		}
+		if lines > len(c.directions)*maxTraceLines {
+			return
+		}
+	}
+}
+
+// KeepTraces has c use the traces of an earlier Config, so that their files are not opened again.
+func (c *Config) KeepTraces(earlier *Config) {
+	c.traces = maps.Clone(c.traces)
+	for path, file := range c.traces {
+		c.traces[path] = cmp.Or(earlier.traces[path], file)
+	}
+}
+
 // readTrace also gives the class the trace's mean rate as its pace, from which limits and percentages follow.
 func (r *resolver) readTrace(s *section, class *Class) {
-	if !s.has("trace") {
+	var path string
+	if !read(r, s, "trace", &path) {
 		return
 	}
 	r.refuse(s, "a trace takes the place of a pace; remove one of the two", "pace")
-	load := func(path string) (*Trace, error) {
-		if file := s.settings["trace"].At.File; file != "" && !filepath.IsAbs(path) {
-			path = filepath.Join(filepath.Dir(file), path)
-		}
-		if trace, ok := r.traces.Load(path); ok {
-			return trace.(*Trace), nil
-		}
-		trace, err := loadTrace(path)
-		if err != nil {
-			return nil, err
-		}
-		if r.traceLines += len(trace.Milliseconds); r.traceLines > maxTraceLines {
-			return nil, fmt.Errorf("the traces have more than %d lines together", maxTraceLines)
-		}
-		r.traces.Store(path, trace)
-		return trace, nil
+	given := s.settings["trace"]
+	trace, err := r.traces[pathOf(given)].read()
+	if err != nil {
+		r.fail(given.Errorf("%w", err))
+		return
 	}
-	if read(r, s, "trace", &class.Trace, load) {
-		class.Pace = class.Trace.meanRate()
+	if !r.usedTraces[trace] {
+		r.usedTraces[trace], r.traceLines = true, r.traceLines+len(trace.Milliseconds)
 	}
+	if r.traceLines > maxTraceLines {
+		r.fail(given.Errorf("the traces have more than %d lines together", maxTraceLines))
+	}
+	class.Trace, class.Pace = trace, trace.meanRate()
 }
 
 func loadTrace(path string) (*Trace, error) {

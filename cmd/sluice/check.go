@@ -56,7 +56,7 @@ func check(cmd *cobra.Command, path string, mtu int, described string, all bool)
 		return "", err
 	}
 	if !slices.ContainsFunc(settings.Both, loaded.Config.Has) {
-		return "", fmt.Errorf("%s has no policy; it needs an [egress], an [ingress] or a [subscribers] table", path)
+		return "", fmt.Errorf("%s has no policy; it needs an [egress], an [ingress], a [[class]] or a [subscribers] table", path)
 	}
 	if _, err := settings.ReadStart(&loaded.Config, nil); err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)

@@ -26,6 +26,7 @@ import (
 	"sluice/internal/daemon/spool"
 	"sluice/internal/format"
 	"sluice/internal/settings"
+	"sluice/policy"
 )
 
 // stopTimeout ends a daemon that cannot stop in order, as when its disk hangs. The kernel then undoes the steering.
@@ -55,30 +56,13 @@ reads the file again. If the daemon is killed or hangs, traffic flows unshaped.`
 		RunE: func(cmd *cobra.Command, _ []string) error { return runSpooled(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.Var(new(devsValue), "dev", "the `INTERFACE` to shape, or a pattern such as 'veth*'; repeat it for more")
+	addKeyFlags(cmd, policy.LookupKey("dev"))
 	completeInterfaces(cmd)
-	addSingleFlag(cmd, "name", "the `NAME` by which commands mean all of its interfaces (default run-PID)")
-	flags.Bool("cni", false, "be the daemon of a Kubernetes node, named cni")
+	addSingleFlag(cmd, "name", "the `NAME` by which other commands address this daemon and all its interfaces (default run-PID)")
+	flags.Bool("cni", false, "shape the pods of a Kubernetes node; the daemon is then named cni")
 	addPolicyFlags(cmd)
-	flags.Bool("dry-run", false, "meter and count, but delay, drop and mark nothing; needs no policy")
-	flags.String("offload", "auto", "`MODE` of TCP and UDP offloads: auto or off")
-	flags.String("fast-path", "auto", "`MODE` for packets that need not wait: auto keeps them in the kernel, off does not")
-	addSingleFlag(cmd, "metrics", "serve Prometheus metrics at this `ADDRESS`, such as 127.0.0.1:9469")
-	flags.String("metrics-classes", "256", "give this `NUMBER` of a direction's classes their own series, or all")
-	flags.String("log-format", "text", "`FORMAT` of the log: text or json")
-	addSingleFlag(cmd, "state-dir", "keep what quotas have used in this `FOLDER` (default /var/lib/sluice)")
-	addSingleFlag(cmd, "budget-password-file", "read the budget server's password from this `FILE` (default $SLUICE_BUDGET_PASSWORD)")
-	addSingleFlag(cmd, "budget-ca-file", "trust the authorities in this PEM `FILE` for that server, in place of the host's")
-	addSingleFlag(cmd, "budget-cert-file", "show that server the certificate in this PEM `FILE`")
-	addSingleFlag(cmd, "budget-key-file", "the `FILE` of its key (default: the same)")
-	addSingleFlag(cmd, "tun", "create a test interface of this `NAME`")
-	flags.Var(new(addressValue), "addr", "its `ADDRESS` here; repeat it to give both IPv4 and IPv6")
-	flags.Var(new(addressValue), "peer", "the `ADDRESS` of its other end, likewise")
-	addSingleFlag(cmd, "netns", "the network `NAMESPACE` for its other end: a path, or a name, which is made if there is none")
-	completeWith(cmd, "offload", "auto", "off")
-	completeWith(cmd, "fast-path", "auto", "off")
-	completeWith(cmd, "log-format", "text", "json")
-	cmd.PreRun = nil // its warnings go to the log
+	addKeyFlags(cmd, policy.Keys(policy.OfDaemon | policy.OfInterface)[1:]...) // but for dev, which leads the help
+	cmd.PreRun = nil                                                           // its warnings go to the log
 	return cmd
 }
 
@@ -193,17 +177,6 @@ func daemonName(flags *pflag.FlagSet, start *settings.Start) (string, error) {
 	return "", nil
 }
 
-// devsValue is a flag that repeats, and reads as a file's list does.
-type devsValue []string
-
-func (v *devsValue) String() string { return strings.Join(*v, ", ") }
-func (*devsValue) Type() string     { return "string" }
-
-func (v *devsValue) Set(text string) error {
-	*v = append(*v, text)
-	return nil
-}
-
 // absoluteRequest is policyRequest with paths that the daemon can use from any folder.
 func absoluteRequest(flags *pflag.FlagSet) (request settings.Request, err error) {
 	if request = policyRequest(flags); request.ConfigFile != "" {
@@ -218,9 +191,9 @@ func absoluteRequest(flags *pflag.FlagSet) (request settings.Request, err error)
 // startFlags returns those of the flags that were given which only a start can set.
 func startFlags(flags *pflag.FlagSet) map[string]string {
 	given := map[string]string{}
-	for _, key := range settings.StartKeys {
-		if flags.Changed(key) {
-			given[key] = flags.Lookup(key).Value.String()
+	for _, key := range policy.Keys(policy.OfDaemon | policy.OfInterface) {
+		if name := key.Flag(); flags.Changed(name) {
+			given[name] = flags.Lookup(name).Value.String()
 		}
 	}
 	return given

@@ -61,3 +61,15 @@ func ignoredValues(flags *pflag.FlagSet) (warnings []string) {
 	})
 	return warnings
 }
+
+// listValue is a flag that repeats, and reads as a file's list does.
+type listValue []string
+
+func (v *listValue) String() string { return strings.Join(*v, ", ") }
+
+func (*listValue) Type() string { return "string" }
+
+func (v *listValue) Set(text string) error {
+	*v = append(*v, text)
+	return nil
+}

@@ -13,18 +13,33 @@ import (
 // withClass lays flags over one class. As elsewhere, a flag that names no direction is for
 // those that the first command line's were for; but it follows a class that only the other has.
 func (s Settings) withClass(r Request, named []policy.Direction) (Settings, error) {
-	targets := named
-	if named == nil {
-		targets = s.flagged
+	done, err := false, error(nil)
+	if len(named) != 1 {
+		done, err = s.setBothWays(r)
 	}
-	err := s.setClass(targets, r)
-	if err != nil && named == nil && s.setClass(s.Directions, r) == nil {
-		err = nil
+	switch {
+	case done:
+	case named != nil:
+		err = s.setClass(named, r)
+	default:
+		if err = s.setClass(s.flagged, r); err != nil && s.setClass(s.Directions, r) == nil {
+			err = nil
+		}
 	}
 	if err == nil && r.IngressRate != "" {
-		err = s.file.SetClass(policy.Ingress, r.Class, "rate", r.IngressRate)
+		err = s.file.SetClass(policy.Ingress, r.Class, "ingress_rate", r.IngressRate)
 	}
 	return s, err
+}
+
+// setBothWays reports whether the class is a top-level one, and if so changes it in both directions.
+func (s *Settings) setBothWays(r Request) (done bool, err error) {
+	for _, key := range slices.Sorted(maps.Keys(r.Values)) {
+		if done, err = s.file.SetBothWays(r.Class, key, r.Values[key]); !done || err != nil {
+			break
+		}
+	}
+	return done, err
 }
 
 // setClass is content if any of the directions has the class.

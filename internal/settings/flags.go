@@ -60,13 +60,13 @@ func (s *Settings) addValues(values map[string]string, named []policy.Direction)
 	}
 	shared := len(targets) > 1
 	for key, text := range values {
-		onlyForEgress := shared && named == nil && s.ownIngressRate && (key == "rate" || key == "pace" || key == "trace")
+		onlyForEgress := shared && named == nil && s.ownIngressRate && policy.YieldsToIngressRate(key)
 		targets := targets
 		if key == "link" && named == nil {
 			targets = s.Directions
 		}
 		for _, d := range Both {
-			if key == "nat" || key == "timezone" || key == "reflectors" || key == "budget_server" || slices.Contains(targets, d) && (d == policy.Egress || !onlyForEgress) {
+			if policy.LookupKey(key).Scope == policy.OfPolicy || slices.Contains(targets, d) && (d == policy.Egress || !onlyForEgress) {
 				s.flags[d][key] = flagValue{text, shared}
 			}
 		}
@@ -76,11 +76,7 @@ func (s *Settings) addValues(values map[string]string, named []policy.Direction)
 // addIngressRate also leaves to egress a pace or trace that was given for both, whichever came first.
 func (s *Settings) addIngressRate(text string) {
 	ingress := s.flags[policy.Ingress]
-	for _, key := range []string{"pace", "trace"} {
-		if ingress[key].shared {
-			delete(ingress, key)
-		}
-	}
+	maps.DeleteFunc(ingress, func(key string, given flagValue) bool { return given.shared && policy.YieldsToIngressRate(key) })
 	ingress["rate"], s.ownIngressRate = flagValue{text: text}, true
 }
 

@@ -1,6 +1,8 @@
 package settings
 
 import (
+	"cmp"
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -113,5 +115,18 @@ func TestNoExampleLocksOutAndTheServersCannotBeMadeTo(t *testing.T) {
 	harshest := loadText(t, strings.Replace(string(text), "200mbit", "1bit", 1)+"[ingress]\nrate = '1bit'\nloss = '100%'")
 	if got := lockOutsOf(t, harshest); got != "" || len(harshest.Directions) != 2 {
 		t.Errorf("the server's %v: %s", harshest.Directions, got)
+	}
+}
+
+func TestBlockingIsALockOut(t *testing.T) {
+	before, err := Load(Request{Values: map[string]string{"rate": "10mbit"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range []string{"egress.rate = 'drop'", "class = { name = 'a', match.dport = 50022, schedule = { when = 'Mon', rate = 'drop' } }"} {
+		next, err := Load(Request{ConfigFile: saved(t, text)})
+		if err = cmp.Or(err, before.CheckLockOut(next, anyShells[0], UsualMTU)); !strings.Contains(fmt.Sprint(err), `rate "drop" would lock you out`) {
+			t.Errorf("%s: %v", text, err)
+		}
 	}
 }

@@ -1,37 +1,17 @@
 package settings
 
 import (
-	"cmp"
 	"fmt"
-	"math"
-	"strconv"
-	"strings"
 
 	"sluice/policy"
 )
-
-const defaultMetricsClasses = 256
-
-func parseMetricsClasses(text string) (int, error) {
-	switch text = strings.ToLower(strings.TrimSpace(text)); text {
-	case "":
-		return 0, nil
-	case "all":
-		return math.MaxInt, nil
-	}
-	most, err := strconv.Atoi(strings.ReplaceAll(text, "_", ""))
-	if err != nil || most < 1 {
-		return 0, fmt.Errorf(`metrics_classes: %.40q is not a number of classes; use 1 or more, as in 20000, or "all"`, text)
-	}
-	return most, nil
-}
 
 // MetricsLimit returns how many classes of a direction have their own series, or zero if no metrics are served.
 func (s Start) MetricsLimit() int {
 	if s.MetricsAddr == "" {
 		return 0
 	}
-	return cmp.Or(s.metricsClasses, defaultMetricsClasses)
+	return s.option("metrics_classes").(int)
 }
 
 // MetricsWarnings tells of classes that a MetricsLimit leaves without series of their own.

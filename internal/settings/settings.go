@@ -49,5 +49,8 @@ func Load(r Request) (Settings, error) {
 		s.flagged = s.Directions[:1]
 	}
 	r.Direction = ""
-	return s.With(r)
+	if s, err = s.With(r); err == nil {
+		s.Config.ReadTraces()
+	}
+	return s, err
 }

@@ -1,10 +1,8 @@
 package settings
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"path"
 	"strings"
@@ -14,64 +12,64 @@ import (
 
 // Start is the options of a daemon that only its start can set.
 type Start struct {
-	Dev            string          // the interface to shape, or with Netns the test interface to create
-	Devs           []string        // in place of Dev: several names, or patterns
-	Addr, Peer     [2]netip.Prefix // IPv4, if there is one, comes first
-	Netns          string
-	MetricsAddr    string
-	metricsClasses int
-	stateDir       string
-	Offload        bool
-	NoFastPath     bool
-	DryRun         bool
-	JSONLog        bool
-	Budgets        BudgetServer
+	Dev         string          // the interface to shape, or with Netns the test interface to create
+	Devs        []string        // in place of Dev: several names, or patterns
+	Addr, Peer  [2]netip.Prefix // IPv4, if there is one, comes first
+	Netns       string
+	MetricsAddr string
+	Offload     bool
+	NoFastPath  bool
+	DryRun      bool
+	JSONLog     bool
+	Budgets     BudgetServer
+
+	options map[string]any // as parsed, by key
 }
 
-const defaultStateDir = "/var/lib/sluice"
+// option returns the parsed value of one of the daemon's keys, or its default, or nil.
+func (s Start) option(name string) any {
+	value, given := s.options[name]
+	if key := policy.LookupKey(name); !given && key.Default != "" {
+		value, _ = key.Parse(key.Default) // a test parses every default
+	}
+	return value
+}
 
 // StateDir returns the folder that keeps what quotas have used.
-func (s Start) StateDir() string { return path.Clean(cmp.Or(s.stateDir, defaultStateDir)) }
-
-// StartKeys are the top-level keys behind a Start, spelt as their flags are.
-var StartKeys = []string{"dev", "tun", "addr", "peer", "netns", "metrics", "metrics-classes", "offload", "fast-path", "dry-run", "log-format", "state-dir",
-	"budget-password-file", "budget-ca-file", "budget-cert-file", "budget-key-file"}
+func (s Start) StateDir() string { return s.option("state_dir").(string) }
 
 // ReadStart joins a file's top-level keys and the flags that override them. No interface need be named.
 func ReadStart(config *policy.Config, flags map[string]string) (Start, error) {
 	given := func(key string) string {
-		if value, flagged := flags[key]; flagged {
+		if value, flagged := flags[policy.LookupKey(key).Flag()]; flagged {
 			return value
 		}
 		return config.Option(key)
 	}
-	offload, format := strings.ToLower(cmp.Or(given("offload"), "auto")), strings.ToLower(cmp.Or(given("log-format"), "text"))
-	s := Start{
-		Dev: given("dev"), MetricsAddr: given("metrics"), stateDir: given("state-dir"),
-		Offload: offload == "auto", DryRun: strings.EqualFold(given("dry-run"), "true"), JSONLog: format == "json",
-	}
-	if !s.Offload && offload != "off" {
-		return s, fmt.Errorf("--offload: %q is not known; use auto or off", offload)
-	}
-	fastPath := strings.ToLower(cmp.Or(given("fast-path"), "auto"))
-	if s.NoFastPath = fastPath == "off"; !s.NoFastPath && fastPath != "auto" {
-		return s, fmt.Errorf("--fast-path: %q is not known; use auto or off", fastPath)
-	}
-	if !s.JSONLog && format != "text" {
-		return s, fmt.Errorf("--log-format: %q is not known; use text or json", format)
-	}
-	if flags["state-dir"] == "" && !path.IsAbs(s.StateDir()) {
-		return s, fmt.Errorf("state_dir: %q would depend on where the daemon is started; give the whole path, as in %q", s.stateDir, defaultStateDir)
-	}
-	if _, _, err := net.SplitHostPort(s.MetricsAddr); s.MetricsAddr != "" && err != nil {
-		return s, fmt.Errorf("metrics: %q is not an address and a port; write it as in 127.0.0.1:9469", s.MetricsAddr)
-	}
+	s := Start{Dev: given("dev"), options: map[string]any{}}
 	var err error
-	if s.metricsClasses, err = parseMetricsClasses(given("metrics-classes")); err != nil {
-		return s, err
+	for _, key := range policy.Keys(policy.OfDaemon | policy.OfPolicy) {
+		text := given(key.Name)
+		if text == "" || !key.Restart && key.Scope == policy.OfPolicy {
+			continue
+		}
+		name, isFlag := key.Name, flags[key.Flag()] != ""
+		if isFlag {
+			name = "--" + key.Flag()
+		}
+		if key.Form == policy.File && !isFlag && !path.IsAbs(text) { // not quoted, since it may be a secret by mistake
+			return s, fmt.Errorf("%s: would depend on where the daemon is started; give the whole path, beginning with /", name)
+		}
+		if s.options[key.Name], err = key.Parse(text); err != nil {
+			return s, fmt.Errorf("%s: %w", name, err)
+		}
 	}
-
-	if err := s.Budgets.read(config, flags); err != nil {
+	s.Offload, s.NoFastPath = s.option("offload") == "auto", s.option("fast_path") == "off"
+	s.DryRun, s.JSONLog = s.option("dry_run") == "true", s.option("log_format") == "json"
+	if s.MetricsAddr = given("metrics"); s.MetricsAddr == "" {
+		delete(s.options, "metrics_classes") // it has no effect, so a reload may change it
+	}
+	if err := s.Budgets.read(given); err != nil {
 		return s, err
 	}
 
@@ -141,23 +139,10 @@ func (s Start) Difference(next Start) string {
 	case next.Devs != nil || next.Dev != "" && (next.Dev != s.Dev || next.Netns != s.Netns || next.Addr != s.Addr || next.Peer != s.Peer):
 		return "the interface"
 	}
-	switch {
-	case next.MetricsAddr != s.MetricsAddr:
-		return "metrics"
-	case next.MetricsLimit() != s.MetricsLimit():
-		return "metrics_classes"
-	case next.StateDir() != s.StateDir():
-		return "state_dir"
-	case next.Offload != s.Offload:
-		return "offload"
-	case next.NoFastPath != s.NoFastPath:
-		return "fast_path"
-	case next.DryRun != s.DryRun:
-		return "dry_run"
-	case next.JSONLog != s.JSONLog:
-		return "log_format"
-	case next.Budgets != s.Budgets:
-		return "budget_server or its files"
+	for _, key := range policy.Keys(policy.OfDaemon | policy.OfPolicy) {
+		if key.Restart && next.option(key.Name) != s.option(key.Name) {
+			return key.Name
+		}
 	}
 	return ""
 }

@@ -1,0 +1,161 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+
+	"sluice/internal/budgeturl"
+	"sluice/policy/internal/units"
+	"sluice/policy/internal/words"
+)
+
+// keys is the table that the file, the flags, "set" and "check" all go by. A new key is one entry
+// here and the code that acts on it: a call of read in the resolver, or a line in settings.ReadStart.
+// The order is that of the flags in a command's help.
+var keys = []Key{
+	{Name: "dev", Scope: OfInterface, Restart: true, Form: List, Help: "the `INTERFACE` to shape, or a pattern such as 'veth*'; repeat the flag for more"},
+	{Name: "direction", Scope: OfFile, Restart: true, Choices: directionChoices, parse: word(directionChoices),
+		Help: "the `DIRECTION` to shape: egress, ingress or both (default egress, or those in the file)"},
+
+	// The meter
+	{Name: "rate", Scope: limits | OfSchedule, group: shaping, parse: relative(units.ParseShare),
+		Help: "the `RATE` of the token bucket, such as 10mbit, 5MB/s or 1000pps; drop blocks all traffic"},
+	{Name: "ingress_rate", Scope: OfBothWays,
+		Help: "the `RATE` of arriving traffic; --rate and --pace then apply only to egress"},
+	{Name: "burst", Scope: limits | OfSubscribers, group: metering, parse: relative(units.ParseSize),
+		Help: "the depth of the token bucket, as a `SIZE` or a time (default 5ms to queue, 250ms for a token bucket that drops, else 100ms)"},
+	{Name: "start", Scope: limits, group: metering, Choices: []string{"full", "empty"}, parse: isFirst("empty", "full"),
+		Help: "the token bucket's initial `LEVEL`: full or empty (default full)"},
+	{Name: "exceed", Scope: limits, group: metering, Choices: treatmentNames, parse: oneOf[treatment](treatmentNames...),
+		Help: "the `ACTION` for packets over the rate: queue, drop or mark (default queue)"},
+	{Name: "dscp", Scope: limits, parse: plain(units.ParseDSCP),
+		Help: "the `DSCP` that marked packets get, as a name or a number (default LE)"},
+	{Name: "pace", Scope: limits | OfSchedule, group: shaping, parse: relative(units.ParseShare),
+		Help: "the `RATE` of the leaky bucket, which spaces packets evenly"},
+	{Name: "meter", Scope: limits, group: metering, Choices: meterNames, parse: oneOf[MeterKind](meterNames...),
+		Help: "the `KIND` of meter: token-bucket, leaky-bucket, fixed-window, sliding-window, srtcm, trtcm or rfc4115 (default token-bucket)"},
+	{Name: "excess_rate", Scope: limits, group: metering, parse: relative(units.ParseShare),
+		Help: "the second `RATE` of a three-colour meter (PIR or EIR)"},
+	{Name: "excess_burst", Scope: limits, group: metering, parse: relative(units.ParseSize),
+		Help: "the `SIZE` of a three-colour meter's second bucket (EBS or PBS)"},
+	{Name: "colour_aware", Scope: limits, group: metering, Form: Switch, parse: onOrOff,
+		Help: "have a three-colour meter never give a packet a better colour than its DSCP stands for"},
+	{Name: "green", Scope: limits, group: metering, parse: plain(parseAction),
+		Help: "the `ACTION` for green packets: send, drop, mark or \"mark AF11\" (default send)"},
+	{Name: "yellow", Scope: limits, group: metering, parse: plain(parseAction),
+		Help: "the `ACTION` for yellow packets: send, drop, mark or \"mark AF12\" (default mark)"},
+	{Name: "red", Scope: limits, group: metering, parse: plain(parseAction),
+		Help: "the `ACTION` for red packets: send, drop, mark or \"mark AF13\" (default drop)"},
+	{Name: "each", Scope: limits, group: metering | sided, Choices: []string{"src", "dst"}, parse: oneOf[Side]("none", "src", "dst"),
+		Help: "give every address on this `SIDE` a bucket of its own: src or dst"},
+	{Name: "each_ipv4", Scope: limits, parse: prefixLength(32),
+		Help: "the IPv4 prefix `LENGTH` that --each counts as one address (default 32)"},
+	{Name: "each_ipv6", Scope: limits, parse: prefixLength(128),
+		Help: "the IPv6 prefix `LENGTH` that --each counts as one address, such as 56 (default 128)"},
+	{Name: "set_dscp", Scope: limits, parse: plain(units.ParseDSCP), Help: "set this `DSCP` on every packet"},
+
+	// The queue
+	{Name: "limit", Scope: limits, group: shaping, parse: relative(units.ParseSize),
+		Help: "the capacity of the queue, as a `SIZE` or a time (default 100ms)"},
+	{Name: "queue", Scope: limits, group: shaping, Choices: []string{"fair", "fifo"}, parse: isFirst("fair", "fifo"),
+		Help: "the `KIND` of queue: fair or fifo (default fair)"},
+	{Name: "fairness", Scope: limits, group: shaping | sided, Choices: []string{"src", "dst", "flow"}, parse: oneOf[Side]("flow", "src", "dst"),
+		Help: "the `SIDE` whose hosts get equal shares of the fair queue: src, dst, or flow for neither (default src on egress, dst on ingress)"},
+	{Name: "rtt", Scope: limits, group: shaping, Choices: slices.Sorted(maps.Keys(rttByName)), parse: plain(parseRTT),
+		Help: "the round-trip `TIME` that the fair queue is tuned for, or a name such as metro, oceanic or satellite (default 100ms)"},
+	{Name: "ack_filter", Scope: limits, group: shaping, Form: Switch, parse: onOrOff, Help: "drop queued TCP ACKs that a newer ACK supersedes"},
+	{Name: "charge_drops", Scope: limits, group: shaping, Form: Switch, parse: onOrOff,
+		Help: "count packets that the queue drops against the rate, which suits ingress"},
+	{Name: "oversell", Scope: limits, Form: Switch, parse: onOrOff,
+		Help: "let the classes' guarantees add up to more than the rate; they then shrink in proportion"},
+
+	// The line
+	{Name: "overhead", Scope: OfDirection, parse: plain(units.ParseOverhead),
+		Help: "the `OVERHEAD` that the link adds to each packet: bytes, or a name such as ethernet, docsis or pppoe-ptm"},
+	{Name: "mpu", Scope: OfDirection, parse: between(0, maxMPUBytes), Help: "the minimum packet size in `BYTES`, overhead included"},
+	{Name: "min_rate", Scope: OfDirection, parse: relative(units.ParseShare),
+		Help: "adapt the rate to the link, with this `RATE` as the lower bound; needs --reflector"},
+	{Name: "max_rate", Scope: OfDirection, parse: plain(units.ParseRate),
+		Help: "the upper bound of the adaptive `RATE` (default: the rate that it starts at)"},
+	{Name: "reflectors", flag: "reflector", Scope: OfPolicy, Form: List, parse: plain(parseReflectors),
+		Help: "an `ADDRESS` beyond the link that the adaptive rate pings to measure latency; repeat the flag for more"},
+	{Name: "nat", Scope: OfPolicy, Form: Switch, parse: onOrOff,
+		Help: "use the address of the host behind NAT for rules, --each and fairness, in both directions"},
+
+	// Schedules, quotas and budgets
+	{Name: "when", flag: noFlag, Scope: OfSchedule, Help: "the days and times at which a schedule applies"},
+	{Name: "timezone", Scope: OfPolicy, parse: plain(parseZone),
+		Help: "the time `ZONE` of schedules and quotas, such as Europe/Berlin (default the host's)"},
+	{Name: "quota", Scope: limits, group: quotas, parse: plain(parseAllowance),
+		Help: "the `AMOUNT` that may be sent in each day, week or month, such as 50GB/month"},
+	{Name: "over_quota", Scope: limits, group: quotas, Choices: []string{"drop"}, parse: relative(parseOverQuota),
+		Help: "the `RATE` once the quota is used up, or drop"},
+	{Name: "quota_day", Scope: limits, group: quotas, parse: between(1, 31), Help: "the `DAY` of the month on which the quota renews (default 1)"},
+	{Name: "quota_name", Scope: limits, group: quotas, parse: plain(words.ParseName),
+		Help: "share one quota between all directions, classes and interfaces that give this `NAME`"},
+	{Name: "budget", Scope: limits, Help: "share the rate, by demand, with all machines that give this `NAME`; needs --budget-server"},
+	{Name: "budget_fallback", Scope: limits, parse: relative(units.ParseShare),
+		Help: "the minimum `RATE` while the budget server cannot be reached (default 10%)"},
+	{Name: "budget_server", Scope: OfPolicy, Restart: true, parse: plain(budgeturl.Parse),
+		Help: "the `URL` of the Valkey or Redis server that holds budgets: valkey://HOST:PORT, or valkeys:// for TLS"},
+	{Name: "budget_exempt", flag: noFlag, Scope: OfPolicy, Form: Switch, parse: onOrOff,
+		Help: "leave the daemon's own connections to the budget server unshaped"},
+
+	// An emulated link
+	{Name: "link", Scope: OfFile, Choices: presetNames, parse: plain(parsePreset),
+		Help: "a `PRESET` of rate and delay for both directions: 2g, 3g-slow, 3g, 3g-fast, 4g, lte, dsl or cable"},
+	{Name: "delay", Scope: limits, group: impairing, parse: plain(units.ParseDelay), Help: "delay each packet by this `TIME`, one way, such as 40ms"},
+	{Name: "jitter", Scope: limits, group: impairing, parse: plain(units.ParseDelay),
+		Help: "vary the delay by up to this `TIME` either way, without reordering packets"},
+	{Name: "reorder", Scope: limits, group: impairing, parse: plain(units.ParsePercent),
+		Help: "reorder this `SHARE` of packets by letting them skip the delay, such as 2%"},
+	{Name: "loss", Scope: limits, group: impairing, parse: plain(units.ParsePercent), Help: "lose this `SHARE` of packets, such as 0.5%"},
+	{Name: "loss_burst", Scope: limits, group: impairing, parse: plain(parseLossBurst), Help: "make --loss come in runs of this mean `LENGTH`, in packets"},
+	{Name: "seed", Scope: limits, parse: plain(parseSeed), Help: "the `NUMBER` that makes jitter, reordering and loss repeatable (default 1)"},
+	{Name: "trace", Scope: limits, group: shaping, Form: File, Help: "send at the times in this Mahimahi trace `FILE`, in place of --pace"},
+
+	// Classes and subscribers
+	{Name: "name", flag: noFlag, Scope: OfClass, parse: plain(words.ParseName), Help: "the name of a class"},
+	{Name: "guarantee", Scope: OfClass, group: shaping, parse: relative(units.ParseShare), Help: "the `RATE` that is guaranteed to the class that --class names"},
+	{Name: "priority", Scope: OfClass, group: shaping, parse: between(0, lowestPriority),
+		Help: "the `PRIORITY` of the class that --class names, from 0 (served first) to 7 (default 4)"},
+	{Name: "weight", Scope: OfClass, group: shaping, parse: between(1, maxWeight),
+		Help: "the `WEIGHT` of the class that --class names, among classes of the same priority (default 1)"},
+	{Name: "exempt", flag: noFlag, Scope: OfClass, Form: Switch, parse: onOrOff, Help: "let a class bypass every meter and queue"},
+	{Name: "file", flag: noFlag, Scope: OfSubscribers, Form: File, Help: "the CSV file that lists the subscribers"},
+	{Name: "facing", flag: noFlag, Scope: OfSubscribers, parse: oneOf[Direction]("subscribers", "internet"),
+		Help: "whether the interface faces the subscribers or the internet"},
+
+	// The daemon
+	{Name: "dry_run", Scope: OfDaemon, Restart: true, Form: Switch, Default: "false", parse: word([]string{"true", "false"}),
+		Help: "meter and count packets, but delay, drop and mark none; needs no policy"},
+	{Name: "offload", Scope: OfDaemon, Restart: true, Default: "auto", Choices: autoOrOff, parse: word(autoOrOff),
+		Help: "the `MODE` of TCP and UDP offloads: auto or off"},
+	{Name: "fast_path", Scope: OfDaemon, Restart: true, Default: "auto", Choices: autoOrOff, parse: word(autoOrOff),
+		Help: "the `MODE` of the fast path, which keeps packets that need not wait in the kernel: auto or off"},
+	{Name: "metrics", Scope: OfDaemon, Restart: true, Form: Single, parse: plain(parseHostPort),
+		Help: "serve Prometheus metrics at this `ADDRESS`, such as 127.0.0.1:9469"},
+	{Name: "metrics_classes", Scope: OfDaemon, Restart: true, Default: "256", Choices: []string{"all"}, parse: plain(parseClassCount),
+		Help: "the `NUMBER` of classes in each direction that get metrics of their own, or all"},
+	{Name: "log_format", Scope: OfDaemon, Restart: true, Default: "text", Choices: logFormats, parse: word(logFormats), Help: "the `FORMAT` of the log: text or json"},
+	{Name: "state_dir", Scope: OfDaemon, Restart: true, Form: File, Default: "/var/lib/sluice", parse: plain(cleanPath),
+		Help: "the `FOLDER` that keeps state, such as quota usage, across restarts"},
+	{Name: "budget_password_file", Scope: OfDaemon, Restart: true, Form: File,
+		Help: "read the budget server's password from this `FILE` (default $SLUICE_BUDGET_PASSWORD)"},
+	{Name: "budget_ca_file", Scope: OfDaemon, Restart: true, Form: File,
+		Help: "verify the budget server with the certificate authorities in this PEM `FILE`, in place of the host's"},
+	{Name: "budget_cert_file", Scope: OfDaemon, Restart: true, Form: File, Help: "the PEM `FILE` of a client certificate for the budget server"},
+	{Name: "budget_key_file", Scope: OfDaemon, Restart: true, Form: File,
+		Help: "the PEM `FILE` of the key for --budget-cert-file (default: the certificate's file)"},
+	{Name: "tun", Scope: OfInterface, Restart: true, Form: Single, Help: "create a test interface of this `NAME` and shape it"},
+	{Name: "addr", Scope: OfInterface, Restart: true, Form: Addresses, Help: "the local `ADDRESS` of the test interface; repeat the flag to give both IPv4 and IPv6"},
+	{Name: "peer", Scope: OfInterface, Restart: true, Form: Addresses, Help: "the `ADDRESS` of the test interface's far end; repeat the flag to give both IPv4 and IPv6"},
+	{Name: "netns", Scope: OfInterface, Restart: true, Form: Single,
+		Help: "the network `NAMESPACE` of the test interface's far end: a path, or a name, which is created if it does not exist"},
+}
+
+var (
+	directionChoices = []string{"egress", "ingress", "both"}
+	autoOrOff        = []string{"auto", "off"}
+	logFormats       = []string{"text", "json"}
+)
