@@ -47,11 +47,6 @@ func (c *Class) MayBlock() bool {
 	return c.Blocked || c.Schedule != nil && slices.ContainsFunc(c.Schedule.steps, func(s scheduleStep) bool { return s.Blocked })
 }
 
-// At is [Schedule.SpanAt] for the rate alone.
-func (s *Schedule) At(t time.Time) (rate Rate, until time.Time) {
-	span, until := s.SpanAt(t)
-	return span.Rate, until
-}
 
 // SpanAt returns what holds at an instant, and a later instant before which that does not change.
 func (s *Schedule) SpanAt(t time.Time) (span Span, until time.Time) {

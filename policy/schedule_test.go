@@ -109,7 +109,9 @@ func TestASchedulesChangesAgreeWithAWallClock(t *testing.T) {
 		var until time.Time
 		for at := shift.Add(-3 * week.Day); at.Before(shift.Add(3 * week.Day)); at = at.Add(15 * time.Minute) {
 			if !at.Before(until) {
-				rate, until = p.Classes[0].Schedule.At(at)
+				var span Span
+				span, until = p.Classes[0].Schedule.SpanAt(at)
+				rate = span.Rate
 			}
 			quarter := daysSinceMonday(at)*96 + at.Hour()*4 + at.Minute()/15
 			if want := (quarter-day*96-from+672)%672 < length; want == rate.IsZero() || !until.After(at) {
