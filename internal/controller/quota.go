@@ -161,7 +161,7 @@ func (u user) restrict(address netip.Addr, over bool) {
 	} else if over {
 		change.rate, change.why = u.asked.Quota.Over, shaper.OverQuota
 	}
-	u.direction.addresses = append(u.direction.addresses, change)
+	u.addresses = append(u.addresses, change)
 }
 
 func (s *Set) notify() {
