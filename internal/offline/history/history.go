@@ -16,8 +16,10 @@ const (
 	TotalBins = 8192
 	// classBinsFactor is how many times a direction's bins its classes have between them.
 	classBinsFactor = 32
-	// leastClassBins take about the memory of the class's counters.
+	// leastClassBins make a chart worth looking at.
 	leastClassBins = 32
+	// crowdBinsFactor replaces classBinsFactor when there are too many classes for each to have those.
+	crowdBinsFactor = 128
 	// windowSamples is how often a window meter is looked at in the time that it takes to empty.
 	windowSamples = 24
 
@@ -126,8 +128,19 @@ func (h *History) shareBins() {
 // Arrive records a packet that was offered.
 func (h *History) Arrive(now time.Duration, class int, cost int64) {
 	for s := h.seriesOf(class); s != nil; s = s.parent {
+		h.ration(s)
 		s.arrive(now, cost)
 		h.unsettle(s)
+	}
+}
+
+// ration gives one of very many classes bins by its share of the packets, or of those dropped and marked.
+// The report charts only the classes that stand out in these ways.
+func (h *History) ration(s *Series) {
+	root := h.Series[0]
+	if budget := int64(crowdBinsFactor * root.maxBins); s != root && int64(h.classes*h.classBins) > budget {
+		share := max(budget*s.packets/max(root.packets, 1), budget*s.harmed/max(root.harmed, 1))
+		s.maxBins = int(min(max(share, fewestBins), int64(h.classBins)))
 	}
 }
 

@@ -34,15 +34,35 @@ func TestAPeakIsTheMostInAWindowOfSeveralPackets(t *testing.T) {
 	})
 }
 
-func TestManyClassesShareTheirBins(t *testing.T) {
-	const classes = 300
+func historyOf(t *testing.T, classes, maxBins int) *History {
 	var keys strings.Builder
 	for i := range classes {
 		fmt.Fprintf(&keys, `{name = "c%d", match = {dport = %d}},`, i, i+1)
 	}
 	config := labtest.Must(policy.Parse("test", []byte(`egress = {rate = "1gbit", class = [`+keys.String()+"]}")))(t)
 	engine := shaper.New(labtest.Must(config.Resolve(policy.Egress, 1500))(t), shaper.Options{})
-	h := New(engine, func(int) (policy.Rate, bool) { return policy.Rate{}, false }, 512)
+	return New(engine, func(int) (policy.Rate, bool) { return policy.Rate{}, false }, maxBins)
+}
+
+func TestInACrowdOnlyBusyClassesKeepFineBins(t *testing.T) {
+	const classes, maxBins = 2000, 64
+	h := historyOf(t, classes, maxBins)
+	for i := range 50 * classes {
+		h.Arrive(time.Duration(i)*time.Millisecond, 2+i%(classes-1), 100)
+		h.Arrive(time.Duration(i)*time.Millisecond, 1, 100)
+	}
+	bins := 0
+	for _, s := range h.Series[1 : classes+1] {
+		bins += len(s.Bins)
+	}
+	if busy := len(h.Series[1].Bins); bins > crowdBinsFactor*maxBins || busy < leastClassBins/2 {
+		t.Errorf("the classes have %d bins, and the busy one %d", bins, busy)
+	}
+}
+
+func TestManyClassesShareTheirBins(t *testing.T) {
+	const classes = 300
+	h := historyOf(t, classes, 512)
 	for i := range 1000 * classes {
 		h.Arrive(time.Duration(i)*time.Millisecond, 1+i/1000, 100)
 	}

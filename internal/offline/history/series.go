@@ -12,6 +12,9 @@ import (
 // finestBin doubles to 10 ms, 20 ms and so on, which do not beat against periodic traffic.
 const finestBin = 10 * time.Millisecond / 128
 
+// fewestBins is the least that a timeline can be widened to.
+const fewestBins = 2
+
 // Series is the history of a class, and of all below it, in a bounded number of bins.
 // Only bins in which something happened are kept, so idle years cost nothing; when
 // there are too many, their width doubles.
@@ -26,6 +29,7 @@ type Series struct {
 	parent          *Series
 	children        []*Series
 	offered, shaped peakMeter
+	packets, harmed int64 // that arrived, and that a limit dropped or marked
 	backlogBytes    int64
 	lastPacket      time.Duration
 	unsettled       bool // its levels have changed since they were recorded
@@ -65,11 +69,14 @@ func (s *Series) arrive(now time.Duration, cost int64) {
 	bin, amount := s.binAt(now), s.amount(cost)
 	bin.Arrivals, bin.Offered = bin.Arrivals+1, bin.Offered+amount
 	bin.PeakOffered = max(bin.PeakOffered, s.offered.add(now, s.PeakWindow, amount))
-	s.backlogBytes += cost
+	s.packets, s.backlogBytes = s.packets+1, s.backlogBytes+cost
 }
 
 func (s *Series) depart(p *shaper.Packet) {
 	s.backlogBytes -= int64(p.Cost)
+	if p.Verdict == shaper.Marked || stats.DroppedByLimit(p) {
+		s.harmed++
+	}
 	bin := s.binAt(p.Departure)
 	switch {
 	case p.Reason == shaper.Loss:
@@ -120,7 +127,7 @@ func (t *Timeline) binAt(now time.Duration) *Bin {
 
 // Coarsened returns a copy in at most so many bins, or in two if that is more.
 func (t Timeline) Coarsened(maxBins int) Timeline {
-	t.Bins, t.maxBins = slices.Clone(t.Bins), max(maxBins, 2)
+	t.Bins, t.maxBins = slices.Clone(t.Bins), max(maxBins, fewestBins)
 	for len(t.Bins) > t.maxBins {
 		t.widen()
 	}
