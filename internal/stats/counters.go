@@ -41,9 +41,9 @@ func (c Counts) Plus(other Counts) Counts {
 // Counters sum up the fates of some packets.
 type Counters struct {
 	Packets, Bytes Counts
-	Drops          [shaper.OverQuota + 1]int64 // packets, by shaper.Reason
-	Congested      int64                       // packets that left with ECN's "congestion experienced" set
-	Delay          Histogram                   // of those sent or marked
+	Drops          [shaper.ReasonCount]int64 // packets, by shaper.Reason
+	Congested      int64                     // packets that left with ECN's "congestion experienced" set
+	Delay          Histogram                 // of those sent or marked
 }
 
 // Add counts a packet that has left the engine.

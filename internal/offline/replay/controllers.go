@@ -11,7 +11,7 @@ import (
 )
 
 // controllers runs the schedules and quotas of one scenario by the capture's clock. Quotas
-// start from zero, and bite at once where the daemon would take some milliseconds to notice.
+// start from zero, and take effect at once where the daemon would take some milliseconds to notice.
 type controllers struct {
 	set        controller.Set
 	directions []*Direction
@@ -77,15 +77,11 @@ func (c *controllers) apply(now time.Duration) {
 	}
 }
 
-// overrideOf returns the rate that replaces a class's own, if any, and whether its quota has cut it off.
+// overrideOf returns the rate that replaces a class's own, if any, and whether the class is blocked.
 func (c *controllers) overrideOf(d *Direction, class int) (moved policy.Rate, blocked bool) {
 	if c == nil {
-		return moved, false
+		return moved, d.Policy.Classes[class].Blocked
 	}
-	id, asked := d.engine.Plan().ID(class), &d.Policy.Classes[class]
-	if asked.Quota != nil && asked.Quota.Over.IsZero() && asked.Each == policy.Neither {
-		balance := c.set.Balance(d.Policy.Direction, id, 0)
-		blocked = balance != nil && balance.UsedUp
-	}
-	return c.set.Moved(d.Policy.Direction, id), blocked
+	id := d.engine.Plan().ID(class)
+	return c.set.Moved(d.Policy.Direction, id), c.set.Blocked(d.Policy.Direction, id) != shaper.NotDropped
 }

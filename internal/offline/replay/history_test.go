@@ -70,3 +70,11 @@ func TestLimitsFollowAQuotaAboveTheClass(t *testing.T) {
 		t.Errorf("got %v, want %v", rates, want)
 	}
 }
+
+func TestABlockedClassLosesEverythingUnderALimitOfZero(t *testing.T) {
+	file := sample.File(pcap.Pcap, packetTo(2, 0, 1000), packetTo(3, time.Second, 1000))
+	d := run(t, file, ingest.View{}, `rate = "1mbit", class = [{name = "off", match = {dport = 2}, rate = "drop"}]`, Options{Detail: true})
+	if limit := d.History.Series[1].Bins[0].LastLimits.Rate; d.Total.Drops[shaper.Blocked] != 1 || d.Total.Packets.Sent != 1 || limit != 0 {
+		t.Errorf("the drops are %v, the packets %+v and the limit %v", d.Total.Drops, d.Total.Packets, limit)
+	}
+}

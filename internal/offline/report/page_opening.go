@@ -100,7 +100,7 @@ func (d namedDirection) finding() finding {
 }
 
 func hasLimit(c policy.Class) bool {
-	return !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Quota != nil
+	return !c.Meter.Rate.IsZero() || !c.Pace.IsZero() || c.Quota != nil || c.MayBlock()
 }
 
 // hasCalm reports whether, between two times of excess, packets passed freely or more than so long went by.
@@ -160,7 +160,7 @@ func (d namedDirection) victims() string {
 	return fmt.Sprintf("Worst hit were the class “%s” (%s) and the flow %s.", label(d.Policy.Classes[class].Name), suffering(d.Classes[class].Impact()), text)
 }
 
-// suffering gives the gravest part of an impact.
+// suffering gives the most serious part of an impact.
 func suffering(t stats.Impact) string {
 	switch {
 	case t.Dropped > 0:

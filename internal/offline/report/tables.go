@@ -62,6 +62,11 @@ func (d namedDirection) policyText(maxLines int) string {
 	return strings.Join(lines, "\n")
 }
 
+var reasonLabels = [shaper.ReasonCount]string{
+	shaper.OutOfProfile: "out of profile", shaper.QueueFull: "queue full", shaper.Evicted: "evicted", shaper.AQM: "by CoDel",
+	shaper.Loss: "lost on the link", shaper.RedundantAck: "filtered ACKs", shaper.OverQuota: "over quota", shaper.Blocked: "blocked",
+}
+
 // summaryTable has a column for each direction. Where no packet left, it gives noDelay for the delays.
 func summaryTable(result *replay.Result, directions []namedDirection, noDelay string) table {
 	t := table{Head: []string{""}, Labels: 1}
@@ -94,7 +99,7 @@ func summaryTable(result *replay.Result, directions []namedDirection, noDelay st
 	add("sent", func(d namedDirection) string { return format.Share(d.Total.Packets.Sent, d.Total.Packets.In) })
 	add("marked", func(d namedDirection) string { return format.Share(d.Total.Packets.Marked, d.Total.Packets.In) })
 	add("dropped", func(d namedDirection) string { return format.Share(d.Total.Packets.Dropped, d.Total.Packets.In) })
-	for reason, name := range []string{shaper.OutOfProfile: "out of profile", shaper.QueueFull: "queue full", shaper.Evicted: "evicted", shaper.AQM: "by CoDel", shaper.Loss: "lost on the link", shaper.RedundantAck: "filtered ACKs", shaper.OverQuota: "over quota"} {
+	for reason, name := range reasonLabels {
 		addIfAny("  "+name, func(d namedDirection) int64 { return d.Total.Drops[reason] })
 	}
 	addIfAny("bypassed", func(d namedDirection) int64 { return d.Total.Packets.Bypassed })
