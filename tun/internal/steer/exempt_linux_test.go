@@ -126,14 +126,14 @@ func TestTheKernelKeepsAndCountsWhatTheEngineWouldExempt(t *testing.T) {
 			link.Beat()
 			verdict, _, _ := run(t, link.programs.SluiceSteer, frame, skb{SegmentBytes: uint32(segmentBytes)})
 			want, kept := viaEngine(p, frame, segmentBytes), false
-			exempt := p.Classes[want.Class].Exempt && !p.Classes[want.Class].Rewrite
+			exempt := p.Classes[want.ClassID].Exempt && !p.Classes[want.ClassID].Rewrite
 			exemptions.Collect(func(class int, packets, bytes int64) {
 				if packets == 0 {
 					return
 				}
 				kept = true
 				keptFrames++
-				if class = rules.Classes[class]; !exempt || class != want.Class || int(packets) != want.Segments || int(bytes) != want.Cost {
+				if class = rules.Classes[class]; !exempt || class != int(want.ClassID) || int(packets) != want.Segments || int(bytes) != want.Cost {
 					r.Fatalf("%s\n%x\nwas kept as %d packets and %d bytes of class %d; the engine has %+v", text, frame, packets, bytes, class, want)
 				}
 			})
