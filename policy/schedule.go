@@ -47,7 +47,6 @@ func (c *Class) MayBlock() bool {
 	return c.Blocked || c.Schedule != nil && slices.ContainsFunc(c.Schedule.steps, func(s scheduleStep) bool { return s.Blocked })
 }
 
-
 // SpanAt returns what holds at an instant, and a later instant before which that does not change.
 func (s *Schedule) SpanAt(t time.Time) (span Span, until time.Time) {
 	t = t.Round(0).In(s.zone)
