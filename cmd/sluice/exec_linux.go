@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/internal/exec"
+	"sluice/policy"
 )
 
 func newExecCommand() *cobra.Command {
@@ -68,10 +69,7 @@ it. A wrong call or a failure of Sluice's own is 125.`,
 	addSingleFlag(cmd, "summary", "save the summary as JSON in this `FILE`")
 	addForceFlag(cmd, &force)
 	addPolicyFlags(cmd)
-	flags.String("offload", "auto", "`MODE` of TCP and UDP offloads: auto or off")
-	flags.String("fast-path", "auto", "`MODE` for packets that need not wait under --dev: auto keeps them in the kernel, off does not")
-	completeWith(cmd, "offload", "auto", "off")
-	completeWith(cmd, "fast-path", "auto", "off")
+	addKeyFlags(cmd, policy.LookupKey("offload"), policy.LookupKey("fast_path"))
 	cmd.Flag("direction").Usage = "which `WAY`: egress, ingress or both (default both, or with only a file those in it)"
 	cmd.PreRun = nil // it would warn in both processes
 	// Any lower status could be the command's.

@@ -11,12 +11,10 @@ import (
 	"sluice/policy"
 )
 
-// extrasFor returns what packets must carry for any of the policies.
-func extrasFor(policies ...*policy.Policy) device.Extras {
-	uses := func(key string) bool {
-		return slices.ContainsFunc(policies, func(p *policy.Policy) bool { return slices.Contains(p.ContextKeys(), key) })
-	}
-	return device.Extras{Mark: uses("mark"), User: uses("user"), Cgroup: uses("cgroup"), Ctmark: uses("ctmark"), NAT: uses("nat"), BudgetExempt: policies[len(policies)-1].BudgetExempt}
+// extrasFor returns what packets must carry for either of the policies.
+func extrasFor(present, next *policy.Policy) device.Extras {
+	e := present.Extras().With(next.Extras())
+	return device.Extras{Mark: e.Mark, User: e.User, Cgroup: e.Cgroup, Ctmark: e.Ctmark, NAT: present.NAT || next.NAT, BudgetExempt: next.BudgetExempt}
 }
 
 // prepareContext has packets carry what the next policy reads, as well as what
@@ -45,7 +43,7 @@ func (d *Direction) WantOwners(wanted bool) {
 
 // gather has packets carry what the policy reads, and also their owners while top or a capture wants them.
 func (d *Direction) gather() {
-	needed := extrasFor(d.policy)
+	needed := extrasFor(d.policy, d.policy)
 	withUser, withCgroup := needed, needed
 	if d.capturing.Load() > 0 || d.wantsOwners {
 		withUser.User, withCgroup.User, withCgroup.Cgroup = true, true, true
