@@ -197,8 +197,8 @@ func TestALockedFolderEndsTheStart(t *testing.T) {
 
 func TestAStuckLoopDoesNotHoldUpTheStop(t *testing.T) {
 	r := start(t)
-	resume := r.link.Egress.Stall()
-	defer resume()
+	// It stays stuck. Nothing ends it, so if it woke it would read from descriptors that later tests reuse.
+	r.link.Egress.Stall()
 	if r.stop(); r.wait() == nil {
 		t.Error("the stop was reported as clean")
 	}
