@@ -3,21 +3,17 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"sluice/internal/daemon/control"
+	"sluice/policy"
 )
-
-// classKeys are those that a class has and a direction has not.
-var classKeys = [][2]string{
-	{"guarantee", "with --class, the `RATE` that it gets first"},
-	{"priority", "with --class, its `RANK` for what is left: 0 to 7, lower first (default 4)"},
-	{"weight", "with --class, its `SHARE` among those of its priority (default 1)"},
-}
 
 func newSetCommand() *cobra.Command {
 	var resetQuota, force bool
+	classKeys := slices.DeleteFunc(policy.Keys(policy.OfClass), func(k policy.Key) bool { return k.Scope != policy.OfClass }) // those that a direction lacks
 	cmd := &cobra.Command{
 		Use:   "set --dev IF POLICY",
 		Short: "Change a running daemon's policy",
@@ -47,10 +43,8 @@ the ssh session that you run it in, unless --force is given.`,
 			}
 			request.Class, request.Force = cmd.Flag("class").Value.String(), force
 			for _, key := range classKeys {
-				if flag := cmd.Flag(key[0]); flag.Changed && request.Class == "" {
-					return usageError{fmt.Errorf("--%s is for one class; name it with --class", flag.Name)}
-				} else if flag.Changed {
-					request.Values[flag.Name] = flag.Value.String()
+				if cmd.Flags().Changed(key.Flag()) && request.Class == "" {
+					return usageError{fmt.Errorf("--%s is for one class; name it with --class", key.Flag())}
 				}
 			}
 			switch request.ResetQuota = resetQuota; {
@@ -72,10 +66,7 @@ the ssh session that you run it in, unless --force is given.`,
 	addPolicyFlags(cmd)
 	cmd.Flags().BoolVar(&resetQuota, "reset-quota", false, "renew a quota now, in each direction that has it unless --direction names one")
 	addSingleFlag(cmd, "class", "the `NAME` of the class or subscriber to change, or whose quota to renew (default the direction itself)")
-	for _, key := range classKeys {
-		cmd.Flags().String(key[0], "", key[1])
-		completeWith(cmd, key[0])
-	}
+	addKeyFlags(cmd, classKeys...)
 	cmd.Flags().BoolVar(&force, "force", false, "accept a change that cuts off your ssh session, or removes over half of the subscribers")
 	cmd.Flag("direction").Usage = "which `WAY` to change: egress, ingress or both"
 	return cmd

@@ -34,16 +34,6 @@ type Options struct {
 	Reloads   <-chan os.Signal
 	Output    io.Writer // for the policy in plain units
 	Log       *slog.Logger
-
-	Exec *Exec // TEMPORARY: package exec is to fill Role
-}
-
-// Exec is TEMPORARY: package exec is to fill Role.
-type Exec struct {
-	Address control.Address
-	PID     int
-	Ready   func(status func() api.Status)
-	Check   func(settings.Settings) error
 }
 
 // Role is what an exec or a node's daemon does differently. Every part is optional, and the zero value is an ordinary daemon.

@@ -66,9 +66,6 @@ type source struct {
 // Run shapes until ctx ends, then sends on what is queued and leaves the host as it was.
 // An error that the options are to blame for is an api.Refusal.
 func Run(ctx context.Context, options Options) error {
-	if e := options.Exec; e != nil { // TEMPORARY: package exec is to fill Role
-		options.Role = Role{Address: e.Address, PID: e.PID, Check: e.Check, Quotas: QuotasOfRun, OwnLink: true, Start: func(s *Supervisor) { e.Ready(s.Status) }}
-	}
 	s, err := newSupervisor(ctx, options)
 	if err != nil {
 		return err
