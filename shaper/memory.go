@@ -106,3 +106,6 @@ func (s *Shaper) shed(toBytes int64) {
 		}
 	}
 }
+
+// HeldBytes returns the memory of the packets that wait in queues or on links. [Shaper.Apply] and [Shaper.Flush] may visit them all.
+func (s *Shaper) HeldBytes() int64 { return s.held.bytes + s.inFlightMemory }

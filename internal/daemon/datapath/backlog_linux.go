@@ -15,14 +15,17 @@ const (
 	longestSending = 4 * time.Millisecond
 	// writesPerLook is how often it asks the clock meanwhile, and how many of its backlog it writes in a turn.
 	writesPerLook = 64
-	// writesPerArrival are written for each that joins the backlog, which therefore shrinks under any flood.
-	writesPerArrival = 2
+	// writesUnderFlood is that number while the device is never empty. One more is written for each packet
+	// that joins the backlog, which therefore always shrinks.
+	writesUnderFlood = 8
 )
 
 // fallBehind has what the engine lets go from now on join the backlog.
 func (l *loop) fallBehind() {
-	l.behind, l.worker.behind = true, append(l.worker.behind, l)
-	l.port.Use(nil)
+	if !l.behind {
+		l.behind, l.worker.behind = true, append(l.worker.behind, l)
+		l.port.Use(nil)
+	}
 }
 
 // keep adds a copy of the frame just read to the backlog of a loop that no longer shapes.

@@ -40,13 +40,20 @@ func (c *calls) call(do func()) error {
 
 // post is call without the waiting. It cannot fail, and may only follow a wait that succeeded.
 func (c *calls) post(do func()) {
+	c.begin(func(finish func()) { do(); finish() })
+}
+
+// begin is post for a call that lasts until it calls finish, on the worker's thread.
+func (c *calls) begin(do func(finish func())) {
 	done := make(chan struct{})
 	c.done, c.deadline = done, time.Now().Add(callTimeout)
 	c.inbox.post(func() {
-		if do(); c.after != nil {
-			c.after()
-		}
-		close(done)
+		do(func() {
+			if c.after != nil {
+				c.after()
+			}
+			close(done)
+		})
 	})
 }
 

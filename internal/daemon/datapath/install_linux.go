@@ -40,7 +40,7 @@ func (p *Path) Install(policies []*policy.Policy, follow func([]*shaper.Plan) []
 	for i, setRates := range follow(plans) {
 		d := p.Directions[i]
 		u := update{plans[i], d.fastPath, wakeupsFor(d.policy), setRates}
-		d.loop.calls.post(func() { d.loop.apply(u) })
+		d.loop.postBulk(func() { d.loop.apply(u) }, func() { d.loop.follow(u) })
 	}
 	for _, d := range p.Directions {
 		if d.loop.calls.wait() != nil {
@@ -50,14 +50,19 @@ func (p *Path) Install(policies []*policy.Policy, follow func([]*shaper.Plan) []
 	return nil
 }
 
-// apply is the loop's part of a change.
+// apply is the engine's part of a change.
 func (l *loop) apply(u update) {
 	now := l.now()
-	l.sendDue(now)
+	l.takeDue(now)
 	l.countFastPath()
 	l.engine.Apply(now, u.plan)
 	u.setRates(now, l.engine)
 	l.observer.UsePlan(u.plan)
+	l.takeDue(now)
+}
+
+// follow is the worker's part, which comes after.
+func (l *loop) follow(u update) {
 	l.formerFastPath, l.fastPath, l.wakeups = l.fastPath, u.fastPath, u.wakeups
 	l.worker.mergeWakeups()
 	l.activity.mark()

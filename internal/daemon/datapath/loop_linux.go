@@ -35,6 +35,11 @@ type loop struct {
 	behind  bool // from when the backlog begins until the fast path is open again
 	backlog []*shaper.Packet
 
+	// While the engine is lent, so are the backlog, the observer and shaping.
+	lent         bool
+	arrivals     []*shaper.Packet
+	arrivalBytes int
+
 	fastPath, formerFastPath device.FastPath
 	fastPathPackets          uint64
 
@@ -65,6 +70,10 @@ func (l *loop) start() {
 
 // receive takes the frame that the worker has just read, and sends it as soon as it may go.
 func (l *loop) receive(frame []byte) {
+	if l.lent {
+		l.setAside(l.now(), frame)
+		return
+	}
 	waiting := len(l.backlog)
 	switch {
 	case l.shaping:
@@ -77,7 +86,7 @@ func (l *loop) receive(frame []byte) {
 		l.write(frame, &l.worker.context)
 	}
 	if l.behind {
-		l.workOff(writesPerArrival * (len(l.backlog) - waiting))
+		l.workOff(len(l.backlog) - waiting)
 	}
 }
 
@@ -102,20 +111,21 @@ func (l *loop) offer(now time.Duration, frame []byte) {
 }
 
 // sendDue writes what the engine has let go, and tells the worker when it will have more.
-func (l *loop) sendDue(now time.Duration) {
-	due := shaper.Never
+func (l *loop) sendDue(now time.Duration) { l.schedule(l.takeDue(now)) }
+
+// takeDue writes what the engine has let go, or adds it to the backlog, and returns when there will be more.
+func (l *loop) takeDue(now time.Duration) time.Duration {
 	for count := 1; l.shaping; count++ {
 		p, wake := l.engine.Next(now)
 		if p == nil {
-			due = max(wake, now+1)
-			break
+			return max(wake, now+1)
 		}
 		l.send(now, p)
 		if count%writesPerLook == 0 && !l.behind && l.now()-now > longestSending {
 			l.fallBehind()
 		}
 	}
-	l.schedule(due)
+	return shaper.Never
 }
 
 func (l *loop) send(now time.Duration, p *shaper.Packet) {
@@ -153,9 +163,12 @@ func (l *loop) stopShaping() {
 	if l.shaping {
 		now := l.now()
 		l.engine.Flush(now)
-		l.sendDue(now)
+		l.takeDue(now)
 		l.shaping = false
 	}
+}
+
+func (l *loop) endCaptures() {
 	for _, c := range l.captures {
 		c.end()
 	}

@@ -85,7 +85,10 @@ func (p *Path) Flush() {
 	defer p.mu.Unlock()
 	p.stopping = true
 	for _, l := range p.loops {
-		_ = l.calls.call(l.stopShaping) // Close reports a loop that is stuck
+		if l.calls.wait() == nil { // Close reports a loop that is stuck
+			l.postBulk(l.stopShaping, l.endCaptures)
+			_ = l.calls.wait()
+		}
 	}
 }
 

@@ -89,8 +89,7 @@ func (w *worker) turn(readable bool) bool {
 	if len(w.capturing) > 0 {
 		wake = min(wake, w.tendCaptures(now))
 	}
-	if len(w.behind) > 0 {
-		w.tendBacklogs()
+	if len(w.behind) > 0 && w.tendBacklogs(count == readBatch) {
 		wake, attentive = now, true
 	}
 	readable, called := w.wait(wake-w.now(), attentive || count == readBatch)
@@ -139,17 +138,22 @@ func (w *worker) drain() {
 	}
 }
 
-// tendBacklogs gives the loops that are behind a turn each, one in each of the worker's.
-func (w *worker) tendBacklogs() {
-	l := w.behind[0]
-	if l.workOff(writesPerLook); len(l.backlog) > 0 {
-		w.behind = append(w.behind[:copy(w.behind, w.behind[1:])], l)
-		return
+// tendBacklogs gives the loops that are behind a turn each, one in each of the worker's. It reports whether any could take one.
+func (w *worker) tendBacklogs(flooded bool) bool {
+	next := slices.IndexFunc(w.behind, func(l *loop) bool { return !l.lent })
+	if next < 0 {
+		return false
 	}
-	w.behind, l.backlog, l.behind = w.behind[1:], nil, false
-	if l.joined {
+	l, count := w.behind[next], writesPerLook
+	if w.behind = slices.Delete(w.behind, next, next+1); flooded {
+		count = writesUnderFlood
+	}
+	if l.workOff(count); len(l.backlog) > 0 {
+		w.behind = append(w.behind, l)
+	} else if l.backlog, l.behind = nil, false; l.joined {
 		l.chooseFastPath()
 	}
+	return true
 }
 
 // tendCaptures returns when to call it again.
