@@ -27,9 +27,6 @@ type PairOptions struct {
 
 	Addrs []AddrPair // one for IPv4, one for IPv6, or both
 
-	// TEMPORARY: for exec's private network, until it sets Addrs.
-	Addr, Peer, SecondAddr, SecondPeer netip.Prefix
-
 	Netns   string // where the other end goes: a name from `ip netns`, or a path
 	Offload bool   // as in Options
 
@@ -51,12 +48,6 @@ type AddrPair struct {
 //
 // Its errors are as those of Attach.
 func Pair(opts PairOptions) (*Link, error) {
-	// TEMPORARY: goes with the four fields.
-	for _, pair := range []AddrPair{{opts.Addr, opts.Peer}, {opts.SecondAddr, opts.SecondPeer}} {
-		if pair != (AddrPair{}) {
-			opts.Addrs = append(opts.Addrs, pair)
-		}
-	}
 	l := newLink(new(sync.Mutex))
 	if err := l.pair(opts); err != nil {
 		return nil, errors.Join(err, l.Close())

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/daemon/adaptive"
 	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/controllers/adaptive"
 	"sluice/tun"
 )
 

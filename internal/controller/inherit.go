@@ -92,7 +92,7 @@ func byTail(classes map[string]string) map[string][]string {
 // inherit adds a bequest to the usage. If the two have a past in common, the sum would count that twice, so the greater holds.
 func (a *account) inherit(b bequest) {
 	a.holder.catchUp(&b.Record, a.quota)
-	b.regroup(*a.Terms)
+	b.regroup(*a.Scope)
 	if a.Jump == nil {
 		a.Jump = b.Jump
 	}

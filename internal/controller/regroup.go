@@ -15,9 +15,6 @@ type Scope struct {
 	IPv6 int `json:"each_ipv6,omitempty"`
 }
 
-// TEMPORARY: statefile still uses the old name.
-type Terms = Scope
-
 func (t Scope) bits(address netip.Addr) int {
 	if address.Is4() {
 		return cmp.Or(t.IPv4, 32)
@@ -29,16 +26,16 @@ func (t Scope) bits(address netip.Addr) int {
 // Where a group is split, nobody knows which part sent what, so each part starts from what the group had used.
 func (r *Record) regroup(to Scope) bool {
 	from := Scope{Size: to.Size, Each: len(r.Addresses) > 0, IPv4: to.IPv4, IPv6: to.IPv6}
-	if r.Terms != nil {
-		from = *r.Terms
+	if r.Scope != nil {
+		from = *r.Scope
 	}
 	if !to.Each {
 		to.IPv4, to.IPv6 = from.IPv4, from.IPv6
 	}
-	if r.Terms != nil && from == to {
+	if r.Scope != nil && from == to {
 		return false
 	}
-	if r.Terms = &to; to.Each {
+	if r.Scope = &to; to.Each {
 		if r.Usage.regroup(from, to); r.Jump != nil {
 			r.Jump.regroup(from, to)
 		}

@@ -22,7 +22,7 @@ type Record struct {
 	Jump *Jump `json:"jump,omitempty"`
 
 	// Neither is changed in place. Earlier releases wrote neither.
-	Terms   *Scope   `json:"terms,omitempty"`
+	Scope   *Scope   `json:"terms,omitempty"`
 	Classes []string `json:"classes,omitempty"` // that last drew on it, written as their keys would be
 
 	KeptIn   string `json:"kept_in,omitempty"`  // the pool that has the usage
@@ -84,7 +84,7 @@ func (r *Record) clone() *Record {
 // IsFromEarlierRelease reports whether no record has what this release adds to them.
 func (s State) IsFromEarlierRelease() bool {
 	for _, r := range s {
-		if r.Terms != nil || r.KeptIn != "" {
+		if r.Scope != nil || r.KeptIn != "" {
 			return false
 		}
 	}
@@ -114,7 +114,7 @@ func (s *Set) Restore(state State) {
 		s.believed = latest
 	}
 	for key, r := range state {
-		if r.Terms == nil && r.Classes == nil && r.At.Equal(latest) { // an earlier release had it in force
+		if r.Scope == nil && r.Classes == nil && r.At.Equal(latest) { // an earlier release had it in force
 			if r.Classes = []string{key}; isNamed(key) {
 				r.Classes[0] = unknownClass
 			}

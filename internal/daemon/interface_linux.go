@@ -9,14 +9,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"sluice/internal/daemon/adaptive"
 	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/daemon/controllers"
+	"sluice/internal/daemon/controllers/adaptive"
+	"sluice/internal/daemon/controllers/statefile"
 	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/ifname"
 	"sluice/internal/daemon/instance"
-	"sluice/internal/daemon/statefile"
 	"sluice/internal/settings"
 	"sluice/policy"
 )

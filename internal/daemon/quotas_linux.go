@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"sluice/internal/daemon/controllers"
+	"sluice/internal/daemon/controllers/statefile"
 	"sluice/internal/daemon/ifname"
-	"sluice/internal/daemon/statefile"
 )
 
 // quotaFiles is where a daemon stores what quotas have used. The zero value stores nothing.

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"sluice/internal/daemon/api"
-	"sluice/internal/daemon/budgets"
 	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/controllers/budgets"
 	"sluice/internal/daemon/datapath"
 	"sluice/internal/daemon/device"
 	"sluice/internal/daemon/spool"

@@ -43,16 +43,6 @@ type FlowVerdict struct {
 // VerdictFor returns a verdict with no buckets yet, for the class at an index of the policy.
 func VerdictFor(class int) FlowVerdict { return FlowVerdict{class: uint32(firstBucket + class)} }
 
-// WayOf is VerdictFor.
-//
-// TEMPORARY: until package shaper calls VerdictFor.
-func WayOf(class int) FlowVerdict { return VerdictFor(class) }
-
-// Way is FlowVerdict.
-//
-// TEMPORARY: goes with WayOf.
-type Way = FlowVerdict
-
 // Set names the nth bucket to pay.
 func (v *FlowVerdict) Set(n, bucket int) { v.buckets[n] = uint32(firstBucket + bucket) }
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"sluice/internal/controller"
-	"sluice/internal/daemon/adaptive"
 	"sluice/internal/daemon/api"
+	"sluice/internal/daemon/controllers/adaptive"
 	"sluice/policy"
 	"sluice/shaper"
 )

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"sluice/internal/controller"
-	"sluice/internal/daemon/adaptive"
-	"sluice/internal/daemon/budgets"
+	"sluice/internal/daemon/controllers/adaptive"
+	"sluice/internal/daemon/controllers/budgets"
 	"sluice/internal/daemon/datapath"
 	"sluice/policy"
 	"sluice/shaper"

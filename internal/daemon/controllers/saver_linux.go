@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"sluice/internal/controller"
-	"sluice/internal/daemon/statefile"
+	"sluice/internal/daemon/controllers/statefile"
 )
 
 const (

@@ -34,7 +34,7 @@ func Open(start settings.Start, directions []policy.Direction) (Link, error) {
 
 // Of makes a Link of a [tun.Link].
 func Of(link *tun.Link, start settings.Start) Link {
-	return tunLink{link, portOptions{noFastPath: start.NoFastPath || start.DryRun}}
+	return tunLink{link, portOptions{noFastPath: start.NoFastPath}}
 }
 
 // OpenGroup makes the devices that Ethernet links will share.
@@ -43,7 +43,7 @@ func OpenGroup(start settings.Start, directions []policy.Direction) (Group, erro
 	if err != nil {
 		return nil, err
 	}
-	return tunGroup{group, portOptions{noFastPath: start.NoFastPath || start.DryRun, shared: true}}, nil
+	return tunGroup{group, portOptions{noFastPath: start.NoFastPath, shared: true}}, nil
 }
 
 type portOptions struct {

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
@@ -56,7 +56,7 @@ func TestTheServerFails(t *testing.T) {
 	s.step("it is down at the start", s.startBusy(), 0.33, 0.1, 0.1, 0.1)
 	first.shows("no lease from "+serverURL+", so it runs at 3", "connection refused", `sluice_budget_leased{`+labels+`} 0`)
 	s.step("it comes up", func() { s.startServer() }, 1.1, third, third, third)
-	s.step("it dies", func() { s.server.Kill(); first.awaitState(control.BudgetFallback) }, 1.1, third, third, third)
+	s.step("it dies", func() { s.server.Kill(); first.awaitState(api.BudgetFallback) }, 1.1, third, third, third)
 	s.step("it restarts empty, and one goes idle", func() { s.startServer(); first.rest() }, 1.1, 0, half, half)
 }
 
@@ -80,7 +80,7 @@ func TestANodeIsCutOff(t *testing.T) {
 	nft := func(commands string) func() { return func() { labtest.Must(s.hub.Run("nft", commands))(t) } }
 	s.step("one is cut off", nft("add table ip cut; add chain ip cut in { type filter hook input priority 0; }; add rule ip cut in ip saddr 192.0.2.1 tcp dport 6379 drop"),
 		1.1*(1+third), third, 0.5, 0.5)
-	first.awaitState(control.BudgetFallback)
+	first.awaitState(api.BudgetFallback)
 	s.step("it is back", nft("delete table ip cut"), 1.1*(1+third), third, third, third)
 }
 
@@ -164,7 +164,7 @@ func TestPasswordsAndCertificates(t *testing.T) {
 	}
 	// As Notepad saves it.
 	labtest.Check(t, os.WriteFile(passwordFile, []byte("\ufeff"+secret+"\r\n"), 0o600))
-	trusting.awaitState(control.BudgetLeased)
+	trusting.awaitState(api.BudgetLeased)
 }
 
 func TestOnlyTheDaemonsOwnConnectionIsExempt(t *testing.T) {

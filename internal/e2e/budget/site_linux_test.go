@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
@@ -101,14 +101,14 @@ func (s *site) send(n *node) {
 
 func (n *node) rest() { labtest.Must(n.stream.Stop())(n.t) }
 
-func (n *node) status() (s control.Status) {
+func (n *node) status() (s api.Status) {
 	labtest.Check(n.t, json.Unmarshal(labtest.Must(n.daemon.Status())(n.t).JSON, &s))
 	return s
 }
 
 func (n *node) awaitState(state string) {
 	n.t.Helper()
-	var b *control.Budget
+	var b *api.Budget
 	if !lab.Eventually(patience, func() bool { b = n.status().Egress.Budget; return b.State == state }) {
 		n.t.Fatalf("%s is not %s: %+v", n.Name, state, b)
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/containernetworking/cni/pkg/types"
 	types100 "github.com/containernetworking/cni/pkg/types/100"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
@@ -104,12 +105,12 @@ func (n *node) sluice(args ...string) string {
 }
 
 // shaped returns the status of each link that the node's daemon has.
-func (n *node) shaped() map[string]control.Status {
+func (n *node) shaped() map[string]api.Status {
 	n.t.Helper()
 	output, _ := n.Run(labtest.Binary(n.t), "status", "--json", "--dev", control.NodeDaemon) // it fails while any is not shaped
-	var statuses []control.Status
+	var statuses []api.Status
 	labtest.Check(n.t, json.Unmarshal([]byte(output), &statuses))
-	byDev := map[string]control.Status{}
+	byDev := map[string]api.Status{}
 	for _, s := range statuses {
 		if s.Dev != control.NodeDaemon {
 			byDev[s.Dev] = s

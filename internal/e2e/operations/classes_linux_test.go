@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 )
 
@@ -23,14 +23,14 @@ func TestOneClassCanBeSeenAmongThousands(t *testing.T) {
 		go flow.Send(t.Context()) //nolint:errcheck // the figures tell if it failed
 	}
 
-	own := decode[control.Status](t, r.control("status", "--class", "tower/flat-7", "--hosts", "--json")).Egress
+	own := decode[api.Status](t, r.control("status", "--class", "tower/flat-7", "--hosts", "--json")).Egress
 	if len(own.Classes) != 1 || own.Classes[0].Path != "/tower/flat-7" || len(own.Flows) != 1 || own.Flows[0].Class != "flat-7" || own.Hosts[0].Class != "flat-7" {
 		t.Errorf("want only flat-7 and its flow; got %+v", own)
 	}
 	whole := r.status().Egress
 	equal(t, "classes", len(whole.Classes), classes+3)
 	equal(t, "the tower's packets", whole.Classes[0].Packets.In, whole.Classes[8].Packets.In+whole.Classes[9].Packets.In)
-	equal(t, "below the tower", len(decode[control.Status](t, r.control("status", "--class", "tower", "--json")).Egress.Classes), classes+2)
+	equal(t, "below the tower", len(decode[api.Status](t, r.control("status", "--class", "tower", "--json")).Egress.Classes), classes+2)
 
 	mentions(t, r.control("status"), "tower", "flat-7 9.00Mbit", "flat-8 9.00Mbit", "quieter classes are not shown")
 	mentions(t, r.control("status", "--class", "tower", "--all"), "egress, class tower", "flat-1199", "└ tower (rest)")

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"sluice/internal/cgroup"
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
@@ -65,10 +66,10 @@ func (r *rig) transfers(bytes int64) (upload, download string) {
 }
 
 // busiest asks the daemon as top does.
-func (r *rig) busiest() control.Status {
+func (r *rig) busiest() api.Status {
 	r.t.Setenv("SLUICE_RUNTIME_DIR", labtest.Must(r.RuntimeDir())(r.t))
 	address := labtest.Must(lab.Open(r.Router, func() (control.Address, error) { return control.Here(r.Dev) }))(r.t)
-	return labtest.Must(address.Status(r.t.Context(), control.Query{Busiest: true}))(r.t)
+	return labtest.Must(address.Status(r.t.Context(), api.Query{Busiest: true}))(r.t)
 }
 
 func bothWays(classes string) string {
@@ -93,7 +94,7 @@ func TestAServiceIsHeldBothWaysWheneverItStarts(t *testing.T) {
 	r.asService(folder+"/backup.service2", upload)
 	r.asService(folder+"/backup.service2", download)
 	status := r.busiest()
-	for _, d := range []*control.Direction{status.Egress, status.Ingress} {
+	for _, d := range []*api.Direction{status.Egress, status.Ingress} {
 		if held, others := d.Classes[0].Bytes.In, d.Classes[1].Bytes.In; held < 2*bytes || others < bytes {
 			t.Errorf("the service's class had %d bytes, and the other %d", held, others)
 		}
@@ -110,8 +111,8 @@ func TestTopNamesOwnersAndInsideHostsUnasked(t *testing.T) {
 	r.await("both flows", func() bool {
 		r.asService(folder+"/backup.service", upload)
 		flows := r.busiest().Egress.Flows
-		return slices.ContainsFunc(flows, func(f control.Flow) bool { return f.User == "nobody" && f.Cgroup == slice+"/backup.service" }) &&
-			slices.ContainsFunc(flows, func(f control.Flow) bool { return f.User == "" && strings.HasPrefix(f.Src, lab.Client4.String()+":") })
+		return slices.ContainsFunc(flows, func(f api.Flow) bool { return f.User == "nobody" && f.Cgroup == slice+"/backup.service" }) &&
+			slices.ContainsFunc(flows, func(f api.Flow) bool { return f.User == "" && strings.HasPrefix(f.Src, lab.Client4.String()+":") })
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
@@ -78,13 +78,13 @@ func (r *rig) control(subcommand string, flags ...string) string {
 	return labtest.Must(r.Control(subcommand, flags...))(r.t)
 }
 
-func (r *rig) status() control.Status {
+func (r *rig) status() api.Status {
 	r.t.Helper()
-	return decode[control.Status](r.t, r.control("status", "--json"))
+	return decode[api.Status](r.t, r.control("status", "--json"))
 }
 
 // settled returns the status once so many IP packets have come and gone.
-func (r *rig) settled(packets int64) (s control.Status) {
+func (r *rig) settled(packets int64) (s api.Status) {
 	r.t.Helper()
 	r.await("the queue to empty", func() bool {
 		s = r.status()

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
@@ -39,7 +39,7 @@ func TestAnyNameOfAnInterfaceFindsItsDaemon(t *testing.T) {
 			fails(t, r.sluice("capture", "--dev", r.Dev, "--class", "none", "-w", os.DevNull), 2, `no class "none"`)
 			fails(t, r.sluice("run", "--dev", r.Dev, "--rate", "1mbit"), 1, "already running")
 		}
-		listed := decode[[]control.Status](t, labtest.Must(r.Router.Run(labtest.Binary(t), "status", "--json"))(t))
+		listed := decode[[]api.Status](t, labtest.Must(r.Router.Run(labtest.Binary(t), "status", "--json"))(t))
 		if len(listed) != 1 || !listed[0].Shaping {
 			t.Errorf("%v: status lists %+v", flags, listed)
 		}

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
@@ -38,7 +38,7 @@ func (r *rig) awaitShaping(dev string) {
 	r.t.Helper()
 	r.await(dev+" to be shaped", func() bool {
 		text, err := r.Router.Run(labtest.Binary(r.t), "status", "--json", "--dev", dev)
-		return err == nil && decode[control.Status](r.t, text).Shaping
+		return err == nil && decode[api.Status](r.t, text).Shaping
 	})
 }
 

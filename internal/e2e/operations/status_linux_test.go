@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
@@ -50,13 +50,13 @@ func TestStatusCountsKnownTraffic(t *testing.T) {
 	r.sendToEachFate()
 	egress := r.status().Egress
 	policed, marked, held := egress.Classes[0], egress.Classes[1], egress.Classes[2]
-	equal(t, "policed", policed.Packets, control.Counts{In: 50, Sent: 10, Dropped: 40})
-	equal(t, "its drops", policed.Drops, control.Drops{Profile: 40})
+	equal(t, "policed", policed.Packets, api.Counts{In: 50, Sent: 10, Dropped: 40})
+	equal(t, "its drops", policed.Drops, api.Drops{Profile: 40})
 	equal(t, "its tokens", near(float64(*policed.Tokens), 500, 0.01), true)
-	equal(t, "marked", marked.Packets, control.Counts{In: 50, Sent: 20, Marked: 30})
-	equal(t, "held", held.Packets, control.Counts{In: 50, Sent: 5, Queued: 15, Dropped: 30})
-	equal(t, "its drops", held.Drops, control.Drops{Full: 30})
-	equal(t, "bytes", egress.Bytes, control.Counts{In: 150_000, Sent: 35_000, Marked: 30_000, Dropped: 70_000, Queued: 15_000})
+	equal(t, "marked", marked.Packets, api.Counts{In: 50, Sent: 20, Marked: 30})
+	equal(t, "held", held.Packets, api.Counts{In: 50, Sent: 5, Queued: 15, Dropped: 30})
+	equal(t, "its drops", held.Drops, api.Drops{Full: 30})
+	equal(t, "bytes", egress.Bytes, api.Counts{In: 150_000, Sent: 35_000, Marked: 30_000, Dropped: 70_000, Queued: 15_000})
 	mentions(t, r.control("status"), "right: shaping", "egress 35 30 0 70 40 30 0 0", "├ policed 10 0 0 40 40 0 0 0", "14.6KiB")
 }
 
@@ -112,11 +112,11 @@ func TestEqualNamesInTwoNamespacesDoNotCollide(t *testing.T) {
 	labtest.Daemon(t, r.Server, "--dev", lab.Eth, "--rate", "2mbit")
 	labtest.Must(client.Control("set", "--rate", "4mbit"))(t)
 
-	all := decode[[]control.Status](t, labtest.Must(r.Router.Run(labtest.Binary(t), "status", "--json"))(t))
+	all := decode[[]api.Status](t, labtest.Must(r.Router.Run(labtest.Binary(t), "status", "--json"))(t))
 	if len(all) != 3 || all[0].Dev != lab.Eth || all[1].Dev != lab.Eth || all[0].Netns >= all[1].Netns {
 		t.Fatalf("want two of eth0 in the order of their namespaces, then right; got %+v", all)
 	}
-	own := slices.IndexFunc(all, func(s control.Status) bool { return s.PID == client.PID() })
+	own := slices.IndexFunc(all, func(s api.Status) bool { return s.PID == client.PID() })
 	equal(t, "the client's rate", all[own].Egress.Rate.BitsPerSecond, 4e6)
 	equal(t, "the server's rate", all[1-own].Egress.Rate.BitsPerSecond, 2e6)
 	fails(t, r.sluice("status", "--dev", lab.Eth), 1, "in this network namespace")
@@ -133,7 +133,7 @@ func TestADryRunCountsButTouchesNothing(t *testing.T) {
 		}
 	}
 	s := r.status()
-	equal(t, "bytes", s.Egress.Bytes, control.Counts{In: 150_000, Sent: 35_000, Marked: 30_000, Dropped: 70_000, Queued: 15_000})
+	equal(t, "bytes", s.Egress.Bytes, api.Counts{In: 150_000, Sent: 35_000, Marked: 30_000, Dropped: 70_000, Queued: 15_000})
 	equal(t, "dry_run and not shaping", s.DryRun && !s.Shaping, true)
 	mentions(t, r.control("status"), "shaping is off: this is a dry run")
 }

@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
 
-func fullStatus(t *testing.T, d *lab.Daemon) (s control.Status) {
+func fullStatus(t *testing.T, d *lab.Daemon) (s api.Status) {
 	t.Helper()
 	labtest.Check(t, json.Unmarshal(status(t, d).JSON, &s))
 	return s

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
@@ -65,7 +66,7 @@ func TestALoadThatKeepsCrossingTheLimit(t *testing.T) {
 				}
 			}
 			s := fullStatus(t, d)
-			counted := map[string]*control.Direction{"egress": s.Egress, "ingress": s.Ingress}[test.direction]
+			counted := map[string]*api.Direction{"egress": s.Egress, "ingress": s.Ingress}[test.direction]
 			if load := counted.Classes[0]; load.Packets.Sent != int64(udp.Count) || load.Bytes.In != int64(udp.Count)*length {
 				t.Errorf("%d datagrams were counted as %+v", udp.Count, load)
 			}
@@ -111,10 +112,10 @@ func TestTheFastPathIsSeenAndFailsOpen(t *testing.T) {
 
 	t.Setenv("SLUICE_RUNTIME_DIR", labtest.Must(row.RuntimeDir())(t))
 	address := labtest.Must(lab.Open(row.Router, func() (control.Address, error) { return control.Here(d.Dev) }))(t)
-	var got control.Status
+	var got api.Status
 	eventually(t, "the flow is listed at its rate", func() bool {
-		got = labtest.Must(address.Status(t.Context(), control.Query{Busiest: true}))(t)
-		return slices.ContainsFunc(got.Egress.Flows, func(f control.Flow) bool {
+		got = labtest.Must(address.Status(t.Context(), api.Query{Busiest: true}))(t)
+		return slices.ContainsFunc(got.Egress.Flows, func(f api.Flow) bool {
 			return f.Dst == udp.To.String() && f.BitsPerSecond > 0.9*bitsPerSecond && f.BitsPerSecond < 1.1*bitsPerSecond
 		})
 	})

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
@@ -37,9 +37,9 @@ func delaysOf(t *testing.T, row *lab.Row, port uint16, udp lab.UDP) (delays []ti
 	return delays
 }
 
-func egressOf(t *testing.T, d *lab.Daemon) *control.Direction {
+func egressOf(t *testing.T, d *lab.Daemon) *api.Direction {
 	t.Helper()
-	var s control.Status
+	var s api.Status
 	labtest.Check(t, json.Unmarshal(status(t, d).JSON, &s))
 	return s.Egress
 }

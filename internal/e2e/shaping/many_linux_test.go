@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
@@ -40,7 +40,7 @@ func (n node) container(number int) lab.TCP {
 func (n node) sluice(args ...string) (string, error) { return n.Run(labtest.Binary(n.t), args...) }
 
 // await returns an interface's status once it is being shaped.
-func (n node) await(dev string) (s control.Status) {
+func (n node) await(dev string) (s api.Status) {
 	n.t.Helper()
 	eventually(n.t, dev+" is shaped", func() bool {
 		text, err := n.sluice("status", "--dev", dev, "--json")
@@ -59,7 +59,7 @@ func TestOneDaemonShapesEachMatchingInterfaceAndFailsOpen(t *testing.T) {
 	wantShaped(t, first)
 	wantShaped(t, lab.TCP{From: second.To, To: n.Host, Address: second.Address.Prev()})
 
-	var listed []control.Status
+	var listed []api.Status
 	labtest.Check(t, json.Unmarshal([]byte(labtest.Must(n.sluice("status", "--dev", "all", "--json"))(t)), &listed))
 	if len(listed) != 3 || listed[0].Shaping || !strings.Contains(listed[0].Reason, "shape the interface beneath") ||
 		listed[1].Egress.Bytes.Sent < plainTransferBytes || listed[2].Egress.Bytes.Sent > plainTransferBytes/2 {

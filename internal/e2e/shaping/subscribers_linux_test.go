@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
@@ -46,11 +46,11 @@ func startSubscribers(t *testing.T) (row *lab.Row, d *lab.Daemon, config string)
 	return row, onRouter(t, row, "--config", config), config
 }
 
-func egressClasses(t *testing.T, d *lab.Daemon, below string) map[string]control.Class {
+func egressClasses(t *testing.T, d *lab.Daemon, below string) map[string]api.Class {
 	t.Helper()
-	var status control.Status
+	var status api.Status
 	labtest.Check(t, json.Unmarshal([]byte(labtest.Must(d.Control("status", "--json", "--class", below))(t)), &status))
-	classes := map[string]control.Class{}
+	classes := map[string]api.Class{}
 	for _, class := range status.Egress.Classes {
 		classes[class.Name] = class
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
@@ -29,9 +30,9 @@ func TestUnitRunsTheHomeExampleBehindNAT(t *testing.T) {
 	s.upload.Ceiling = slow
 	labtest.Must(s.upload.Start())(t)
 	daemon := labtest.Must(control.Here(card))(t)
-	isInside := func(host control.Host) bool { return host.Address == lab.Client4.String() }
+	isInside := func(host api.Host) bool { return host.Address == lab.Client4.String() }
 	eventually(t, "the inside host is seen both ways", func() bool {
-		status := labtest.Must(daemon.Status(t.Context(), control.Query{Busiest: true}))(t)
+		status := labtest.Must(daemon.Status(t.Context(), api.Query{Busiest: true}))(t)
 		return !status.NoAnswer && slices.ContainsFunc(status.Egress.Hosts, isInside) && slices.ContainsFunc(status.Ingress.Hosts, isInside)
 	})
 }
@@ -64,7 +65,7 @@ func TestUnitHoldsAServiceAndAUser(t *testing.T) {
 		s.sh("systemd-run --wait --collect --uid nobody --unit %s --property RuntimeMaxSec=60 bash --norc -ec '%s'", service, script)
 	}
 	status := s.status()
-	for _, d := range []*control.Direction{status.Egress, status.Ingress} {
+	for _, d := range []*api.Direction{status.Egress, status.Ingress} {
 		if service, user := d.Classes[0].Bytes.Sent, d.Classes[1].Bytes.Sent; service < 2*bytes || user < bytes {
 			t.Errorf("the service's class sent %d bytes, and the user's %d", service, user)
 		}

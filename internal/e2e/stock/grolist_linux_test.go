@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
@@ -121,7 +121,7 @@ func (p listPath) test(t *testing.T, row *lab.Row) {
 
 // matched returns how many packets the policy's class has sent.
 func (p listPath) matched(t *testing.T, d *lab.Daemon) int64 {
-	var status control.Status
+	var status api.Status
 	labtest.Check(t, json.Unmarshal(labtest.Must(d.Status())(t).JSON, &status))
 	direction := status.Ingress
 	if p.direction == "egress" {

@@ -14,7 +14,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/internal/lab/labtest"
 )
@@ -129,7 +129,7 @@ func (s system) property(name string) string {
 	return s.sh("systemctl show --value --property %s %s", name, unit)
 }
 
-func (s system) status() (status control.Status) {
+func (s system) status() (status api.Status) {
 	s.t.Helper()
 	labtest.Check(s.t, json.Unmarshal([]byte(s.sh("sluice status --json --dev %s", card)), &status))
 	return status

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"sluice/internal/daemon/control"
+	"sluice/internal/daemon/api"
 	"sluice/internal/lab"
 	"sluice/policy"
 )
@@ -117,7 +117,7 @@ func (u upset) run(ctx context.Context, l *link) (string, error) {
 	if err := l.startHome(following.flags...); err != nil {
 		return "", err
 	}
-	var status control.Status
+	var status api.Status
 	var rates []float64
 	var states []string
 	c, err := l.load(ctx, u.flows, until, func(now time.Duration) (err error) {
@@ -127,7 +127,7 @@ func (u upset) run(ctx context.Context, l *link) (string, error) {
 		if status, err = l.status(ctx); err != nil {
 			return err
 		}
-		watched := [...]*control.Direction{up: status.Egress, down: status.Ingress}[u.watched].Adaptive
+		watched := [...]*api.Direction{up: status.Egress, down: status.Ingress}[u.watched].Adaptive
 		if rates, states = append(rates, watched.Rate.BitsPerSecond/1e6), append(states, watched.State); len(rates) == 1 {
 			err = l.changeModem(ctx, roomyUp, u.downKeys)
 		}

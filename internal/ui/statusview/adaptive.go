@@ -7,8 +7,8 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"sluice/internal/daemon/adaptive"
 	"sluice/internal/daemon/api"
+	"sluice/internal/daemon/controllers/adaptive"
 	"sluice/internal/format"
 )
 

@@ -42,7 +42,7 @@ func decode(text []byte) (controller.State, error) {
 		return nil, errors.New("it has no version or no quotas")
 	}
 	for key, r := range d.Quotas {
-		if r == nil || r.At.IsZero() || !areSound(r.Terms) || !isSound(r.Usage) || r.Jump != nil && !isSound(r.Jump.Usage) {
+		if r == nil || r.At.IsZero() || !areSound(r.Scope) || !isSound(r.Usage) || r.Jump != nil && !isSound(r.Jump.Usage) {
 			return nil, fmt.Errorf("the record of %.80q is not valid", key)
 		}
 	}
