@@ -3,7 +3,6 @@ package policy
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"strings"
 
 	"sluice/policy/internal/match"
@@ -44,7 +43,10 @@ func (s *section) facing(d Direction) *section {
 		}
 	}
 	for key, given := range own.settings {
-		own.settings[key] = swapSides(given)
+		if value := IngressValue(key, given.Text()); value != given.Text() {
+			given.Items = []string{value}
+			own.settings[key] = given
+		}
 	}
 	if given, ok := s.settings["ingress_rate"]; ok {
 		maps.DeleteFunc(own.settings, func(_ string, other setting) bool { return YieldsToIngressRate(other.Key) })
@@ -56,38 +58,20 @@ func (s *section) facing(d Direction) *section {
 // YieldsToIngressRate reports whether a key that was given for both directions applies only to egress beside an ingress_rate.
 func YieldsToIngressRate(key string) bool { return key == "rate" || key == "pace" || key == "trace" }
 
-// swapSides turns a value of src into dst, and the reverse.
-func swapSides(given setting) setting {
-	if keyByName[given.Key].group&sided != 0 {
-		given.Items = []string{match.Opposite(strings.ToLower(given.Text()))}
+// IngressValue returns what the value of a top-level class's key stands for on ingress: src and dst change places.
+func IngressValue(key, value string) string {
+	if keyByName[key].group&sided != 0 {
+		return match.Opposite(strings.ToLower(strings.TrimSpace(value)))
 	}
-	return given
+	return value
 }
 
-// SetBothWays is [Config.SetClass] for a top-level class, as if the key had been written in
-// its table. It reports false, and changes nothing, if the class is not one of those.
-func (c *Config) SetBothWays(class, key, value string) (bool, error) {
-	path, _ := c.ClassPath(Ingress, class) // SetClass reports what is wrong with the name
+// IsBothWays reports whether a class comes from a top-level class, and whether it has an ingress_rate.
+func (c *Config) IsBothWays(class string) (bothWays, hasIngressRate bool) {
+	path, _ := c.ClassPath(Ingress, class) // a wrong name is not such a class
 	ingress := cmp.Or(c.directions[Ingress], new(section)).below(path)
 	if egressPath, _ := c.ClassPath(Egress, class); ingress == nil || !ingress.bothWays || egressPath != path {
-		return false, nil
+		return false, false
 	}
-	given := flagSetting(key, value)
-	hasOwnRate := ingress.settings["rate"].Key == "ingress_rate" || ingress.settings[blockedKey].Key == "ingress_rate"
-	if err := c.SetClass(Egress, class, key, value); err != nil || hasOwnRate && YieldsToIngressRate(given.Key) {
-		return true, err
-	}
-	return true, c.SetClass(Ingress, class, key, swapSides(given).Text())
-}
-
-// below returns the class at a path such as "/lan/voice", or nil.
-func (s *section) below(path string) *section {
-	for _, name := range strings.Split(path, "/")[1:] {
-		i := slices.IndexFunc(s.classes, func(child *section) bool { return child.name() == name })
-		if i < 0 {
-			return nil
-		}
-		s = s.classes[i]
-	}
-	return s
+	return true, ingress.settings["rate"].Key == "ingress_rate" || ingress.settings[blockedKey].Key == "ingress_rate"
 }

@@ -59,14 +59,11 @@ func TestATopLevelClassIsInBothDirections(t *testing.T) {
 		}
 	}
 	check("1 Mbit/s, side 1, 2 Mbit/s, drop; 8 Mbit/s, side 2, 9 Mbit/s, drop")
-	for key, value := range map[string]string{"rate": "3mbit", "each": "dst"} {
-		if done, err := config.SetBothWays("kid", key, value); !done || err != nil {
-			t.Fatal(done, err)
-		}
+	if bothWays, hasIngressRate := config.IsBothWays("kid"); !bothWays || !hasIngressRate {
+		t.Error("kid is not taken for a top-level class with an ingress_rate")
 	}
-	check("3 Mbit/s, side 2, 2 Mbit/s, drop; 8 Mbit/s, side 1, 9 Mbit/s, drop")
 	for _, class := range []string{"ssh", "default", "nobody"} {
-		if done, _ := config.SetBothWays(class, "rate", "1mbit"); done {
+		if done, _ := config.IsBothWays(class); done {
 			t.Errorf("%s is taken for a top-level class", class)
 		}
 	}

@@ -1,12 +1,9 @@
 package policy
 
 import (
-	"cmp"
-	"maps"
 	"strings"
 
 	"sluice/policy/internal/document"
-	"sluice/policy/internal/words"
 )
 
 // Config holds settings as they were written. The zero value is empty, and a
@@ -20,7 +17,7 @@ type Config struct {
 
 	options    map[string]setting
 	directions [2]*section           // never changed once they are here
-	traces     map[string]*traceFile // by path; copies share the files, and the map is never changed
+	traces     map[string]*TraceFile // by path; copies share the files, and the map is never changed
 
 	subscribers        *subscriberList
 	changedSubscribers [2]map[int32]*section // by direction and place in the list; never changed once they are here
@@ -36,6 +33,7 @@ type section struct {
 
 	bothWays bool // it comes from a top-level class
 	implied  bool // a direction that has nothing but such classes
+	pinned   bool // by an override
 }
 
 func (s *section) has(key string) bool {
@@ -48,38 +46,6 @@ func (c *Config) Option(key string) string { return c.options[document.Canonical
 
 // Has reports whether there are settings for the direction.
 func (c *Config) Has(d Direction) bool { return c.directions[d] != nil }
-
-// Set gives one key of a direction a value, as a flag does. The value "default" removes the key.
-// A key whose scope is [OfPolicy], such as "nat", is set for both directions. Values are checked by [Config.Resolve].
-func (c *Config) Set(d Direction, key, value string) error {
-	switch changed := flagSetting(key, value); {
-	case keyByName[changed.Key].Scope&OfPolicy != 0:
-		c.setOption(changed)
-	case keyByName[changed.Key].Scope&OfDirection != 0 || changed.Key == "link":
-		c.set(d, changed)
-		c.noteTrace(changed)
-	default:
-		return changed.Errorf("unknown key; %s", words.Suggest(changed.Key, keyNames(OfDirection, 0)))
-	}
-	return nil
-}
-
-func flagSetting(key, value string) setting {
-	return setting{Key: document.CanonicalKey(key), Items: []string{strings.TrimSpace(value)}}
-}
-
-func (c *Config) set(d Direction, changed setting) {
-	c.directions[d] = cmp.Or(c.directions[d], new(section)).with(nil, changed)
-}
-
-func (c *Config) setOption(changed setting) {
-	options := map[string]setting{}
-	maps.Copy(options, c.options)
-	if options[changed.Key] = changed; strings.EqualFold(changed.Text(), "default") {
-		delete(options, changed.Key)
-	}
-	c.options = options
-}
 
 // blockedKey holds a rate of "drop". It is kept apart from "rate", so that a flag that blocks
 // a class leaves in place the rate that its burst and its children's percentages refer to.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -82,8 +83,8 @@ func Parse(name string, text []byte) (*Config, error) {
 		}
 	}
 	if preset, ok := config.options["link"]; ok {
-		config.set(Egress, preset)
-		config.set(Ingress, preset)
+		config.directions[Egress] = cmp.Or(config.directions[Egress], new(section)).with(nil, preset, false)
+		config.directions[Ingress] = cmp.Or(config.directions[Ingress], new(section)).with(nil, preset, false)
 	}
 	config.findTraces()
 	config.ReadTraces()

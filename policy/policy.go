@@ -78,6 +78,8 @@ type Class struct {
 	// Blocked says that its rate is written as "drop": no packet of it or of a class below passes, unless
 	// that class is exempt. A span of its Schedule that has a rate lifts the block.
 	Blocked bool
+	// Pinned has it run as written: neither its own Schedule nor its Quota moves or blocks it. Its usage is still counted.
+	Pinned bool
 
 	// The caller acts on these; a shaper only counts what a quota is to be charged.
 	Schedule *Schedule

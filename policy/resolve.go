@@ -86,11 +86,11 @@ type resolver struct {
 	*Policy
 	children   map[int][]int // of each class, in the order that they are tried
 	written    []int         // the classes that are not subscribers
-	traces     map[string]*traceFile
+	traces     map[string]*TraceFile
 	usedTraces map[*Trace]bool
 	err        error
 
-	changed map[int32]*section // by Config.SetClass
+	changed map[int32]*section // subscribers with overrides, by their place in the list
 
 	zone        *time.Location
 	namedQuotas map[string]*section
@@ -174,7 +174,7 @@ func (r *resolver) addClass(s *section, class Class, from inheritance) {
 		return
 	}
 	class.source, class.Parent, class.depth, class.Leaf = s, from.parent, from.depth, len(s.classes) == 0
-	class.Priority, class.Weight = defaultPriority, 1
+	class.Priority, class.Weight, class.Pinned = defaultPriority, 1, s.pinned
 	r.readMatch(s, &class)
 	r.readListing(s, &class)
 	read(r, s, "exempt", &class.Exempt)

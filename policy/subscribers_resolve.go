@@ -102,7 +102,7 @@ func (r *resolver) sectionOf(s *subscribers.Subscriber, changes *section) *secti
 	settings := map[string]setting{"rate": {Key: r.list.ColumnName(rate), Items: []string{BitsPerSecond(s.Plan[rate]).String()}, At: at}}
 	maps.Copy(settings, r.list.shared)
 	maps.Copy(settings, changes.settings)
-	return &section{at: at, settings: settings}
+	return &section{at: at, settings: settings, pinned: changes.pinned}
 }
 
 // setRate gives a class whose packets wait another rate, and the sizes that follow from it.

@@ -255,20 +255,19 @@ func TestSetClass(t *testing.T) {
 	before, _ := loaded.Resolve(Egress, 1500)
 	for _, test := range []struct {
 		class, key, value, want string
-		inPlace                 bool
 	}{
-		{"flat-12", "rate", "30mbit", "rate    30 Mbit/s", true},
-		{"tower-a/flat-12", "rate", "default", "rate    100 Mbit/s", true},
-		{"flat-12", "rate", "1mbit", "guarantee 1 Mbit/s", false},
-		{"flat-12", "rate", "2%", "rate    200 Mbit/s", false},
-		{"flat-12", "delay", "7ms", "delay 7ms", false},
-		{"tower-a", "rate", "7mbit", "rate    7 Mbit/s", false},
-		{"default", "rate", "7mbit", "rate    7 Mbit/s", false},
-		{"flat-12", "rate", "fast", `--rate: "fast" is not a rate`, false},
-		{"flat-12", "overhead", "4", "is not for one class", false},
-		{"tower-b/flat-12", "rate", "1mbit", "is neither a subscriber", false},
-		{"Flat-12", "rate", "1mbit", `did you mean "flat-12"?`, false},
-		{"flat12", "rate", "1mbit", `did you mean "flat-12"?`, false},
+		{"flat-12", "rate", "30mbit", "rate    30 Mbit/s"},
+		{"tower-a/flat-12", "rate", "default", "rate    100 Mbit/s"},
+		{"flat-12", "rate", "1mbit", "guarantee 1 Mbit/s"},
+		{"flat-12", "rate", "2%", "rate    200 Mbit/s"},
+		{"flat-12", "delay", "7ms", "delay 7ms"},
+		{"tower-a", "rate", "7mbit", "rate    7 Mbit/s"},
+		{"default", "rate", "7mbit", "rate    7 Mbit/s"},
+		{"flat-12", "rate", "fast", `--rate: "fast" is not a rate`},
+		{"flat-12", "overhead", "4", "is not for one class"},
+		{"tower-b/flat-12", "rate", "1mbit", "is neither a subscriber"},
+		{"Flat-12", "rate", "1mbit", `did you mean "flat-12"?`},
+		{"flat12", "rate", "1mbit", `did you mean "flat-12"?`},
 	} {
 		config := *loaded
 		var after *Policy
@@ -278,16 +277,6 @@ func TestSetClass(t *testing.T) {
 		}
 		if got := fmt.Sprint(after, err); !strings.Contains(got, test.want) {
 			t.Errorf("%+v gives %s", test, got)
-		}
-		moved, _ := config.MovedRates(loaded, before)
-		if len(moved) > 0 != test.inPlace {
-			t.Errorf("%+v moves %v", test, moved)
-		}
-		for i, rate := range moved {
-			got, want := before.Rates(i, &Rates{Drain: before.Classes[0].Drain}, rate), after.Classes[i]
-			if got.Meter != want.Meter || got.Limit != want.Limit || got.Guarantee != want.Guarantee {
-				t.Errorf("%+v: in place it runs at %+v, but resolved at %+v", test, got, want)
-			}
 		}
 	}
 	if again, _ := loaded.Resolve(Egress, 1500); again.String() != before.String() {

@@ -42,22 +42,25 @@ func (t *Trace) meanRate() Rate {
 	return BitsPerSecond(max(units.MulDiv(int64(len(t.Milliseconds))*TraceBytes, int64(8*time.Second), int64(t.period())), 1))
 }
 
-// traceFile is read at most once, however many Configs and interfaces use it.
-type traceFile struct{ read func() (*Trace, error) }
+// TraceFile is read when it is first needed and never again, however many Configs and interfaces use it.
+type TraceFile struct{ read func() (*Trace, error) }
 
-// findTraces lists the files that the settings name. It keeps those that it knew, except for those at the paths.
-func (c *Config) findTraces(afresh ...string) {
-	found := map[string]*traceFile{}
+// NewTraceFile does not open the file yet.
+func NewTraceFile(path string) *TraceFile {
+	return &TraceFile{sync.OnceValues(func() (*Trace, error) { return loadTrace(path) })}
+}
+
+// findTraces lists the files that the settings name. It keeps those that it knew.
+func (c *Config) findTraces() {
+	found := map[string]*TraceFile{}
 	var search func(sections ...*section)
 	search = func(sections ...*section) {
 		for _, s := range sections {
 			if s == nil {
 				continue
 			}
-			if path := pathOf(s.settings["trace"]); s.has("trace") {
-				if found[path] = c.traces[path]; found[path] == nil || slices.Contains(afresh, path) {
-					found[path] = &traceFile{sync.OnceValues(func() (*Trace, error) { return loadTrace(path) })}
-				}
+			if given, ok := s.settings["trace"]; ok {
+				found[pathOf(given)] = cmp.Or(c.traces[pathOf(given)], NewTraceFile(pathOf(given)))
 			}
 			search(s.classes...)
 		}
@@ -66,13 +69,6 @@ func (c *Config) findTraces(afresh ...string) {
 		search(slices.AppendSeq([]*section{root}, maps.Values(c.changedSubscribers[d]))...)
 	}
 	c.traces = found
-}
-
-// noteTrace follows a change of one key. A trace that is named again is read again.
-func (c *Config) noteTrace(changed setting) {
-	if changed.Key == "trace" {
-		c.findTraces(pathOf(changed))
-	}
 }
 
 // ReadTraces reads the traces that have not been read yet, so that [Config.Resolve] need not. Resolve reports any fault.
@@ -85,14 +81,6 @@ func (c *Config) ReadTraces() {
 		if lines > len(c.directions)*maxTraceLines {
 			return
 		}
-	}
-}
-
-// KeepTraces has c use the traces of an earlier Config, so that their files are not opened again.
-func (c *Config) KeepTraces(earlier *Config) {
-	c.traces = maps.Clone(c.traces)
-	for path, file := range c.traces {
-		c.traces[path] = cmp.Or(earlier.traces[path], file)
 	}
 }
 

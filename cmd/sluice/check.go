@@ -28,6 +28,7 @@ func newCheckCommand() *cobra.Command {
 		Short: "Validate a configuration and print it in plain units",
 		Long: `Check validates a configuration and prints its class tree with every default
 filled in. More than ten subscribers are only counted, unless --all is given.
+Run as root, it also lists the changes that "set" has laid over the file.
 
 With --packet it also says which class that packet would fall into, and of a long
 tree prints only that class and those above it.`,
@@ -58,7 +59,8 @@ func check(cmd *cobra.Command, path string, mtu int, described string, all bool)
 	if !slices.ContainsFunc(settings.Both, loaded.Config.Has) {
 		return "", fmt.Errorf("%s has no policy; it needs an [egress], an [ingress], a [[class]] or a [subscribers] table", path)
 	}
-	if _, err := settings.ReadStart(&loaded.Config, nil); err != nil {
+	start, err := settings.ReadStart(&loaded.Config, nil)
+	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
 	policies, warnings, err := loaded.ResolveLive(mtu)
@@ -84,8 +86,9 @@ func check(cmd *cobra.Command, path string, mtu int, described string, all bool)
 			report += p.String()
 		}
 	}
-	printWarnings(cmd, warnings)
-	return report, nil
+	changes, faults := changesOver(cmd.Context(), path, start.StateDir())
+	printWarnings(cmd, append(warnings, faults...))
+	return report + changes, nil
 }
 
 // describePacket prints each policy, or of a long one the part that the packet passes, and then its class.

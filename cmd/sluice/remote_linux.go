@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
+	"sluice/internal/settings"
 )
 
 // addInterfaceFlag adds --dev, which a shell completes with this host's interfaces.
@@ -32,6 +34,15 @@ func completeInterfaces(cmd *cobra.Command) {
 func addDevFlag(cmd *cobra.Command) {
 	addInterfaceFlag(cmd, "the `INTERFACE` to act on, a NAMESPACE/POD, or the name of an exec or of a daemon for many")
 	cobra.CheckErr(cmd.MarkFlagRequired("dev"))
+}
+
+// addForFlag adds the --for of a change.
+func addForFlag(cmd *cobra.Command, span *time.Duration) {
+	cmd.Flags().Func("for", "undo the change after this `TIME`, such as 30s, 10m, 2h or 7d", func(text string) (err error) {
+		*span, err = settings.ParseFor(text)
+		return err
+	})
+	completeWith(cmd, "for")
 }
 
 // withDaemon makes a command's RunE from a function of the daemon that --dev names.

@@ -146,7 +146,7 @@ func (d *direction) decide(c *class, changes *Changes) (moved bool) {
 
 func (d *direction) combine(c *class) (result decision) {
 	wants := c.wants
-	if c.pinned {
+	if c.asked.Pinned {
 		wants[Schedule], wants[Quota] = policy.Span{}, policy.Span{}
 	}
 	result.moved, result.setBy = d.combineRates(c, &wants)
@@ -169,7 +169,6 @@ func (d *direction) combineRates(c *class, wants *[sourceCount]policy.Span) (mov
 	// A percentage follows the rates above it, so a quota is compared with what it stands for now.
 	rates := d.plan.Policy().Rates(c.index, d.ratesAt(c.asked.Parent), policy.Rate{})
 	written := cmp.Or(rates.Meter.Rate, rates.Pace)
-	moved = wants[Policy].Rate // a rate that was written after the plan was made
 	for by := Schedule; by < sourceCount; by++ {
 		want := wants[by].Rate
 		if want.IsZero() || written.IsZero() || want.Packets != written.Packets {

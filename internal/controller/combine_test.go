@@ -151,14 +151,16 @@ func TestAPinWinsOverSchedulesAndQuotas(t *testing.T) {
 		r := start(t, text, "2026-05-08", nil)
 		r.send()
 		used := r.used()
-		r.Pin(policy.Egress, shaper.Root, true)
+		r.pinned = true
+		r.reload(text)
 		for range 2 {
 			if why := r.send(); why != shaper.NotDropped || r.rate(policy.Egress) != mbit(10) || r.SetBy(policy.Egress, shaper.Root) != Policy {
 				t.Errorf("%s: pinned, the reason is %q at %v", keys, why, r.rate(policy.Egress))
 			}
 			r.reload(text)
 		}
-		if r.Pin(policy.Egress, shaper.Root, false); r.send() == shaper.NotDropped || r.used() != used+40 {
+		r.pinned = false
+		if r.reload(text); r.send() == shaper.NotDropped || r.used() != used+40 {
 			t.Errorf("%s: the pin stays, or %d bytes were counted under it", keys, r.used()-used)
 		}
 	}

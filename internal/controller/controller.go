@@ -46,11 +46,10 @@ type direction struct {
 }
 
 type class struct {
-	id     shaper.ClassID
-	index  int
-	asked  *policy.Class
-	wants  [sourceCount]policy.Span // zero where a controller wants nothing
-	pinned bool
+	id    shaper.ClassID
+	index int
+	asked *policy.Class
+	wants [sourceCount]policy.Span // zero where a controller wants nothing
 
 	account *account // nil without a quota of its own
 
@@ -74,7 +73,7 @@ func (s *Set) Follow(plans ...*shaper.Plan) {
 		}
 		for _, old := range before {
 			if c := d.class(old.id); c != nil {
-				c.wants[Adaptive], c.wants[Budget], c.pinned = old.wants[Adaptive], old.wants[Budget], old.pinned
+				c.wants[Adaptive], c.wants[Budget] = old.wants[Adaptive], old.wants[Budget]
 			}
 		}
 	}
@@ -103,7 +102,6 @@ func (d *direction) position(index int) int {
 
 // Want records the rate that Adaptive or Budget wants for a class. It holds, through
 // changes of policy too, until the zero Rate withdraws it or the class is removed.
-// What Policy wants stands for the written rate, until the next plan.
 func (s *Set) Want(name policy.Direction, id shaper.ClassID, by Source, rate policy.Rate) {
 	s.lock()
 	defer s.unlock()
@@ -116,22 +114,6 @@ func (s *Set) Want(name policy.Direction, id shaper.ClassID, by Source, rate pol
 func (d *direction) want(c *class, by Source, span policy.Span) {
 	if c.wants[by] != span {
 		c.wants[by], d.stale = span, append(d.stale, c)
-	}
-}
-
-// Pin has a class run as it is written: neither its schedule nor its quota moves or blocks it, or any of its
-// addresses. Its usage is still counted. The adaptive rate, a budget and the classes above it still hold.
-// A pin lasts, through changes of policy too, until it is taken off or the class is removed.
-func (s *Set) Pin(name policy.Direction, id shaper.ClassID, pinned bool) {
-	s.lock()
-	defer s.unlock()
-	d := &s.directions[name]
-	c := d.class(id)
-	if c == nil || c.pinned == pinned {
-		return
-	}
-	if c.pinned, d.stale = pinned, append(d.stale, c); c.account != nil {
-		c.account.judge([]user{{s, d, c}})
 	}
 }
 

@@ -156,7 +156,7 @@ func tell(users []user, address netip.Addr, over bool) {
 // restrict has the engine slow or block an address that is over its quota, or stop that. The zero address stops it for all.
 func (u user) restrict(address netip.Addr, over bool) {
 	change := addressChange{id: u.id, address: address, blocks: u.asked.Quota.Over.IsZero()}
-	if over && u.pinned {
+	if over && u.asked.Pinned {
 		return
 	} else if over {
 		change.rate, change.why = u.asked.Quota.Over, shaper.OverQuota

@@ -17,6 +17,7 @@ type rig struct {
 	engines [2]*shaper.Shaper
 	time    time.Time
 	uptime  time.Duration
+	pinned  bool // the next policy's root
 }
 
 func date(t *testing.T, text string) time.Time {
@@ -38,7 +39,7 @@ func start(t *testing.T, text, day string, saved State) *rig {
 func (r *rig) reload(text string) {
 	var plans []*shaper.Plan
 	for _, p := range resolved(r.t, "timezone = 'UTC'\n"+text) {
-		if r.engines[p.Direction] == nil {
+		if p.Classes[0].Pinned = r.pinned; r.engines[p.Direction] == nil {
 			r.engines[p.Direction] = shaper.New(p, shaper.Options{})
 		}
 		r.engines[p.Direction].Update(0, p)

@@ -81,31 +81,45 @@ func (a *allInterfaces) Capture(context.Context, api.CaptureRequest, func([]byte
 // Set changes every interface, and those to come. Like Reload, it does not stop half-way for a client that leaves.
 func (a *allInterfaces) Set(ctx context.Context, request settings.Request) (api.Change, error) {
 	ctx = context.WithoutCancel(ctx)
-	set := func(i *iface) (api.Change, error) { return i.Set(ctx, request) }
-	if request.ResetQuota {
-		return changeEach(a.daemon.list(), set)
+	if request.ForAll = true; request.ResetQuota {
+		return changeEach(a.daemon.list(), func(i *iface) (api.Change, error) { return i.resetQuota(request) })
 	}
-	return a.change(set)
+	return a.change(ctx, request.Force, a.daemon.set(ctx, request))
 }
 
-// Reload has every interface read its file again, and follows the list of interfaces in the daemon's.
-func (a *allInterfaces) Reload(ctx context.Context, force bool) (api.Change, error) {
-	return a.change(func(i *iface) (api.Change, error) { return i.Reload(context.WithoutCancel(ctx), force) })
+// Reload reads the file again for every interface, and follows its list of interfaces.
+func (a *allInterfaces) Reload(ctx context.Context, request settings.Request) (api.Change, error) {
+	ctx = context.WithoutCancel(ctx)
+	return a.change(ctx, request.Force, a.daemon.reload(ctx, request))
 }
 
-// change tries do on the template first, so that a wrong policy reaches no interface.
-func (a *allInterfaces) change(do func(*iface) (api.Change, error)) (api.Change, error) {
+// start takes up the changes that are kept for all interfaces, and checks the policy.
+func (a *allInterfaces) start() (api.Change, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	base, err := do(a.template)
-	if err != nil {
-		return base, err
+	a.template.changing <- struct{}{}
+	defer func() { <-a.template.changing }()
+	if err := a.template.prepare(); err != nil {
+		return api.Change{}, api.Refusal{Err: err}
+	}
+	a.daemon.rebase(a.template.settings, nil)
+	return a.template.apply(a.template.settings)
+}
+
+// change tries an edit on the template first, so that a wrong policy reaches no interface.
+func (a *allInterfaces) change(ctx context.Context, force bool, build edit) (api.Change, error) {
+	do := func(i *iface) (api.Change, error) { return i.change(ctx, force, build) }
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	base, unstored := do(a.template)
+	if unstored != nil && !errors.Is(unstored, errNotStored) {
+		return base, unstored
 	}
 	start, err := settings.ReadStart(&a.template.settings.Config, a.daemon.options.StartFlags)
 	if err != nil {
 		return base, err
 	}
-	stayed, devs := a.daemon.rebase(source{a.template.request.Load(), a.template.settings}, start.Interfaces())
+	stayed, devs := a.daemon.rebase(a.template.settings, start.Interfaces())
 	change, err := changeEach(stayed, do)
 	a.daemon.settle()
 	change.Policy = a.daemon.role.PolicyHeading + base.Policy
@@ -113,12 +127,12 @@ func (a *allInterfaces) change(do func(*iface) (api.Change, error)) (api.Change,
 		a.template.log.Info("the list of interfaces has changed", "changes", devs)
 		change.Difference = append([]string{devs}, slices.DeleteFunc(change.Difference, func(line string) bool { return line == api.NoDifference })...)
 	}
-	return change, err
+	return change, errors.Join(unstored, err)
 }
 
-// rebase has new interfaces start from a source, and follows a list unless that is empty. It
+// rebase has new interfaces start from some settings, and follows a list unless that is empty. It
 // returns the interfaces that are from before, and how the list has changed if it has.
-func (s *Supervisor) rebase(from source, devs []string) (stayed []*iface, difference string) {
+func (s *Supervisor) rebase(from settings.Settings, devs []string) (stayed []*iface, difference string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stayed = slices.SortedFunc(maps.Values(s.ifaces), byName)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"sluice/internal/daemon/api"
@@ -18,19 +19,68 @@ import (
 // loadTimeout keeps a file server that has died from holding up every later change.
 const loadTimeout = 20 * time.Second
 
-// Set changes what the request names. A file replaces the whole policy, and is what later reloads read.
+// edit works out an interface's next settings. It is called with the interface's turn to change, and may serve many interfaces.
+type edit func(*iface) (settings.Settings, error)
+
+// Set changes what the request names. A file replaces the whole policy, until a reload.
 func (i *iface) Set(ctx context.Context, request settings.Request) (api.Change, error) {
 	if request.ResetQuota {
 		return i.resetQuota(request)
 	}
-	return i.change(ctx, request.Force, func() (settings.Settings, *settings.Request, error) {
-		if request.ConfigFile == "" {
-			next, err := i.settings.With(request)
-			return next, i.request.Load(), err
+	return i.change(ctx, request.Force, i.daemon.set(ctx, request))
+}
+
+// Reload goes back to the daemon's own file and flags, and reads the file again. Only kept changes stay.
+func (i *iface) Reload(ctx context.Context, request settings.Request) (api.Change, error) {
+	return i.change(ctx, request.Force, i.daemon.reload(ctx, request))
+}
+
+func (s *Supervisor) set(ctx context.Context, request settings.Request) edit {
+	request = request.Received(time.Now())
+	replace := s.replace(ctx, request, request)
+	return func(i *iface) (settings.Settings, error) {
+		switch {
+		case request.Keep && request.ConfigFile != "":
+			return i.settings, errors.New("--keep is for single keys; to keep a whole policy, save it as the daemon's file")
+		case request.Keep && (s.state.dir == "" || s.state.readOnly):
+			return i.settings, errors.New("an exec or a dry run stores nothing; leave out --keep")
+		case request.ConfigFile != "":
+			return replace(i)
 		}
-		next, err := i.load(ctx, request, request.Force)
-		return next, &request, err
-	})
+		return i.settings.Change(request)
+	}
+}
+
+func (s *Supervisor) reload(ctx context.Context, request settings.Request) edit {
+	replace := s.replace(ctx, s.options.Request, request.Received(time.Now()))
+	return func(i *iface) (settings.Settings, error) {
+		// A pod has its own limits to go back to.
+		if s.options.Request.ConfigFile == "" && i.settings.File == "" && i.Adjust == nil && len(i.settings.Changes()) == 0 {
+			return i.settings, errors.New("there is no file to reload and no change to undo, since the daemon was started with flags; use \"sluice set\"")
+		}
+		return replace(i)
+	}
+}
+
+// replace puts a file and its flags in the place of the settings. All interfaces share one reading of the files.
+func (s *Supervisor) replace(ctx context.Context, files, request settings.Request) edit {
+	load := sync.OnceValues(func() (settings.Settings, error) { return s.load(ctx, files) })
+	return func(i *iface) (settings.Settings, error) {
+		next, err := load()
+		if err == nil {
+			next, err = i.adjust(next)
+		}
+		if err == nil && !request.Force {
+			err = i.settings.CheckRemovals(next)
+		}
+		if err != nil {
+			return next, err
+		}
+		if !slices.Equal(next.Directions, i.settings.Directions) {
+			return next, fmt.Errorf("the daemon shapes %v, but the new policy is for %v; changing directions needs a restart", i.settings.Directions, next.Directions)
+		}
+		return i.fit(i.settings.Reload(next, request.Until()), i.mtu()), nil
+	}
 }
 
 func (i *iface) resetQuota(request settings.Request) (api.Change, error) {
@@ -46,20 +96,8 @@ func (i *iface) resetQuota(request settings.Request) (api.Change, error) {
 	return in.ResetQuota(directions, request.Class)
 }
 
-// Reload reads the file again. Flags given with it still override it; changes made by Set do not.
-func (i *iface) Reload(ctx context.Context, force bool) (api.Change, error) {
-	return i.change(ctx, force, func() (settings.Settings, *settings.Request, error) {
-		request := i.request.Load()
-		if request.ConfigFile == "" && i.Adjust == nil { // a pod has its own limits to go back to
-			return i.settings, request, errors.New("there is no file to reload, since the daemon was started with flags; use \"sluice set\"")
-		}
-		next, err := i.load(ctx, *request, force)
-		return next, request, err
-	})
-}
-
-// change waits for its turn, then puts in force the settings that build returns, with the request for later reloads.
-func (i *iface) change(ctx context.Context, force bool, build func() (settings.Settings, *settings.Request, error)) (change api.Change, err error) {
+// change waits for its turn, then puts the edit's settings in force.
+func (i *iface) change(ctx context.Context, force bool, build edit) (change api.Change, err error) {
 	select {
 	case i.changing <- struct{}{}:
 		defer func() { <-i.changing }()
@@ -68,9 +106,11 @@ func (i *iface) change(ctx context.Context, force bool, build func() (settings.S
 	}
 	defer i.daemon.snapshots.Invalidate()
 	var next settings.Settings
-	var request *settings.Request
-	if err = i.adjustOnce(); err == nil {
-		next, request, err = build()
+	if err = i.prepare(); err == nil {
+		next, err = build(i)
+	}
+	if errors.Is(err, errNothingEnded) {
+		return change, nil
 	}
 	if err == nil {
 		err = i.check(next)
@@ -88,10 +128,10 @@ func (i *iface) change(ctx context.Context, force bool, build func() (settings.S
 		i.log.Error("change refused; the old policy stays", "reason", err)
 		return change, err
 	}
-	i.settings = next
-	i.request.Store(request)
 	i.changes.Add(1)
-	return change, nil
+	warnings, err := i.commit(next)
+	change.Warnings = append(change.Warnings, warnings...)
+	return change, err
 }
 
 // apply puts settings in force. Without an instance it only checks them, and they may be what lets one start.
@@ -115,19 +155,7 @@ func (i *iface) adjust(daemons settings.Settings) (settings.Settings, error) {
 	if i.Adjust == nil {
 		return daemons, nil
 	}
-	return i.Adjust(daemons)
-}
-
-// adjustOnce lays the interface's own policy over the one that it started from. The caller holds changing.
-func (i *iface) adjustOnce() error {
-	if i.adjusted {
-		return nil
-	}
-	adjusted, err := i.adjust(i.settings)
-	if err == nil {
-		i.settings, i.adjusted = adjusted, true
-	}
-	return err
+	return daemons.Adjust(i.Adjust)
 }
 
 // resolve adds the warnings and refusals that depend on how the daemon was started.
@@ -137,27 +165,18 @@ func (s *Supervisor) resolve(next settings.Settings, mtu int) ([]*policy.Policy,
 }
 
 // load reads a file, and checks that it asks for nothing that only a start can give.
-func (i *iface) load(ctx context.Context, request settings.Request, force bool) (settings.Settings, error) {
+func (s *Supervisor) load(ctx context.Context, request settings.Request) (settings.Settings, error) {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	next, err := settings.LoadAgain(ctx, request)
-	if err == nil {
-		next, err = i.adjust(next)
-	}
-	if err == nil && !force {
-		err = i.settings.CheckRemovals(next)
-	}
 	if err != nil {
 		return next, err
 	}
-	if !slices.Equal(next.Directions, i.settings.Directions) {
-		return next, fmt.Errorf("the daemon shapes %v, but the new policy is for %v; changing directions needs a restart", i.settings.Directions, next.Directions)
+	start, err := settings.ReadStart(&next.Config, s.options.StartFlags)
+	if start.Dev != s.options.Dev && slices.Contains(ifname.All(s.options.Dev), start.Dev) {
+		start.Dev = s.options.Dev
 	}
-	start, err := settings.ReadStart(&next.Config, i.daemon.options.StartFlags)
-	if start.Dev != i.daemon.options.Dev && slices.Contains(ifname.All(i.daemon.options.Dev), start.Dev) {
-		start.Dev = i.daemon.options.Dev
-	}
-	if key := i.daemon.options.Difference(start); err == nil && key != "" {
+	if key := s.options.Difference(start); err == nil && key != "" {
 		err = fmt.Errorf("%s is not what the daemon was started with; changing it needs a restart", key)
 	}
 	return next, err

@@ -147,7 +147,7 @@ func TestOnlyAnOrdinaryFileIsRead(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
-	refused(r.Reload(t.Context(), false))
+	refused(r.Reload(t.Context(), settings.Request{}))
 	for _, path := range []string{r.file, r.dir, "/dev/stdin", "/dev/fd/63", "/dev/zero"} {
 		refused(r.Set(t.Context(), settings.Request{ConfigFile: path}))
 	}

@@ -47,11 +47,12 @@ type iface struct {
 	instance atomic.Pointer[instance.Instance]
 	failure  atomic.Pointer[error] // why there is none
 
-	check                   func(settings.Settings) error    // may refuse a change
-	changing                chan struct{}                    // held by the one change at a time
-	settings                settings.Settings                // guarded by changing
-	adjusted                bool                             // likewise
-	request                 atomic.Pointer[settings.Request] // what a reload repeats
+	check                   func(settings.Settings) error // may refuse a change
+	changing                chan struct{}                 // held by the one change at a time
+	settings                settings.Settings             // guarded by changing
+	kept                    *statefile.Changes            // likewise; nil before prepare
+	timer                   *time.Timer                   // likewise; for the next change to end
+	listed                  atomic.Pointer[listing]
 	changes, refusedChanges atomic.Int64
 }
 
@@ -60,10 +61,10 @@ func (s *Supervisor) newIface(of Interface) *iface {
 	i := &iface{
 		Interface: of, daemon: s, log: s.options.Log.With("dev", of.Dev), address: s.role.Address, created: time.Now(),
 		retry: make(chan struct{}, 1), tried: make(chan struct{}), left: make(chan struct{}),
-		check: s.role.Check, changing: make(chan struct{}, 1), settings: s.source.settings,
+		check: s.role.Check, changing: make(chan struct{}, 1), settings: s.source,
 	}
 	i.address.Dev = of.Dev
-	i.request.Store(s.source.request)
+	i.listed.Store(&listing{file: s.source.File})
 	return i
 }
 
@@ -118,7 +119,7 @@ func (i *iface) start() error {
 	case <-i.ctx.Done():
 		return i.ctx.Err()
 	}
-	if err := i.adjustOnce(); err != nil {
+	if err := i.prepare(); err != nil {
 		return api.Refusal{Err: err}
 	}
 	s := i.daemon
@@ -128,6 +129,9 @@ func (i *iface) start() error {
 	}
 	if err := i.claimAddress(); err != nil {
 		return errors.Join(err, link.Close())
+	}
+	if mtu := link.State().MTU; mtu != settings.UsualMTU {
+		_, _ = i.commit(i.fit(i.settings, mtu)) // it logs what goes wrong
 	}
 	in, first, err := i.startInstance(link)
 	if err != nil {
@@ -152,10 +156,10 @@ func (i *iface) startInstance(link device.Link) (*instance.Instance, api.Change,
 		Parts: controllers.Parts{Budgets: s.budgets, NewProber: adaptive.NewProber},
 	}
 	if i.store == nil {
-		i.store = s.quotas.fileOf(i.Interface)
+		i.store = s.state.quotaFile(i.Interface)
 	}
 	if i.store != nil {
-		options.Store, options.SharedQuotas = i.store, s.quotas.shared
+		options.Store, options.SharedQuotas = i.store, s.state.shared
 	}
 	if s.options.DryRun {
 		link, options = instance.DryRun(link, options)
@@ -251,7 +255,9 @@ func (i *iface) Read() []api.Status {
 	}
 	status.Dev, status.Netns, status.PID, status.Version = i.Dev, s.netns, s.role.PID, s.options.Version
 	status.Daemon, status.Labels = s.options.Name, i.Labels
-	status.Config, status.UptimeSeconds = i.request.Load().ConfigFile, time.Since(i.created).Seconds()
+	listed := i.listed.Load()
+	status.Overrides, status.OverrideWarning = listed.overrides, listed.warning
+	status.Config, status.UptimeSeconds = listed.file, time.Since(i.created).Seconds()
 	status.Changes, status.RefusedChanges = i.changes.Load(), i.refusedChanges.Load()
 	return []api.Status{status}
 }

@@ -229,11 +229,11 @@ func TestAChangeReachesTheInterfaceNamedOrUnderTheDaemonsNameAll(t *testing.T) {
 	r.awaitListing(map[string]string{"veth1": "5", "veth2": "2", "veth3": "2"})
 
 	r.list(`"veth[12]", "eth0"`, "3mbit")
-	must(r.at("veth2").Reload(t.Context(), false))
+	must(r.at("veth2").Reload(t.Context(), settings.Request{}))
 	r.awaitListing(map[string]string{"veth1": "5", "veth2": "3", "veth3": "2"})
 
 	kept := r.host.Link("veth1")
-	change := must(r.Reload(t.Context(), false))
+	change := must(r.Reload(t.Context(), settings.Request{}))
 	r.awaitListing(map[string]string{"veth1": "3", "veth2": "3", "eth0": "3"})
 	if change.Difference[0] != "dev: veth[12], eth0 (was veth*)" || !strings.HasPrefix(change.Difference[1], "veth1: egress: rate 3 Mbit/s") || r.host.Link("veth1") != kept {
 		t.Errorf("the reload said %q, or began veth1 again", change.Difference)
@@ -241,7 +241,7 @@ func TestAChangeReachesTheInterfaceNamedOrUnderTheDaemonsNameAll(t *testing.T) {
 
 	for devs, rate := range map[string]string{`"veth*"`: "fast", `"veth["`: "4mbit"} {
 		r.list(devs, rate)
-		if _, err := r.Reload(t.Context(), false); !errors.As(err, new(api.Refusal)) {
+		if _, err := r.Reload(t.Context(), settings.Request{}); !errors.As(err, new(api.Refusal)) {
 			t.Errorf("%s at %s gave %v", devs, rate, err)
 		}
 	}
@@ -265,7 +265,7 @@ func TestAChangeOfAllOutlastsItsClient(t *testing.T) {
 	_, err := r.supervisor.all.Set(gone, setting("rate", "2mbit"))
 	check(t, err)
 	r.list(`"veth*"`, "3mbit")
-	_, err = r.supervisor.all.Reload(gone, false)
+	_, err = r.supervisor.all.Reload(gone, settings.Request{})
 	check(t, err)
 	r.awaitListing(map[string]string{"veth1": "3", "veth2": "3", "veth3": "3", "veth4": "3"})
 }
@@ -286,7 +286,7 @@ func TestAnAddedInterfaceKeepsItsOwnPolicyAndLabels(t *testing.T) {
 	}
 	check(t, r.supervisor.Remove("veth2"))
 	r.list(`"tap*"`, "2mbit")
-	_, err := r.Reload(t.Context(), false)
+	_, err := r.Reload(t.Context(), settings.Request{})
 	check(t, err)
 	r.awaitListing(map[string]string{"veth1": "8", "tap1": "9"})
 

@@ -38,7 +38,7 @@ type Supervisor struct {
 	group   device.Group
 	workers datapath.Workers
 	budgets *budgets.Server
-	quotas  quotaFiles
+	state   stateFolder
 
 	all          *allInterfaces // nil in a daemon without a name
 	snapshots    api.Snapshots
@@ -51,16 +51,10 @@ type Supervisor struct {
 	sorted   []*iface          // the same; nil after a change
 	leaving  map[string]*iface // the last of each name
 	lastLeft time.Time         // when one last left; zero once its memory has been freed
-	source   source            // of a new interface
+	source   settings.Settings // of a new interface
 	devs     []string
 	added    map[string]*Interface
 	present  map[int]string // the host's interfaces, by index
-}
-
-// source is where a policy comes from, and what it was when last read.
-type source struct {
-	request  *settings.Request
-	settings settings.Settings
 }
 
 // Run shapes until ctx ends, then sends on what is queued and leaves the host as it was.
@@ -78,7 +72,7 @@ func newSupervisor(ctx context.Context, options Options) (*Supervisor, error) {
 	s := &Supervisor{
 		options: options, role: options.Role.withDefaults(here), ctx: ctx, log: options.Log.With("dev", options.Dev), netns: here.Netns,
 		turns: make(chan struct{}, mostAtOnce), ifaces: map[string]*iface{}, leaving: map[string]*iface{}, added: map[string]*Interface{},
-		source: source{new(options.Request), options.Settings}, devs: options.Devs, stopMetrics: func() {},
+		source: options.Settings, devs: options.Devs, stopMetrics: func() {},
 	}
 	if options.Name != "" {
 		s.log = options.Log.With("daemon", options.Name)
@@ -103,8 +97,8 @@ func (s *Supervisor) run() (err error) {
 		return api.Refusal{Err: err}
 	}
 	defer s.budgets.Close()
-	s.quotas = openQuotaFiles(s.ctx, &s.options, s.netns, s.log)
-	defer s.quotas.close()
+	s.state = openStateFolder(s.ctx, &s.options, s.netns, s.log)
+	defer s.state.close()
 
 	if err = s.start(); err == nil {
 		go s.socket.keep(s.ctx)
@@ -136,7 +130,7 @@ func (s *Supervisor) start() (err error) {
 			return err
 		}
 		policy, offload = ifaces[0].firstPolicy, ifaces[0].instance.Load().State().Offload
-		s.rebase(source{}, nil) // no other will start from it, and it can be megabytes
+		s.rebase(settings.Settings{}, nil) // no other will start from it, and it can be megabytes
 	case len(ifaces) == 0 && len(s.options.Devs) > 0:
 		s.log.Warn(s.Status().Reason)
 	}
@@ -151,11 +145,11 @@ func (s *Supervisor) start() (err error) {
 // openGroup makes the devices that many interfaces share, and claims the daemon's name.
 // It fails if no interface could ever be shaped, and otherwise returns the policy in plain units.
 func (s *Supervisor) openGroup() (policy string, err error) {
-	first, err := s.all.template.apply(s.source.settings)
+	first, err := s.all.start()
 	if err != nil {
 		return "", err
 	}
-	group, err := s.options.OpenGroup(s.options.Start, s.source.settings.Directions)
+	group, err := s.options.OpenGroup(s.options.Start, s.Settings().Directions)
 	if err != nil {
 		return "", err
 	}
@@ -212,7 +206,7 @@ func (s *Supervisor) Status() api.Status { return s.itself().Read()[0] }
 func (s *Supervisor) Settings() settings.Settings {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.source.settings
+	return s.source
 }
 
 // supervise samples the loops until the daemon is to stop. The watchdog hears from us only if every one has just answered.
@@ -252,7 +246,7 @@ func (s *Supervisor) reloadOnSignal() {
 			return
 		case <-s.options.Reloads:
 			s.notify(systemd.SdNotifyReloading + "\n" + systemd.SdNotifyMonotonicUsec())
-			if _, _ = s.itself().Reload(s.ctx, false); s.ctx.Err() == nil { // it logs its outcome
+			if _, _ = s.itself().Reload(s.ctx, settings.Request{}); s.ctx.Err() == nil { // it logs its outcome
 				s.notify(systemd.SdNotifyReady)
 			}
 		}

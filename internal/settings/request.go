@@ -1,23 +1,70 @@
 package settings
 
-import "strings"
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"sluice/policy"
+)
 
 // Request is the policy part of a command line.
 type Request struct {
-	ConfigFile  string            `json:"config,omitempty"`
-	Direction   string            `json:"direction,omitempty"`
-	Values      map[string]string `json:"values,omitempty"` // by key; they override the file's
-	IngressRate string            `json:"ingress_rate,omitempty"`
+	ConfigFile  string
+	Direction   string
+	Values      map[string]string // by key; they override the file's
+	IngressRate string
 
-	AllowUnknownUsers bool `json:"-"` // as in policy.Config
-	DryRun            bool `json:"-"` // then no policy is needed
+	AllowUnknownUsers bool // as in policy.Config
+	DryRun            bool // then no policy is needed
 
 	// Class, if not empty, is the one that the values are for.
-	Class string `json:"class,omitempty"`
+	Class string
 	// In place of a policy, "set" may renew the quota of that class, or without one the direction's.
-	ResetQuota bool `json:"reset_quota,omitempty"`
-	// Force lets a change lock its caller out, or remove most subscribers. With no policy beside it, it asks for a reload.
-	Force bool `json:"force,omitempty"`
+	ResetQuota bool
+	Force      bool // lets a change lock its caller out, or remove most subscribers
+
+	For      time.Duration // if not zero, the change is undone after so long
+	Keep     bool          // the change outlasts reloads and restarts
+	ForAll   bool          // it was made under the daemon's name
+	Restores bool          // "default" undoes the key's changes, and does not take away what the files or flags gave it
+
+	// Set by Received.
+	until time.Time
+	trace *policy.TraceFile
+}
+
+// Received fixes when the change ends and which reading of a trace it uses, so that all interfaces agree.
+func (r Request) Received(now time.Time) Request {
+	if r.For > 0 {
+		r.until = now.Add(r.For)
+	}
+	for key, value := range r.Values {
+		if policy.LookupKey(key).Name == "trace" {
+			r.trace = policy.NewTraceFile(strings.TrimSpace(value))
+		}
+	}
+	return r
+}
+
+// Until returns when a request that has been received is to be undone, or the zero time.
+func (r Request) Until() time.Time { return r.until }
+
+// ParseFor reads how long a change lasts.
+func ParseFor(text string) (time.Duration, error) {
+	const day, mostDays = 24 * time.Hour, 3660
+	compact := strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	span, err := time.ParseDuration(compact)
+	if number, inDays := strings.CutSuffix(compact, "d"); inDays {
+		var days uint64
+		days, err = strconv.ParseUint(number, 10, 16)
+		span = time.Duration(days) * day
+	}
+	if err != nil || span <= 0 || span > mostDays*day {
+		return 0, fmt.Errorf("%.40q is not a time of up to ten years; write it as in 30s, 10m, 1h30m or 7d", text)
+	}
+	return span, nil
 }
 
 // IsEmpty reports whether the request says nothing of policy.
@@ -28,9 +75,9 @@ func (r Request) IsEmpty() bool {
 // NamesFile reports whether carrying out the request would open a file.
 func (r Request) NamesFile() bool {
 	for key, value := range r.Values {
-		if strings.EqualFold(key, "trace") && !strings.EqualFold(value, "default") {
+		if policy.LookupKey(key).Name == "trace" && !isDefault(value) {
 			return true
 		}
 	}
-	return r.ConfigFile != "" || r.Force && r.IsEmpty()
+	return r.ConfigFile != ""
 }

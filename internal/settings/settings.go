@@ -1,28 +1,37 @@
-// Package settings joins a configuration file and policy flags into the
-// policy of each direction, in the same way for every command, and puts a
-// policy, or a change of policy, into words.
+// Package settings joins a configuration file, flags and later changes into the policy of each
+// direction, in the same way for every command, and puts a policy, or a change of policy, into words.
+//
+//	Request → Overrides (change.go) → laid over the files (override.go) → Resolve
 package settings
 
 import (
 	"cmp"
+	"errors"
+	"time"
 
 	"sluice/policy"
 )
 
-// Settings is a configuration with flags laid over it. It is a value: no method changes it.
+// Settings is a configuration with overrides laid over it. It is a value: no method changes it.
 type Settings struct {
-	Config     policy.Config      // the file's, with the flags applied
+	Config     policy.Config      // the files', with the overrides applied
 	Directions []policy.Direction // those to be shaped
+	File       string             // that it was read from, if any
 
-	file           policy.Config      // with the changes to its classes
-	flags          [2]flagValues      // by direction
-	flagged        []policy.Direction // those that a flag applies to if it names none
-	ownIngressRate bool               // --ingress-rate was given
+	file      policy.Config
+	overrides []Override         // in the order that they are laid
+	flagged   []policy.Direction // those that a flag applies to if it names none
+
+	// If the files are only being tried, the settings to go back to, and when.
+	fallback *Settings
+	until    time.Time
 }
+
+var errClassWithFile = errors.New("--config replaces the whole policy, and --class changes one class; give only one of them")
 
 // Load reads the request's file, if it has one, and applies its flags.
 func Load(r Request) (Settings, error) {
-	var s Settings
+	s := Settings{File: r.ConfigFile}
 	if r.Class != "" {
 		return s, errClassWithFile
 	}

@@ -41,7 +41,7 @@ func TestWhichDirectionsAFlagAppliesTo(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		if got := drains(started.With(c.set)); !strings.HasPrefix(got, c.want+" ") && !strings.HasPrefix(got, c.want+";") {
+		if got := drains(started.Change(c.set)); !strings.HasPrefix(got, c.want+" ") && !strings.HasPrefix(got, c.want+";") {
 			t.Errorf("%s: %q, want %q", name, got, c.want)
 		}
 	}
@@ -155,7 +155,7 @@ func TestATraceIsReadAgainOnlyWhenNamed(t *testing.T) {
 		{Direction: "ingress", Values: map[string]string{"trace": "default"}},
 		trace,
 	} {
-		if s, err = s.With(r); err == nil {
+		if s, err = s.Change(r); err == nil {
 			_, err = s.Resolve(1500)
 		}
 		if (err != nil) != r.NamesFile() {

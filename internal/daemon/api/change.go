@@ -56,7 +56,11 @@ func patch(ctx context.Context, target Target, r *http.Request) (Change, error) 
 	if err := json.NewDecoder(r.Body).Decode(&object); err != nil {
 		return Change{}, Refusal{fmt.Errorf(`the body must be an object of keys, such as {"rate": "8mbit"}: %w`, err)}
 	}
-	request := settings.Request{Direction: directionOf(r), Class: r.PathValue("class"), Force: isSet(r.URL.Query(), "force"), Values: map[string]string{}}
+	request, err := readQuery(r)
+	if err != nil {
+		return Change{}, err
+	}
+	request.Direction, request.Class, request.Values = directionOf(r), r.PathValue("class"), map[string]string{}
 	for key, value := range object {
 		switch text, ok := flagText(value); {
 		case !ok:
@@ -104,7 +108,22 @@ func reload(ctx context.Context, target Target, r *http.Request) (Change, error)
 	if isGuest(ctx) {
 		return Change{}, errGuestFile
 	}
-	return target.Reload(ctx, isSet(r.URL.Query(), "force"))
+	request, err := readQuery(r)
+	if err != nil {
+		return Change{}, err
+	}
+	return target.Reload(ctx, request)
+}
+
+func readQuery(r *http.Request) (request settings.Request, err error) {
+	query := r.URL.Query()
+	request.Force, request.Keep = isSet(query, "force"), isSet(query, "keep")
+	if query.Has("for") {
+		if request.For, err = settings.ParseFor(query.Get("for")); err != nil {
+			return request, Refusal{fmt.Errorf("for: %w", err)}
+		}
+	}
+	return request, nil
 }
 
 func directionOf(r *http.Request) string {

@@ -9,7 +9,8 @@
 //	POST  /api/v1/pods/{record}/sync                           for the CNI plugin
 //
 // The daemon's own name as {dev} means all of its interfaces. A {direction} is egress, ingress, both
-// or default. A PATCH or a reload takes ?force=true. Every error is answered with a [Failure].
+// or default. A PATCH or a reload takes ?force=true and ?for=2h, and a PATCH ?keep=true.
+// Every error is answered with a [Failure].
 //
 // A status is read from an immutable [Snapshot], and sent in pages, each of which names the next in a
 // Link header. So a client that stops reading holds one page, however many classes there are.

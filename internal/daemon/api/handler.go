@@ -36,7 +36,8 @@ type Target interface {
 	// It keeps them measured for some seconds.
 	Busiest(d policy.Direction, classPath string) ([]Host, []Flow)
 	Set(context.Context, settings.Request) (Change, error)
-	Reload(ctx context.Context, force bool) (Change, error)
+	// Reload heeds only Force and For.
+	Reload(context.Context, settings.Request) (Change, error)
 	// Capture passes pieces of a stream of Records to send, until that fails or ctx ends.
 	Capture(ctx context.Context, request CaptureRequest, send func([]byte) error) error
 }

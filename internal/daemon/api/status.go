@@ -3,6 +3,8 @@ package api
 import (
 	"encoding/json"
 	"time"
+
+	"sluice/internal/settings"
 )
 
 // Status is an interface's state. Its JSON is that of "sluice status --json".
@@ -32,6 +34,10 @@ type Status struct {
 	UptimeSeconds  float64 `json:"uptime_seconds"`
 	Changes        int64   `json:"changes"` // by set, reload or SIGHUP
 	RefusedChanges int64   `json:"refused_changes"`
+
+	// Overrides are the changes that are not in the files. A file of "set --config", or one that is being tried, has the key "config".
+	Overrides       []settings.Override `json:"overrides,omitempty"`
+	OverrideWarning string              `json:"override_warning,omitempty"` // why kept changes could not be read or stored
 
 	// QuotaWarnings say why what quotas have used may be wrong.
 	QuotaWarnings []string `json:"quota_warnings,omitempty"`

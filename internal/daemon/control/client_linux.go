@@ -13,7 +13,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -92,12 +91,20 @@ func (a Address) Set(ctx context.Context, request settings.Request) (api.Change,
 	keys := map[string]string{api.ConfigKey: request.ConfigFile, api.IngressRateKey: request.IngressRate}
 	maps.DeleteFunc(keys, func(_, value string) bool { return value == "" })
 	maps.Copy(keys, request.Values)
-	return a.change(ctx, http.MethodPatch, path+"?force="+strconv.FormatBool(request.Force), keys)
+	return a.change(ctx, http.MethodPatch, path+changeQuery(request), keys)
 }
 
 // Reload makes the daemon read its file again.
-func (a Address) Reload(ctx context.Context, force bool) (api.Change, error) {
-	return a.change(ctx, http.MethodPost, a.interfacePath()+"/reload?force="+strconv.FormatBool(force), nil)
+func (a Address) Reload(ctx context.Context, request settings.Request) (api.Change, error) {
+	return a.change(ctx, http.MethodPost, a.interfacePath()+"/reload"+changeQuery(request), nil)
+}
+
+func changeQuery(request settings.Request) string {
+	query := fmt.Sprintf("?force=%t&keep=%t", request.Force, request.Keep)
+	if request.For > 0 {
+		query += "&for=" + url.QueryEscape(request.For.String())
+	}
+	return query
 }
 
 func (a Address) change(ctx context.Context, method, path string, keys map[string]string) (change api.Change, err error) {

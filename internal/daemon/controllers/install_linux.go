@@ -3,8 +3,6 @@ package controllers
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 
 	"sluice/internal/controller"
@@ -51,27 +49,6 @@ func (c *Controllers) follow(plans []*shaper.Plan, f *follower) {
 	c.budgets.Follow(plans...)
 	c.useFollower(f)
 	nudge.Send(c.wake)
-}
-
-// MoveRates has rates stand for the written ones until the next Install. They are given for each direction, by index
-// in its policy's Classes. It returns the difference in words. While a loop is stuck it fails, and moves none.
-func (c *Controllers) MoveRates(rates []map[int]policy.Rate) (difference []string, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err := c.countAllUsage(); err != nil {
-		return nil, err
-	}
-	for i, d := range c.directions {
-		for _, index := range slices.Sorted(maps.Keys(rates[i])) {
-			class, id, rate := &d.plan.Policy().Classes[index], d.plan.ID(index), rates[i][index]
-			if was := cmp.Or(c.set.Moved(d.Name, id), class.Meter.Rate); was != rate {
-				difference = append(difference, fmt.Sprintf("%v class %s: rate %v (was %v)", d.Name, class.Path[1:], rate, was))
-			}
-			c.set.Want(d.Name, id, controller.Policy, rate)
-		}
-	}
-	c.applyRates()
-	return difference, nil
 }
 
 // Overridden warns of each rate that differs from the policies before, but is not in force because a controller holds another.

@@ -12,9 +12,6 @@ import (
 // Change puts new settings in force for every direction, or after an error for none.
 // They must be for the same directions. An error in them is a api.Refusal.
 func (in *Instance) Change(next settings.Settings) (api.Change, error) {
-	if change, done := in.moveRates(next); done {
-		return change, nil
-	}
 	mtu := in.path.State().MTU
 	// Unlocked, so that Sample need not wait. If the MTU moves meanwhile, Sample catches up.
 	policies, warnings, err := in.options.Resolve(next, mtu)
@@ -24,7 +21,7 @@ func (in *Instance) Change(next settings.Settings) (api.Change, error) {
 	warnings = append(in.controllers.LoadUsage(policies), warnings...)
 
 	in.mu.Lock()
-	before, inForce := in.policies, in.policiesInForce()
+	before := in.policies
 	if err = in.install(policies); err == nil {
 		in.settings, in.policyMTU = next, mtu
 		warnings = append(in.options.mode.noEffect(in.controllers.Overridden(before)), warnings...)
@@ -34,24 +31,19 @@ func (in *Instance) Change(next settings.Settings) (api.Change, error) {
 		return api.Change{}, fmt.Errorf("nothing was changed: %w", err)
 	}
 
-	difference := in.logChange(settings.Difference(inForce(), policies))
-	return api.Change{Policy: settings.Summary(policies), Difference: difference, Warnings: in.warn(warnings)}, nil
-}
-
-// logChange returns the difference as it has logged it.
-func (in *Instance) logChange(difference []string) []string {
+	difference := settings.Difference(before, policies)
 	if len(difference) == 0 {
 		difference = []string{api.NoDifference}
 	}
 	in.options.Log.Info("policy changed", "changes", strings.Join(difference, " | "))
-	return difference
+	return api.Change{Policy: settings.Summary(policies), Difference: difference, Warnings: in.warn(warnings)}, nil
 }
 
 // install changes every direction or none. The caller holds in.mu.
 func (in *Instance) install(policies []*policy.Policy) error {
 	err := in.controllers.Install(policies)
 	if err == nil {
-		in.policies, in.ratesMoved = policies, false
+		in.policies = policies
 	}
 	return err
 }
@@ -61,7 +53,7 @@ func (in *Instance) growFastPath() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.path.IsCrowded() {
-		_ = in.install(in.policiesInForce()()) // they stay crowded until it works
+		_ = in.install(in.policies) // they stay crowded until it works
 	}
 }
 

@@ -35,11 +35,10 @@ type Instance struct {
 	controllers *controllers.Controllers
 	options     Options
 
-	mu         sync.Mutex // guards what follows, and is held while it is put in force
-	settings   settings.Settings
-	policies   []*policy.Policy // of each direction
-	policyMTU  int              // that they were resolved for
-	ratesMoved bool             // by moveRates, since the policies were installed
+	mu        sync.Mutex // guards what follows, and is held while it is put in force
+	settings  settings.Settings
+	policies  []*policy.Policy // of each direction
+	policyMTU int              // that they were resolved for
 }
 
 // Start returns once packets are being shaped, with the policy that they are under. The link

@@ -89,7 +89,22 @@ func summary(crowd []*api.Status) string {
 	}
 	lines := []string{Plain(first.Daemon) + ": " + state, fmt.Sprintf("  pid %d, netns %d", first.PID, first.Netns), ""}
 	lines = append(lines, InterfaceTable(crowd, []Column{Set, Achieved, Dropped}, pageWidth).Lines()...)
-	for _, s := range crowd {
+	having := map[string]int{}
+	overrides := make([][]string, len(crowd))
+	for i, s := range crowd {
+		overrides[i] = overrideLines(s)
+		for _, line := range overrides[i] {
+			having[line]++
+		}
+	}
+	for i, s := range crowd {
+		for _, line := range overrides[i] {
+			if having[line] < len(crowd) {
+				lines = append(lines, ansi.Wrap(Name(s)+": "+line, pageWidth, ""))
+			} else if i == 0 {
+				lines = append(lines, ansi.Wrap("all: "+line, pageWidth, ""))
+			}
+		}
 		if !s.Shaping && !s.DryRun {
 			lines = append(lines, ansi.Wrap(Name(s)+": "+State(s), pageWidth, ""))
 		}

@@ -88,11 +88,23 @@ func heading(s *api.Status) string {
 		lines[1] = Process(s) + ", " + lines[1]
 		lines = append(lines, fmt.Sprintf("policy from %s; changes: %d made, %d refused", Plain(cmp.Or(s.Config, "flags")), s.Changes, s.RefusedChanges))
 	}
+	lines = append(lines, overrideLines(s)...)
 	for _, warning := range s.QuotaWarnings {
 		lines = append(lines, "warning: "+Plain(warning))
 	}
 	const indent = "  "
 	return strings.ReplaceAll(ansi.Wrap(strings.Join(lines, "\n"), pageWidth-len(indent), ""), "\n", "\n"+indent)
+}
+
+// overrideLines lists the changes that are not in the files.
+func overrideLines(s *api.Status) (lines []string) {
+	for _, o := range s.Overrides {
+		lines = append(lines, "set: "+Plain(o.String()))
+	}
+	if s.OverrideWarning != "" {
+		lines = append(lines, "warning: "+Plain(s.OverrideWarning))
+	}
+	return lines
 }
 
 func (d Direction) title() string {

@@ -118,24 +118,26 @@ func (f *File) recover(path string) (controller.State, error) {
 	return state, fmt.Errorf("%w, so %s; it is kept as %s", fault, outcome, filepath.Base(aside))
 }
 
-// read returns an [fs.PathError] if the file's content could not be seen.
-func read(path string) (controller.State, error) {
+func read(path string) (controller.State, error) { return readAs(path, decode) }
+
+// readAs returns an [fs.PathError] if the file's content could not be seen.
+func readAs[T any](path string, decode func([]byte) (T, error)) (none T, err error) {
 	info, err := os.Stat(path)
 	if err == nil && (!info.Mode().IsRegular() || info.Size() > maxFileBytes) {
-		return nil, fmt.Errorf("%s is not an ordinary file of up to %d MiB", path, maxFileBytes>>20)
+		return none, fmt.Errorf("%s is not an ordinary file of up to %d MiB", path, maxFileBytes>>20)
 	}
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
-	state, err := decode(text)
+	content, err := decode(text)
 	switch {
 	case errors.Is(err, errLaterVersion):
-		return nil, fmt.Errorf("cannot read %s: %w", path, err)
+		return none, fmt.Errorf("cannot read %s: %w", path, err)
 	case err != nil:
-		return nil, fmt.Errorf("%s is damaged (%w)", path, err)
+		return none, fmt.Errorf("%s is damaged (%w)", path, err)
 	}
-	return state, nil
+	return content, nil
 }
 
 // Save replaces the file in one step, and returns once that is on the disk. The old file
@@ -156,7 +158,11 @@ func (f *File) Save(state controller.State) error {
 		_ = os.Remove(next) // to give back its room; it may not exist
 		return err
 	}
-	dir, err := os.Open(f.Dir)
+	return syncFolder(f.Dir)
+}
+
+func syncFolder(path string) error {
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}

@@ -28,11 +28,18 @@ func encode(state controller.State) ([]byte, error) {
 	return append(text, '\n'), err
 }
 
-func decode(text []byte) (controller.State, error) {
-	// A later version may give any other field another type.
+// checkVersion looks at nothing else, since a later version may give any other field another type.
+func checkVersion(text []byte, latest int) error {
 	var head struct{ Version int }
-	if json.Unmarshal(text, &head) == nil && head.Version > version {
-		return nil, fmt.Errorf("%w, in format %d", errLaterVersion, head.Version)
+	if json.Unmarshal(text, &head) == nil && head.Version > latest {
+		return fmt.Errorf("%w, in format %d", errLaterVersion, head.Version)
+	}
+	return nil
+}
+
+func decode(text []byte) (controller.State, error) {
+	if err := checkVersion(text, version); err != nil {
+		return nil, err
 	}
 	var d document
 	switch err := json.Unmarshal(text, &d); {
