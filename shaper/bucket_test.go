@@ -58,7 +58,7 @@ func TestBacklogReachesTheRateExactly(t *testing.T) {
 		for range 200 {
 			r.offer(0, spec{length: length})
 		}
-		if got, want := r.finish()[199].departure, ceiling(nanosecondsFor(whole(200*int64(length)), rate)); got != want {
+		if got, want := r.finish()[199].departure, ceiling(nanosecondsFor(rational(200*int64(length)), rate)); got != want {
 			t.Fatalf("the last left at %d, want %d", got, want)
 		}
 	})

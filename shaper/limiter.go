@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"sluice/internal/nudge"
 	"sluice/policy"
 	"sluice/shaper/internal/meter"
 )
@@ -185,10 +186,7 @@ func (l *Limiter) SetRate(rate policy.Rate) error {
 	before := l.meter
 	if l.meter = meter.New(asked); l.meter != before {
 		l.meter.Adopt(&l.level, &before, time.Since(l.started), &l.spare)
-		select {
-		case l.moved <- struct{}{}:
-		default:
-		}
+		nudge.Send(l.moved)
 	}
 	return nil
 }

@@ -104,16 +104,16 @@ func TestASeedRepeatsAndAnotherDiffers(t *testing.T) {
 
 func TestOffloadsChangeNothingOnALink(t *testing.T) {
 	const keys = `delay = "5ms", jitter = "2ms", reorder = "3%%", loss = "10%%", loss_burst = 2, class = [{ name = "a", delay = "1ms", loss = "5%%" }]`
-	whole, cut := newRig(t, keys), newRig(t, keys)
+	uncut, cut := newRig(t, keys), newRig(t, keys)
 	for i := range time.Duration(200) {
-		whole.offer(i*ms, spec{length: 1000, segments: 20})
+		uncut.offer(i*ms, spec{length: 1000, segments: 20})
 		for range 20 {
 			cut.offer(i*ms, spec{length: 1000})
 		}
 	}
-	whole.finish()
+	uncut.finish()
 	cut.finish()
-	if !slices.EqualFunc(whole.fates, cut.fates, func(a, b fate) bool { a.id = b.id; return a == b }) {
+	if !slices.EqualFunc(uncut.fates, cut.fates, func(a, b fate) bool { a.id = b.id; return a == b }) {
 		t.Error("super-packets fared differently from their segments")
 	}
 }

@@ -11,13 +11,11 @@ import (
 // A limit bounds one queue's cost. The memory budget bounds all queues together,
 // which thousands of classes or addresses, or a flood of tiny packets, can exceed.
 
-const (
-	leastMemoryBudget = packet.LeastMemoryBudget
-	addressQueueBytes = 512 // an address's node and its fair queue
-)
+// addressQueueBytes is the memory of an address's node and its fair queue.
+const addressQueueBytes = 512
 
 func memoryBudgetOf(p *policy.Policy) int64 {
-	budget, fullBytes := int64(leastMemoryBudget), fullPacket(p)
+	budget, fullBytes := int64(packet.LeastMemoryBudget), fullPacket(p)
 	for i := range p.Classes {
 		if c := &p.Classes[i]; !c.Drain.IsZero() && !c.Exempt {
 			budget = max(budget, budgetFor(c.Limit, fullBytes))

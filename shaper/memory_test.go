@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"sluice/internal/packet"
 	"sluice/queue"
 )
 
@@ -39,7 +40,7 @@ func TestFloodOfNewAddressesIsBoundedAndSparesOtherClasses(t *testing.T) {
 				r.offer(r.time, spec{length: 1000, port: 2})
 			}
 		}
-		if held := r.addresses.byKey.Len(); held > maxAddresses || r.pool.totalBytes > leastMemoryBudget+1<<20 {
+		if held := r.addresses.byKey.Len(); held > maxAddresses || r.pool.totalBytes > packet.LeastMemoryBudget+1<<20 {
 			t.Errorf("%s: %d addresses and %d bytes of packets are held", flooded, held, r.pool.totalBytes)
 		}
 		if slices.ContainsFunc(r.finish(), func(f fate) bool { return f.port == 2 && f.verdict != Sent }) {

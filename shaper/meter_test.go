@@ -50,35 +50,35 @@ func TestSimpleMetersAgreeWithTheirDefinitions(t *testing.T) {
 		drawArrivals(t, time.Duration(burst*1e9/perSecond/4), func(at time.Duration) { r.offer(at, spec{length: rapid.IntRange(28, 1500).Draw(t, "length")}) })
 
 		windows := func(d time.Duration) *big.Rat {
-			return new(big.Rat).Mul(whole(int64(d)), big.NewRat(perSecond, burst*1e9))
+			return new(big.Rat).Mul(rational(int64(d)), big.NewRat(perSecond, burst*1e9))
 		}
 		floor := func(r *big.Rat) time.Duration { return -ceiling(r.Neg(r)) }
 		var admitted []fate
-		water, previous := whole(0), time.Duration(0)
+		water, previous := rational(0), time.Duration(0)
 		for _, f := range r.finish() {
 			if perPacket {
 				f.cost = 1
 			}
-			if water.Sub(water, new(big.Rat).Mul(windows(f.arrival-previous), whole(burst))); water.Sign() < 0 {
-				water = whole(0)
+			if water.Sub(water, new(big.Rat).Mul(windows(f.arrival-previous), rational(burst))); water.Sign() < 0 {
+				water = rational(0)
 			}
 			previous = f.arrival
-			used := whole(0)
+			used := rational(0)
 			for _, a := range admitted {
 				if kind == "fixed-window" && floor(windows(a.arrival)) == floor(windows(f.arrival)) || kind == "sliding-window" && floor(windows(f.arrival-a.arrival)) == 0 {
-					used.Add(used, whole(int64(a.cost)))
+					used.Add(used, rational(int64(a.cost)))
 				}
 			}
 			if kind == "leaky-bucket" {
 				used.Set(water)
 			}
-			conforms := used.Add(used, whole(int64(f.cost))).Cmp(whole(burst)) <= 0
+			conforms := used.Add(used, rational(int64(f.cost))).Cmp(rational(burst)) <= 0
 			if conforms != (f.verdict == Sent) {
 				t.Fatalf("packet %d was %v", f.id, f.verdict)
 			}
 			if conforms {
 				admitted = append(admitted, f)
-				water.Add(water, whole(int64(f.cost)))
+				water.Add(water, rational(int64(f.cost)))
 			}
 		}
 	})

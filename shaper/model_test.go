@@ -22,7 +22,7 @@ type model struct {
 	waiting         []*fate
 }
 
-func whole(n int64) *big.Rat { return big.NewRat(n, 1) }
+func rational(n int64) *big.Rat { return big.NewRat(n, 1) }
 
 func ceiling(r *big.Rat) time.Duration {
 	negated := new(big.Int).Div(new(big.Int).Neg(r.Num()), r.Denom())
@@ -34,19 +34,19 @@ func nanosecondsFor(bytes *big.Rat, bitsPerSecond int64) *big.Rat {
 }
 
 func (m *model) moveTo(at time.Duration) {
-	m.tokens.Add(m.tokens, new(big.Rat).Mul(whole(int64(at-m.now)), big.NewRat(m.rate, 8e9)))
-	if m.now = at; m.tokens.Cmp(whole(m.burst)) > 0 {
-		m.tokens = whole(m.burst)
+	m.tokens.Add(m.tokens, new(big.Rat).Mul(rational(int64(at-m.now)), big.NewRat(m.rate, 8e9)))
+	if m.now = at; m.tokens.Cmp(rational(m.burst)) > 0 {
+		m.tokens = rational(m.burst)
 	}
 }
 
 func (m *model) departUntil(end time.Duration) {
 	for len(m.waiting) > 0 {
 		head := m.waiting[0]
-		cost, waits := whole(int64(head.cost)), m.rate != 0 && m.exceed == "queue"
+		cost, waits := rational(int64(head.cost)), m.rate != 0 && m.exceed == "queue"
 		at := max(m.now, ceiling(m.paceDue))
 		if waits {
-			lacking := new(big.Rat).Sub(whole(min(int64(head.cost), m.burst)), m.tokens)
+			lacking := new(big.Rat).Sub(rational(min(int64(head.cost), m.burst)), m.tokens)
 			at = max(at, m.now+ceiling(nanosecondsFor(lacking, m.rate)))
 		}
 		if at > end {
@@ -57,7 +57,7 @@ func (m *model) departUntil(end time.Duration) {
 		}
 		if m.pace != 0 {
 			if at > ceiling(m.paceDue) {
-				m.paceDue = whole(int64(at))
+				m.paceDue = rational(int64(at))
 			}
 			m.paceDue.Add(m.paceDue, nanosecondsFor(cost, m.pace))
 		}
@@ -79,7 +79,7 @@ func (m *model) arrive(f *fate) {
 	m.departUntil(f.arrival)
 	m.moveTo(f.arrival)
 	drop := func(f *fate, why Reason) { f.verdict, f.reason, f.departure = Dropped, why, m.now }
-	switch cost := whole(int64(f.cost)); {
+	switch cost := rational(int64(f.cost)); {
 	case m.rate == 0 || m.exceed == "queue":
 	case m.tokens.Cmp(cost) >= 0:
 		m.tokens.Sub(m.tokens, cost)
@@ -122,7 +122,7 @@ func drawModel(t *rapid.T, fastest int64) (*model, time.Duration) {
 		rate: rapid.Int64Range(scale, 4*scale).Draw(t, "rate"), pace: rapid.Int64Range(scale, 4*scale).Draw(t, "pace"),
 		burst: rapid.Int64Range(500, 20_000).Draw(t, "burst"), limit: rapid.Int64Range(500, 20_000).Draw(t, "limit"),
 		exceed: rapid.SampledFrom([]string{"queue", "drop", "mark"}).Draw(t, "exceed"), startEmpty: rapid.Bool().Draw(t, "empty"),
-		paceDue: whole(0), tokens: whole(0),
+		paceDue: rational(0), tokens: rational(0),
 	}
 	switch rapid.IntRange(0, 3).Draw(t, "which") {
 	case 0:
@@ -131,7 +131,7 @@ func drawModel(t *rapid.T, fastest int64) (*model, time.Duration) {
 		m.pace = 0
 	}
 	if !m.startEmpty {
-		m.tokens = whole(m.burst)
+		m.tokens = rational(m.burst)
 	}
 	return m, time.Duration(1500*8e9/scale) + 1
 }

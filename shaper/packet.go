@@ -113,11 +113,9 @@ func (l *packetList) pop() *Packet {
 	return p
 }
 
-var bufferSizes = packet.BufferSizes
-
 // pool recycles packets together with their buffers.
 type pool struct {
-	spare      [len(bufferSizes)]*Packet
+	spare      [len(packet.BufferSizes)]*Packet
 	totalBytes int64 // of the pooled packets, spare or in use
 
 	lookedAt, neededAt time.Duration // by shrinkIfIdle
@@ -154,14 +152,14 @@ func (p *Packet) liveFootprint() int64 {
 // Once enough have been released, it allocates nothing.
 func (s *Shaper) NewPacket(length int) *Packet {
 	class := 0
-	for length > bufferSizes[class] {
-		if class++; class == len(bufferSizes) {
+	for length > packet.BufferSizes[class] {
+		if class++; class == len(packet.BufferSizes) {
 			return &Packet{Data: make([]byte, length)}
 		}
 	}
 	p := s.pool.spare[class]
 	if p == nil {
-		p = &Packet{buffer: make([]byte, bufferSizes[class]), sizeClass: uint8(class)}
+		p = &Packet{buffer: make([]byte, packet.BufferSizes[class]), sizeClass: uint8(class)}
 		s.pool.totalBytes += p.footprint()
 		s.pool.shrinkTo(s.memoryBudget + s.inFlightMemory)
 	} else {

@@ -64,7 +64,6 @@ func (p *profile) pieceBytesAt(bytesPerSecond float64) int64 {
 }
 
 // sizePieces sets the most that may leave at once.
-// sizePieces sets the most that may leave at once.
 func (p *profile) sizePieces(c *class, rates *policy.Rates) {
 	p.piece = queue.Load{Bytes: maxPieceBytes, Packets: unlimited.Packets}
 	if p.lonePiece = p.piece; c.node.parent != nil {
@@ -97,7 +96,6 @@ func atMost(load queue.Load, size policy.Size) queue.Load {
 	return load
 }
 
-// costOf returns what a load counts for under a rate in packets, or in bytes.
 // costOf returns what a load counts for under a rate in packets, or in bytes.
 func costOf(load queue.Load, perPacket bool) int64 {
 	if perPacket {

@@ -76,7 +76,7 @@ func (b *bridgePorts) list(bridge netlink.Link) (map[int]netlink.Link, error) {
 			continue
 		}
 		// Without TCX there is room for only one daemon's filter, and the port's own comes first.
-		if b.programs.Direction == Ingress && (names[netdev.DeviceName(port.Name, Ingress)] || b.steers(port.Index) || rivals && b.group.ns.IsLocked(port.Name)) {
+		if b.programs.Direction == Ingress && (names[netdev.DeviceName(port.Name, Ingress)] || b.steerings[port.Index] != nil || rivals && b.group.ns.IsLocked(port.Name)) {
 			b.leftOut = true
 		} else {
 			ports[port.Index] = link

@@ -1,10 +1,10 @@
 package tun
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
 	"sluice/tun/internal/netdev"
@@ -100,10 +101,7 @@ func (l *Link) pair(opts PairOptions) error {
 	l.repair = func() (int, error) {
 		nearMTU, nearErr := repairPairEnd(near, "here")
 		farMTU, farErr := repairPairEnd(far, "in "+opts.Netns)
-		if nearErr != nil {
-			return max(nearMTU, farMTU), nearErr
-		}
-		return max(nearMTU, farMTU), farErr
+		return max(nearMTU, farMTU), cmp.Or(nearErr, farErr)
 	}
 	if state, _ := l.look(); !state.Shaping {
 		return errors.New(state.Reason)
@@ -166,16 +164,11 @@ func pairEnd(ns *netdev.Namespace, opts PairOptions, addrs []AddrPair) *device {
 }
 
 func endAddress(own, other netip.Prefix) *netlink.Addr {
-	address := &netlink.Addr{IPNet: ipNet(own.Addr(), own.Bits()), Flags: unix.IFA_F_NODAD}
+	address := &netlink.Addr{IPNet: netipx.PrefixIPNet(own), Flags: unix.IFA_F_NODAD}
 	if !own.Contains(other.Addr()) {
-		full := own.Addr().BitLen()
-		address.IPNet, address.Peer = ipNet(own.Addr(), full), ipNet(other.Addr(), full)
+		address.IPNet, address.Peer = netipx.AddrIPNet(own.Addr()), netipx.AddrIPNet(other.Addr())
 	}
 	return address
-}
-
-func ipNet(addr netip.Addr, bits int) *net.IPNet {
-	return &net.IPNet{IP: addr.AsSlice(), Mask: net.CIDRMask(bits, addr.BitLen())}
 }
 
 // repairPairEnd replaces an end that was deleted. One that was set down stays so:

@@ -38,10 +38,7 @@ func Probe() []Finding {
 		offload = probeDevice(name, framing{virtio: true}, nil)
 	}
 	programs, fastPath := steer.Probe(loneSize)
-	steering := device
-	if steering == nil {
-		steering = programs
-	}
+	steering := cmp.Or(device, programs)
 	var link *Link
 	if steering == nil {
 		link, steering = probeSteering(name, &undo)

@@ -106,8 +106,8 @@ func TestASetUpThatFailsAtAnyStepLeavesNothing(t *testing.T) {
 	const triesAtOnce = 4
 	var all sync.WaitGroup
 	for _, call := range []string{"bpf", "ioctl", "sendto"} {
-		for _, way := range []string{"best", "filter", "pair"} {
-			if call == "bpf" && way == "pair" {
+		for _, method := range []string{"best", "filter", "pair"} {
+			if call == "bpf" && method == "pair" {
 				continue
 			}
 			all.Go(func() {
@@ -115,11 +115,11 @@ func TestASetUpThatFailsAtAnyStepLeavesNothing(t *testing.T) {
 				var step, failures atomic.Int64
 				for i := range triesAtOnce {
 					tries.Go(func() {
-						t.Run(fmt.Sprint(call, " ", way, " ", i), func(t *testing.T) { failures.Add(failSteps(t, call, way, &step)) })
+						t.Run(fmt.Sprint(call, " ", method, " ", i), func(t *testing.T) { failures.Add(failSteps(t, call, method, &step)) })
 					})
 				}
 				if tries.Wait(); failures.Load() < 5 {
-					t.Errorf("%s %s: only %d steps were made to fail", call, way, failures.Load())
+					t.Errorf("%s %s: only %d steps were made to fail", call, method, failures.Load())
 				}
 			})
 		}
@@ -128,11 +128,11 @@ func TestASetUpThatFailsAtAnyStepLeavesNothing(t *testing.T) {
 }
 
 // failSteps takes the next step until one is past the end, and returns how many of them made the set-up fail.
-func failSteps(t *testing.T, call, way string, last *atomic.Int64) (failures int64) {
+func failSteps(t *testing.T, call, method string, last *atomic.Int64) (failures int64) {
 	a, b := newWiredHosts(t)
-	role, argument := "attach", way
-	if way == "pair" {
-		role, argument = way, b.Path()
+	role, argument := "attach", method
+	if method == "pair" {
+		role, argument = method, b.Path()
 	}
 	state := func() (s string) { // a whole snapshot at every step would be slow
 		for _, h := range []host{a, b} {

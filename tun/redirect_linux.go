@@ -98,8 +98,6 @@ func (r *redirect) repairDevice() error {
 	return nil
 }
 
-func (r *redirect) steers(index int) bool { return r.steerings[index] != nil }
-
 // releasePort takes an interface from the bridge that has it as a port, if one does.
 func (r *redirect) releasePort(index int) error {
 	for _, s := range r.steerings {

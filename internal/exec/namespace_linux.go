@@ -2,13 +2,13 @@ package exec
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 
 	"github.com/prometheus/procfs"
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
 	"sluice/internal/thread"
@@ -77,12 +77,8 @@ func addRoutes(in *netlink.Handle, dev string, to []netip.Addr) error {
 	link, err := in.LinkByName(dev)
 	for _, addr := range to {
 		if err == nil {
-			err = in.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: single(addr), Scope: netlink.SCOPE_LINK})
+			err = in.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: netipx.AddrIPNet(addr), Scope: netlink.SCOPE_LINK})
 		}
 	}
 	return err
-}
-
-func single(addr netip.Addr) *net.IPNet {
-	return &net.IPNet{IP: addr.AsSlice(), Mask: net.CIDRMask(addr.BitLen(), addr.BitLen())}
 }

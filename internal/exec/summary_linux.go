@@ -8,10 +8,12 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"regexp"
 	"time"
 
 	"sluice/internal/daemon/api"
 	"sluice/internal/format"
+	"sluice/internal/offline/output"
 )
 
 // summary is what --summary saves. Its directions are those of "sluice status --json".
@@ -49,6 +51,21 @@ func describe(verb string, d *api.Direction) string {
 		line += fmt.Sprintf(", and the kernel %s more", format.Count(lost))
 	}
 	return line + "\n"
+}
+
+var summaryFile = output.Kind{Name: "a summary written by --summary", Begins: regexp.MustCompile(`^\{\n  "name": ".*",\n  "command": \[`).Match}
+
+// CheckSummaryFile refuses a SummaryFile that must be kept. It looks with the caller's rights.
+func (o Options) CheckSummaryFile() error {
+	c, err := findCaller(false)
+	if err != nil {
+		return err
+	}
+	path := o.SummaryFile
+	if path == output.Standard { // here it is a name like any other
+		path = "./" + path
+	}
+	return c.withFiles(func() error { return summaryFile.Check(path, o.Request.ConfigFile) })
 }
 
 // createSummaryFile comes before the command, so that a wrong path costs no run. The file is nil if none is wanted.

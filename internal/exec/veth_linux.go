@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 )
 
@@ -123,7 +124,7 @@ func (v *veth) configure(gateway namespace) error {
 		return err
 	}
 	for _, addr := range v.addresses {
-		if err := host.AddrAdd(v.link, &netlink.Addr{IPNet: single(addr), Flags: unix.IFA_F_NODAD}); err != nil {
+		if err := host.AddrAdd(v.link, &netlink.Addr{IPNet: netipx.AddrIPNet(addr), Flags: unix.IFA_F_NODAD}); err != nil {
 			return err
 		}
 	}

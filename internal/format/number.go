@@ -50,15 +50,15 @@ func short(x, step float64, units ...string) string {
 // Count writes every digit, in groups of three.
 func Count(n int64) string { return humanize.Comma(n) }
 
-// Share writes a count with its percentage of the whole.
-func Share(part, whole int64) string {
-	percent := 100 * float64(part) / float64(whole)
+// Share writes a count with its percentage of the total.
+func Share(part, total int64) string {
+	percent := 100 * float64(part) / float64(total)
 	switch {
 	case part == 0:
 		return "0"
 	case percent < 0.05:
 		return Count(part) + " (<0.1%)"
-	case percent >= 99.95 && part < whole:
+	case percent >= 99.95 && part < total:
 		return Count(part) + " (>99.9%)"
 	}
 	return fmt.Sprintf("%s (%.1f%%)", Count(part), percent)

@@ -19,6 +19,19 @@ const (
 	PPP                           // a PPP protocol number, of one byte or two
 )
 
+// IsEthernet reports whether frames have an Ethernet header, with or without a virtio header before it.
+func IsEthernet(f Framing) bool { return f == Ethernet || f == VirtioEthernet }
+
+func (f Framing) hasVirtio() bool { return f == VirtioIP || f == VirtioEthernet }
+
+// VirtioLength returns the length of the frames' virtio header, which is zero if they have none.
+func VirtioLength(f Framing) int {
+	if f.hasVirtio() {
+		return VirtioBytes
+	}
+	return 0
+}
+
 const (
 	etherIPv4          = 0x0800
 	etherIPv6          = 0x86dd

@@ -10,13 +10,14 @@ import (
 // IP protocol numbers.
 const (
 	protoHopByHop    = 0
+	ProtoICMP        = 1
 	ProtoTCP         = 6
 	ProtoUDP         = 17
 	protoDCCP        = 33
 	protoRouting     = 43
 	protoFragment    = 44
 	protoAuth        = 51
-	protoICMPv6      = 58
+	ProtoICMPv6      = 58
 	protoDestination = 60
 	protoSCTP        = 132
 	protoUDPLite     = 136
@@ -136,7 +137,7 @@ func (h *Header) parseIPv6(ip []byte) {
 		}
 		at += extensionBytes(kind, extension[1])
 	}
-	h.Bypass = ip[6] == protoICMPv6 && isNeighbourDiscovery(ip)
+	h.Bypass = ip[6] == ProtoICMPv6 && isNeighbourDiscovery(ip)
 	h.parseTransport(ip, at)
 }
 

@@ -1,16 +1,13 @@
 package packet
 
-const (
-	protoICMP       = 1
-	icmpHeaderBytes = 8
-)
+const icmpHeaderBytes = 8
 
 // ICMP is a message of either IP version, with at least its first eight bytes.
 type ICMP []byte
 
 // ICMP returns the packet's message, or nil if it has none or is a later fragment.
 func (h *Header) ICMP(data []byte) ICMP {
-	if h.Version == 4 && h.Proto == protoICMP || h.Version == 6 && h.Proto == protoICMPv6 {
+	if h.Version == 4 && h.Proto == ProtoICMP || h.Version == 6 && h.Proto == ProtoICMPv6 {
 		if message := h.Transport(data); len(message) >= icmpHeaderBytes {
 			return message
 		}

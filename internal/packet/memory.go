@@ -1,6 +1,6 @@
 package packet
 
-// The engine bounds the memory of waiting packets. These are the terms of that
+// The engine bounds the memory of waiting packets. These are the figures of that
 // bound, by which a replay and fit foresee what it would drop.
 
 // BufferSizes go up in small steps, so that a short packet pins no long buffer. 1536 holds an Ethernet frame.

@@ -8,26 +8,14 @@ const (
 	tagBytes          = 2
 )
 
-func (f Framing) hasVirtio() bool { return f == VirtioIP || f == VirtioEthernet }
-
-// WithoutVirtio returns how much of a frame's length the kernel counts.
-func (f Framing) WithoutVirtio(frameBytes int) int {
-	if f.hasVirtio() {
-		return frameBytes - VirtioBytes
-	}
-	return frameBytes
-}
-
 // TagPlace returns the bytes of a frame that a tag lies over, or nil if it is too short to have them.
 func TagPlace(frame []byte, framing Framing) []byte {
 	const inIPHeader = 4
 	at := inIPHeader
-	if framing == Ethernet || framing == VirtioEthernet {
+	if IsEthernet(framing) {
 		at = macAddressesBytes - tagBytes
 	}
-	if framing.hasVirtio() {
-		at += VirtioBytes
-	}
+	at += VirtioLength(framing)
 	if len(frame) < at+tagBytes {
 		return nil
 	}
@@ -37,10 +25,7 @@ func TagPlace(frame []byte, framing Framing) []byte {
 // TakeVLANTag returns the tag that a TUN device has written into a bare IP packet, and the packet
 // as it was, which is the end of data. That is nil if data is too short.
 func TakeVLANTag(data []byte, framing Framing) (tag uint16, frame []byte) {
-	at := macAddressesBytes
-	if framing.hasVirtio() {
-		at += VirtioBytes
-	}
+	at := VirtioLength(framing) + macAddressesBytes
 	if len(data) < at+vlanTagBytes {
 		return 0, nil
 	}

@@ -25,9 +25,7 @@ func AppendTooBig(reply, frame []byte, framing Framing, mtu int) []byte {
 
 	start := len(reply)
 	reply = append(reply, frame[:h.network]...)
-	if framing.hasVirtio() {
-		clear(reply[start:][:VirtioBytes])
-	}
+	clear(reply[start:][:VirtioLength(framing)])
 	if macs := MACAddressBytes(frame, framing); macs != nil {
 		swapped := MACAddressBytes(reply[start:], framing)
 		copy(swapped[copy(swapped, macs[macAddressesBytes/2:]):], macs)
@@ -40,15 +38,15 @@ func AppendTooBig(reply, frame []byte, framing Framing, mtu int) []byte {
 	if h.Version == 4 {
 		quoted = ip[:min(len(ip), longestIPv4Error-ipv4HeaderBytes-icmpHeaderBytes)]
 		reply = be.AppendUint16(append(reply, 0x45, 0), uint16(ipv4HeaderBytes+icmpHeaderBytes+len(quoted)))
-		reply = append(append(append(reply, 0, 0, 0, 0, hopLimit, protoICMP, 0, 0), from...), to...)
+		reply = append(append(append(reply, 0, 0, 0, 0, hopLimit, ProtoICMP, 0, 0), from...), to...)
 		be.PutUint16(reply[start+10:], ^fold(sumWords(reply[start:])))
 		start, reply = len(reply), append(reply, unreachable, fragmentationNeeded, 0, 0)
 	} else {
 		quoted = ip[:min(len(ip), leastIPv6MTU-ipv6HeaderBytes-icmpHeaderBytes)]
 		length := icmpHeaderBytes + len(quoted)
 		reply = be.AppendUint16(append(reply, 0x60, 0, 0, 0), uint16(length))
-		reply = append(append(append(reply, protoICMPv6, hopLimit), from...), to...)
-		sum = sumWords(addresses) + protoICMPv6 + uint64(length)
+		reply = append(append(append(reply, ProtoICMPv6, hopLimit), from...), to...)
+		sum = sumWords(addresses) + ProtoICMPv6 + uint64(length)
 		start, reply = len(reply), append(reply, packetTooBig, 0, 0, 0)
 	}
 	reply = append(be.AppendUint32(reply, uint32(mtu)), quoted...)

@@ -2,11 +2,8 @@ package packet
 
 // MACAddressBytes returns the destination's address and then the source's, or nil unless the frame is Ethernet.
 func MACAddressBytes(frame []byte, framing Framing) []byte {
-	at := 0
-	if framing == VirtioEthernet {
-		at = VirtioBytes
-	}
-	if framing != Ethernet && framing != VirtioEthernet || len(frame) < at+macAddressesBytes {
+	at := VirtioLength(framing)
+	if !IsEthernet(framing) || len(frame) < at+macAddressesBytes {
 		return nil
 	}
 	return frame[at:][:macAddressesBytes]

@@ -74,8 +74,7 @@ func (d *Delays) Drain() iter.Seq2[shaper.ClassID, *Histogram] {
 					d.of(d.plan.ID(classes[index].Parent)).Merge(&class.Histogram)
 				}
 				wanted = wanted && yield(id, &class.Histogram)
-				class.Reset()
-				class.idle = 0
+				*class = classDelays{Histogram: Histogram{entries: class.entries[:0]}} // empty, but with its memory
 			default:
 				if class.idle++; class.idle > idleIntervals {
 					d.byID[id] = nil

@@ -45,9 +45,6 @@ func (h *Histogram) addToBucket(bucket int, n uint64) {
 	h.entries[i] += entry(n)
 }
 
-// Reset empties the histogram and keeps its memory.
-func (h *Histogram) Reset() { *h = Histogram{entries: h.entries[:0]} }
-
 // Add counts one delay. A negative one counts as zero.
 func (h *Histogram) Add(delay time.Duration) { h.AddN(delay, 1) }
 

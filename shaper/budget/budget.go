@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"sluice/internal/budgeturl"
+	"sluice/internal/nudge"
 	"sluice/policy"
 )
 
@@ -122,10 +123,7 @@ func (c *Client) Join(l Limiter, b policy.Budget) error {
 		return err
 	}
 	c.entries[l] = e
-	select {
-	case c.joined <- struct{}{}:
-	default:
-	}
+	nudge.Send(c.joined)
 	return nil
 }
 

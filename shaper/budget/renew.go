@@ -114,10 +114,10 @@ func (c *Client) renew(entries []*entry) {
 			e.lastError = err
 		}
 	}
-	news := c.logged.update(c.entries)
+	lines := c.logged.update(c.entries)
 	c.mu.Unlock()
-	for _, n := range news {
-		c.log.Log(context.Background(), n.level, n.message, n.attributes...)
+	for _, line := range lines {
+		c.log.Log(context.Background(), line.level, line.message, line.attributes...)
 	}
 }
 

@@ -12,10 +12,10 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/google/gopacket"
 	"github.com/google/gopacket/layers"
 
 	"sluice/internal/offline/pcap"
+	"sluice/internal/offline/sample"
 	"sluice/policy"
 )
 
@@ -64,20 +64,15 @@ func (p Packet) encode() ([]byte, error) {
 		src, dst = netip.MustParseAddr("2001:db8::1"), netip.MustParseAddr("2001:db8::2")
 	}
 	src, dst = cmp.Or(p.Src.Addr(), src), cmp.Or(p.Dst.Addr(), dst)
-
-	var transport gopacket.SerializableLayer = &layers.UDP{SrcPort: layers.UDPPort(p.Src.Port()), DstPort: layers.UDPPort(p.Dst.Port())}
-	proto, transportBytes := layers.IPProtocolUDP, 8
+	flow := sample.Flow{Src: netip.AddrPortFrom(src, p.Src.Port()), Dst: netip.AddrPortFrom(dst, p.Dst.Port()), Proto: layers.IPProtocolUDP, DSCP: uint8(p.DSCP)}
+	length, headerBytes := cmp.Or(p.Length, mtu), 20+8
 	if p.TCP {
-		transport = &layers.TCP{SrcPort: layers.TCPPort(p.Src.Port()), DstPort: layers.TCPPort(p.Dst.Port()), ACK: true}
-		proto, transportBytes = layers.IPProtocolTCP, 20
+		flow.Proto, headerBytes = layers.IPProtocolTCP, 20+20
 	}
-	const hops, highestDSCP = 64, 63
-	var network gopacket.SerializableLayer = &layers.IPv4{Version: 4, TOS: uint8(p.DSCP) << 2, TTL: hops, Protocol: proto, SrcIP: src.AsSlice(), DstIP: dst.AsSlice()}
-	length, headerBytes := cmp.Or(p.Length, mtu), 20+transportBytes
 	if src.Is6() {
-		network = &layers.IPv6{Version: 6, TrafficClass: uint8(p.DSCP) << 2, HopLimit: hops, NextHeader: proto, SrcIP: src.AsSlice(), DstIP: dst.AsSlice()}
-		headerBytes = 40 + transportBytes
+		headerBytes += 20
 	}
+	const highestDSCP = 63
 	switch {
 	case src.Is6() != dst.Is6():
 		return nil, errors.New("it has both an IPv4 and an IPv6 address")
@@ -86,7 +81,6 @@ func (p Packet) encode() ([]byte, error) {
 	case p.DSCP > highestDSCP:
 		return nil, fmt.Errorf("a DSCP of %d is out of range; use 0 to %d", uint8(p.DSCP), highestDSCP)
 	}
-	buffer := gopacket.NewSerializeBuffer()
-	err := gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true}, network, transport, make(gopacket.Payload, length-headerBytes))
-	return buffer.Bytes(), err
+	const ethernetBytes = 14
+	return flow.Packet(0, length).Data[ethernetBytes:][:length], nil
 }

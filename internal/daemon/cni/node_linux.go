@@ -18,6 +18,7 @@ import (
 	"sluice/internal/daemon"
 	"sluice/internal/daemon/api"
 	"sluice/internal/daemon/control"
+	"sluice/internal/nudge"
 	"sluice/internal/settings"
 )
 
@@ -89,10 +90,7 @@ func (n *Node) start(s *daemon.Supervisor) {
 // noteLinks lets a pod go with its link, before another link can take the name.
 func (n *Node) noteLinks(names map[int]string) {
 	n.links.Store(&names)
-	select {
-	case n.linksChanged <- struct{}{}:
-	default:
-	}
+	nudge.Send(n.linksChanged)
 }
 
 // syncPod answers the plugin, which has written or removed a record.

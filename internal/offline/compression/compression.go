@@ -18,33 +18,33 @@ const MagicBytes = 4
 
 // Kind is one compression. Of those that Wireshark does not read, only the name is known.
 type Kind struct {
-	Name string // also that of its program
+	Name      string // also that of its program
+	NewReader func(packed io.Reader) (io.Reader, error)
+	NewWriter func(output io.Writer) (io.WriteCloser, error) // closing the writer leaves the output open
 
 	extensions, magics []string
-	newReader          func(io.Reader) (io.Reader, error)
-	newWriter          func(io.Writer) (io.WriteCloser, error)
 }
 
 var kinds = []*Kind{
 	{
 		Name: "gzip", extensions: []string{".gz"}, magics: []string{"\x1f\x8b"},
-		newReader: func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
-		newWriter: func(w io.Writer) (io.WriteCloser, error) { return gzip.NewWriter(w), nil },
+		NewReader: func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
+		NewWriter: func(w io.Writer) (io.WriteCloser, error) { return gzip.NewWriter(w), nil },
 	},
 	{
 		// pzstd begins with a skippable frame.
 		Name: "zstd", extensions: []string{".zst", ".zstd"}, magics: []string{"\x28\xb5\x2f\xfd", "\x50\x2a\x4d\x18"},
 		// Neither starts a goroutine, so one that is abandoned needs no closing.
-		newReader: func(r io.Reader) (io.Reader, error) {
+		NewReader: func(r io.Reader) (io.Reader, error) {
 			const longestWindow = 128 << 20 // as the zstd program allows unasked
 			return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(longestWindow))
 		},
-		newWriter: func(w io.Writer) (io.WriteCloser, error) { return zstd.NewWriter(w, zstd.WithEncoderConcurrency(1)) },
+		NewWriter: func(w io.Writer) (io.WriteCloser, error) { return zstd.NewWriter(w, zstd.WithEncoderConcurrency(1)) },
 	},
 	{
 		Name: "lz4", extensions: []string{".lz4"}, magics: []string{"\x04\x22\x4d\x18"},
-		newReader: func(r io.Reader) (io.Reader, error) { return lz4.NewReader(r), nil },
-		newWriter: func(w io.Writer) (io.WriteCloser, error) {
+		NewReader: func(r io.Reader) (io.Reader, error) { return lz4.NewReader(r), nil },
+		NewWriter: func(w io.Writer) (io.WriteCloser, error) {
 			packer := lz4.NewWriter(w)
 			return packer, packer.Apply(lz4.BlockSizeOption(lz4.Block64Kb)) // Wireshark 4.0 fails on larger blocks
 		},
@@ -74,10 +74,4 @@ func ForName(name string) *Kind {
 }
 
 // Supported reports whether NewReader and NewWriter may be called.
-func (k *Kind) Supported() bool { return k.newReader != nil }
-
-// NewReader unpacks a stream.
-func (k *Kind) NewReader(packed io.Reader) (io.Reader, error) { return k.newReader(packed) }
-
-// NewWriter packs a stream. Closing it leaves the output open.
-func (k *Kind) NewWriter(output io.Writer) (io.WriteCloser, error) { return k.newWriter(output) }
+func (k *Kind) Supported() bool { return k.NewReader != nil }

@@ -31,7 +31,7 @@ func (f *fingerprint) flow() uint64 { return f.src + f.dst }
 
 func fingerprintOf(a *Arrival) (f fingerprint) {
 	const comparedBytes = 32 // as much as a short snaplen keeps on every kind of link
-	const protoICMP, protoICMPv6, syn, ipv6Bytes = 1, 58, 0x02, 40
+	const syn, ipv6Bytes = 0x02, 40
 	be, h, frame := binary.BigEndian, &a.Header, a.Frame()
 	if h.Version == 0 {
 		const arpBytes = 28
@@ -77,7 +77,7 @@ func fingerprintOf(a *Arrival) (f fingerprint) {
 		if carried[13]&syn == 0 { // a router may clamp the MSS
 			kept = append(kept, carried[20:min(headerBytes, len(carried), comparedBytes)]...)
 		}
-	case first && (h.Proto == protoICMP || h.Proto == protoICMPv6) && len(carried) >= 8:
+	case first && (h.Proto == packet.ProtoICMP || h.Proto == packet.ProtoICMPv6) && len(carried) >= 8:
 		// NAT changes an echo's identifier, and the addresses that an error quotes.
 		f.unique, kept = true, append(append(kept, carried[:2]...), carried[6:min(len(carried), 16)]...)
 	default:

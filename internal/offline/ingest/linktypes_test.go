@@ -253,9 +253,9 @@ func TestAFramesChecksumIsKeptAndFollowsMarking(t *testing.T) {
 }
 
 func TestASuperPacketIsCutInsideAnyLinkHeader(t *testing.T) {
-	whole, apart := sample.TCP("192.0.2.1:1", "192.0.2.2:2"), sample.TCP("192.0.2.1:1", "192.0.2.2:2")
+	merged, apart := sample.TCP("192.0.2.1:1", "192.0.2.2:2"), sample.TCP("192.0.2.1:1", "192.0.2.2:2")
 	logged := func(p pcap.Packet) []byte { return []byte(linkTypes["NFLOG"].wrap(ipPacket(p.Data[14:]))) }
-	shaped := shapedOf(t, ingest.View{MTU: 1500}, `rate = "1gbit"`, sample.File(pcap.Pcap, pcap.Packet{Time: sample.Start, Link: 239, Data: logged(whole.Packet(0, 4000))}), pcap.Pcap)
+	shaped := shapedOf(t, ingest.View{MTU: 1500}, `rate = "1gbit"`, sample.File(pcap.Pcap, pcap.Packet{Time: sample.Start, Link: 239, Data: logged(merged.Packet(0, 4000))}), pcap.Pcap)
 	if first := logged(apart.Packet(0, 1500)); !bytes.HasPrefix(shaped[24+16:], first) {
 		t.Errorf("the first segment is % x", shaped[24+16:][:60])
 	}

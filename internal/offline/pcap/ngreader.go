@@ -161,7 +161,7 @@ func (r *ngReader) addInterface(body []byte) error {
 			added.described.Name = optionText(value)
 		case code == optionDescription:
 			added.described.Description = optionText(value)
-			if recording, ok := ParseRecording(string(value)); ok {
+			if recording, ok := parseRecording(string(value)); ok {
 				added.hasContexts = true
 				r.addRecording(recording)
 			}

@@ -28,7 +28,7 @@ type Reader struct {
 	count   uint64
 	records interface {
 		read(*Packet) error
-		firstLink() LinkType
+		firstLink() LinkType // of the first interface read so far, or Ethernet if there is none
 	}
 }
 
@@ -64,9 +64,6 @@ func HasMagic(file io.ReaderAt) bool {
 	_, _ = file.ReadAt(magic, 0) // what is missing matches nothing
 	return string(magic) == sectionMagic || pcapByteOrder(magic) != nil || compression.Detect(magic) != nil
 }
-
-// FirstLink returns the link type of the first interface read so far, or Ethernet if there is none.
-func (r *Reader) FirstLink() LinkType { return r.records.firstLink() }
 
 // Read is that of a [Stream]. A file that does not end cleanly gives a *DamageError.
 func (r *Reader) Read(p *Packet) error {

@@ -24,8 +24,8 @@ func (r Recording) String() string {
 	return recordingPrefix + strings.Join(append([]string{r.Direction}, r.Keys...), " ")
 }
 
-// ParseRecording reads what String wrote.
-func ParseRecording(description string) (Recording, bool) {
+// parseRecording reads what String wrote.
+func parseRecording(description string) (Recording, bool) {
 	text, ours := strings.CutPrefix(description, recordingPrefix)
 	words := strings.Fields(text)
 	if !ours || len(words) == 0 || !slices.Contains([]string{"egress", "ingress", BothDirections}, words[0]) {

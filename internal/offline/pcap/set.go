@@ -96,7 +96,7 @@ func (s *Set) Read(p *Packet) (err error) {
 	if s.several {
 		err = s.readEarliest(p)
 	} else if err = s.waiting[0].reader.Read(p); err != nil {
-		s.firstLink, s.recording = s.waiting[0].reader.FirstLink(), s.waiting[0].reader.Recording()
+		s.firstLink, s.recording = s.waiting[0].reader.records.firstLink(), s.waiting[0].reader.Recording()
 		err = cmp.Or(s.end(s.waiting[0], err), io.EOF)
 	}
 	if err != nil {

@@ -59,7 +59,7 @@ func TestADragMayEndAnywhereAndWholeCaptureUndoesIt(t *testing.T) {
 	b := open(t, desktop, replayOf(bursts(), twoMegabits))
 	const scales = `[...charts.overTime.map(chart => chart.plot), charts.percentiles].map(({canvas: {scales: {x, y}}}) => [x.min, x.max, y.min, y.max])`
 	const shown = `[...new Set(charts.overTime.map(({plot: {canvas: {scales: {x}}}}) => x.min.toFixed(1) + " to " + x.max.toFixed(1)))]`
-	whole := b.json(scales)
+	unzoomed := b.json(scales)
 	for _, c := range []struct {
 		release point
 		want    string
@@ -69,7 +69,7 @@ func TestADragMayEndAnywhereAndWholeCaptureUndoesIt(t *testing.T) {
 		y := eval[float64](b, `charts.percentiles.area.scrollIntoView({block: "center"}), charts.percentiles.area.getBoundingClientRect().top + 20`)
 		b.drag(point{300, y}, point{600, y})
 		b.click("#reset")
-		b.want(scales, whole)
+		b.want(scales, unzoomed)
 	}
 	b.click("button.worst")
 	b.want(`[charts.from > 1.5, charts.from < 1.96, charts.to > 2.05, charts.to < 2.5]`, "[true,true,true,true]")

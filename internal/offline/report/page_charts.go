@@ -146,7 +146,7 @@ func (d namedDirection) delaysBelow(class int) (delays stats.Histogram) {
 	return delays
 }
 
-// binColumns lists each field of the bins by itself, up to its last change. "skip" is whole, and gives how far each bin is from the one before.
+// binColumns lists each field of the bins by itself, up to its last change. "skip" is never cut short, and gives how far each bin is from the one before.
 func binColumns(timeline history.Timeline) map[string][]float64 {
 	columns := map[string][]float64{}
 	add := func(name string, value float64) { columns[name] = append(columns[name], value) }

@@ -1,4 +1,4 @@
-// Package sample builds made-up traffic with gopacket, for tests and for the captures in testdata.
+// Package sample builds made-up traffic with gopacket, for the demo, for tests and for the captures in testdata.
 package sample
 
 import (

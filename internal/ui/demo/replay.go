@@ -2,14 +2,12 @@ package demo
 
 import (
 	"context"
+	"fmt"
 	"io"
-	"net"
 	"strings"
 	"time"
 
-	"github.com/google/gopacket"
-	"github.com/google/gopacket/layers"
-
+	"sluice/internal/offline/sample"
 	"sluice/policy"
 	"sluice/shaper"
 )
@@ -56,11 +54,8 @@ func simulate(s scene, length time.Duration, flows ...flow) (outcome, error) {
 		next := shaper.Never
 		for i, f := range flows {
 			if due[i] == now && now < length {
-				data, err := f.packet(i)
-				if err != nil {
-					return outcome{}, err
-				}
-				engine.Offer(now, &shaper.Packet{Data: data, Framing: shaper.BareIP, ID: uint64(i)})
+				frame := sample.UDP(fmt.Sprint("192.0.2.1:", 5000+i), "192.0.2.2:9").Packet(now, f.length)
+				engine.Offer(now, &shaper.Packet{Data: frame.Data, Framing: shaper.Ethernet, ID: uint64(i)})
 				due[i] += f.gap
 			}
 			if due[i] < length {
@@ -95,14 +90,4 @@ func (s scene) policy() (*policy.Policy, error) {
 		}
 	}
 	return config.Resolve(policy.Egress, packetLength)
-}
-
-func (f flow) packet(number int) ([]byte, error) {
-	const headers = 20 + 8
-	buffer := gopacket.NewSerializeBuffer()
-	err := gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true},
-		&layers.IPv4{Version: 4, TTL: 64, Protocol: layers.IPProtocolUDP, SrcIP: net.IP{192, 0, 2, 1}, DstIP: net.IP{192, 0, 2, 2}},
-		&layers.UDP{SrcPort: layers.UDPPort(5000 + number), DstPort: 9},
-		gopacket.Payload(make([]byte, f.length-headers)))
-	return buffer.Bytes(), err
 }

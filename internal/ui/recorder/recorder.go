@@ -42,7 +42,7 @@ func Copy(output io.Writer, header pcap.Header, inputs []io.Reader, limit uint64
 		if err := first.Read(input); err != nil {
 			return Result{}, err
 		}
-		if first.Framing == packet.Ethernet || first.Framing == packet.VirtioEthernet {
+		if packet.IsEthernet(first.Framing) {
 			r.link, r.framing = pcap.LinkEthernet, packet.Ethernet
 		}
 		var recording pcap.Recording

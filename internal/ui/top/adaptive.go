@@ -12,17 +12,17 @@ func probes(p *api.Probes) []string {
 	if p == nil {
 		return nil
 	}
-	var news []string
+	var notes []string
 	if roundTrip := statusview.RoundTrip(p.RoundTrips); roundTrip != "" {
-		news = append(news, roundTrip)
+		notes = append(notes, roundTrip)
 	}
 	for _, r := range p.Reflectors {
 		if fault := statusview.Fault(r); fault != "" {
-			news = append(news, bad(statusview.Plain(r.Address)+" "+fault))
+			notes = append(notes, bad(statusview.Plain(r.Address)+" "+fault))
 		}
 	}
-	if news == nil {
-		news = []string{faint("no reply of late")}
+	if notes == nil {
+		notes = []string{faint("no reply of late")}
 	}
-	return []string{faint("reflectors: ") + strings.Join(news, "; ")}
+	return []string{faint("reflectors: ") + strings.Join(notes, "; ")}
 }

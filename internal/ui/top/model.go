@@ -83,7 +83,7 @@ func (m *model) query() api.Query {
 	return q
 }
 
-// poll asks if that would bring news. One question at a time lets a held key outrun the daemon harmlessly.
+// poll asks if the answer could have changed. One question at a time lets a held key outrun the daemon harmlessly.
 func (m *model) poll() tea.Cmd {
 	q := m.query()
 	if m.asking || !m.due && q == m.asked {

@@ -51,18 +51,18 @@ func (m *model) screen() string {
 }
 
 func (m *model) waiting() []string {
-	news := statusview.NoDaemon
+	message := statusview.NoDaemon
 	switch {
 	case m.failure != nil:
-		news = statusview.Plain(m.failure.Error())
+		message = statusview.Plain(m.failure.Error())
 	case m.chosen.dev != "":
-		news = "shaping is off: the daemon on " + statusview.Plain(m.chosen.dev) + " has stopped"
+		message = "shaping is off: the daemon on " + statusview.Plain(m.chosen.dev) + " has stopped"
 	}
-	return slices.Concat([]string{badge(" sluice "), ""}, alarm(news, m.width), []string{faint("Waiting for it to start.")})
+	return slices.Concat([]string{badge(" sluice "), ""}, alarm(message, m.width), []string{faint("Waiting for it to start.")})
 }
 
-func alarm(news string, width int) []string {
-	lines := strings.Split(ansi.Wrap(news, width, ""), "\n")
+func alarm(message string, width int) []string {
+	lines := strings.Split(ansi.Wrap(message, width, ""), "\n")
 	for i := range lines {
 		lines[i] = bad(lines[i])
 	}

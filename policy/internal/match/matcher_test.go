@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"sluice/internal/packet"
 	"sluice/policy/internal/document"
 )
 
@@ -124,7 +125,7 @@ func TestAPathHoldsAllBelowIt(t *testing.T) {
 func TestADescribedPacketIsTakenAsALinkWouldBringIt(t *testing.T) {
 	traits, err := ParseTraits("proto=icmp dport=22 src=fe80::1%eth0")
 	warnings := traits.Normalise()
-	want := Traits{Src: netip.MustParseAddr("fe80::1"), SrcPort: NoPort, DstPort: NoPort, Proto: protoICMPv6, Length: 1500}
+	want := Traits{Src: netip.MustParseAddr("fe80::1"), SrcPort: NoPort, DstPort: NoPort, Proto: packet.ProtoICMPv6, Length: 1500}
 	want.setContext(markSlot, 0, true)
 	if err != nil || traits != want || len(warnings) != 1 {
 		t.Errorf("%+v, %q, %v", traits, warnings, err)

@@ -102,12 +102,6 @@ var (
 		}}
 )
 
-const (
-	protoICMP   = 1
-	protoTCP    = 6
-	protoICMPv6 = 58
-)
-
 var protoByName = map[string][]span{
 	"icmp": {{1, 1}, {58, 58}}, // of either IP version, as every other key is
 	"igmp": {{2, 2}}, "ipip": {{4, 4}}, "tcp": {{6, 6}}, "udp": {{17, 17}}, "dccp": {{33, 33}},

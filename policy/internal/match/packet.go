@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"sluice/internal/packet"
 	"sluice/policy/internal/document"
 	"sluice/policy/internal/words"
 )
@@ -14,7 +15,7 @@ import (
 // mark 0, and the protocol TCP. [Traits.Normalise] makes it a packet that can occur.
 func ParseTraits(text string) (Traits, error) {
 	const fullLength = 1500
-	t := Traits{SrcPort: NoPort, DstPort: NoPort, Proto: protoTCP, Length: fullLength}
+	t := Traits{SrcPort: NoPort, DstPort: NoPort, Proto: packet.ProtoTCP, Length: fullLength}
 	t.setContext(markSlot, 0, true)
 	parts := strings.Fields(strings.NewReplacer("=", " ", ",", " ").Replace(text))
 	for i := len(parts) - 1; i > 0; i-- {
@@ -49,8 +50,8 @@ func (t *Traits) Normalise() (warnings []string) {
 		warnings = append(warnings, "no packet has both an IPv4 and an IPv6 address")
 	}
 	t.Src, t.Dst = t.Src.WithZone(""), t.Dst.WithZone("")
-	if t.Proto == protoICMP && (t.Src.Is6() || t.Dst.Is6()) {
-		t.Proto = protoICMPv6
+	if t.Proto == packet.ProtoICMP && (t.Src.Is6() || t.Dst.Is6()) {
+		t.Proto = packet.ProtoICMPv6
 	}
 	for _, f := range packetFields() {
 		if !f.protos.contains(int64(t.Proto)) && t.number(f) != absent {

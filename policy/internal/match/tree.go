@@ -6,6 +6,7 @@ import (
 
 	"github.com/gaissmai/bart"
 
+	"sluice/internal/packet"
 	"sluice/policy/internal/document"
 	"sluice/policy/internal/units"
 )
@@ -139,8 +140,8 @@ func (tree *Tree) descend(level *matcher, t *Traits) (class int, below *matcher)
 
 // ClassOfAddress returns the class of two packets that have only a subscriber's address in common, or 0 if they differ.
 func (tree *Tree) ClassOfAddress(address netip.Addr) int {
-	web := Traits{Proto: protoTCP, SrcPort: 443, DstPort: 443, Length: 1500}
-	ping := Traits{Proto: protoICMP, SrcPort: NoPort, DstPort: NoPort, Length: 84, DSCP: units.LowerEffort}
+	web := Traits{Proto: packet.ProtoTCP, SrcPort: 443, DstPort: 443, Length: 1500}
+	ping := Traits{Proto: packet.ProtoICMP, SrcPort: NoPort, DstPort: NoPort, Length: 84, DSCP: units.LowerEffort}
 	web.store(tree.side, traitValue{address: address})
 	ping.store(tree.side, traitValue{address: address})
 	if class := tree.Classify(&web); class == tree.Classify(&ping) {

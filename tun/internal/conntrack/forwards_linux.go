@@ -15,7 +15,7 @@ const (
 	// forwardLife bounds how long a changed rule goes unnoticed while its packets are dropped.
 	forwardLife = 10 * time.Second
 	// Once so many new ports of an address have led to one host, within forwardLife of each other, all are taken to.
-	portsOfAWholeAddress = 8
+	portsOfOneToOneNAT = 8
 	// Short packets for an address's other ports still go by the address itself, so that a scan cannot hide the router's
 	// own services: all for a port below firstHighPort, and otherwise one in trialGap.
 	longestTrialBytes = 128
@@ -65,7 +65,7 @@ func (t *Table) presume(now time.Duration, key *tuple, isShort bool) connection 
 	}
 	f := t.forwardFor(now, key.anyPort())
 	switch {
-	case f.ports < portsOfAWholeAddress || isShort && key.dstPort < firstHighPort: // as is every type of ICMP
+	case f.ports < portsOfOneToOneNAT || isShort && key.dstPort < firstHighPort: // as is every type of ICMP
 	case isShort && now >= t.nextTrial:
 		t.nextTrial = now + trialGap
 	default:

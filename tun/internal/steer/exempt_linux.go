@@ -17,10 +17,10 @@ type Exemptions struct {
 	counters []entry // mapped
 }
 
-// entry is union entry of exempt.h, as its largest member.
+// entry is union entry of exempt.h, as its largest field.
 type entry = bpf.SteerStep
 
-// entryAs views an entry as another member of the union.
+// entryAs views an entry as another field of the union.
 func entryAs[T any](e *entry) *T { return (*T)(unsafe.Pointer(e)) }
 
 // LoadExemptions loads a policy's ExemptRules into the slot that present does not use, which invalidates

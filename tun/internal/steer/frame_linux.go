@@ -55,7 +55,7 @@ type Wrapped struct {
 // [packet.TagPlace]. Write the frame and then call Written. It reports false for a frame that must not be sent,
 // because it only pays for a packet that went ahead in the kernel. Any number of writers may call it at once.
 func (p *Programs) Wrap(frame, place []byte, framing packet.Framing, c *packet.Context) (_ Wrapped, send bool) {
-	if c.Return.Claim != 0 && p.order.repay(framing.WithoutVirtio(len(frame)), c) {
+	if c.Return.Claim != 0 && p.order.repay(len(frame)-packet.VirtioLength(framing), c) {
 		p.order.settle(frame, framing, c)
 		return Wrapped{}, false
 	}

@@ -1,31 +1,18 @@
 package steer
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/cilium/ebpf"
 	bpflink "github.com/cilium/ebpf/link"
 
 	"sluice/tun/internal/bpf"
-	"sluice/tun/internal/netdev"
 )
 
 // loadGate returns a program that runs steer for the sockets that the cgroup makes from now on.
 func (p *Programs) loadGate() (*ebpf.Program, error) {
-	spec, err := bpf.LoadGate()
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(
-		spec.Variables[bpf.GateVarIngress].Set(p.Direction == netdev.Ingress),
-		spec.Variables[bpf.GateVarEthernet].Set(p.Ethernet),
-	); err != nil {
-		return nil, err
-	}
 	var gate bpf.GateObjects
-	shared := map[string]*ebpf.Map{bpf.GateMapSluiceShared: p.SluiceShared, bpf.GateMapSluiceScratch: p.SluiceScratch}
-	if err := spec.LoadAndAssign(&gate, &ebpf.CollectionOptions{MapReplacements: shared}); err != nil {
+	if err := p.loadCompanion(bpf.LoadGate, &gate); err != nil {
 		return nil, bpf.Explain(err)
 	}
 	p.undo.Add(gate.Close)

@@ -42,16 +42,8 @@ func (p *Programs) LoadOwner() error {
 	if p.hasOwner {
 		return nil
 	}
-	spec, err := bpf.LoadOwner()
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(spec.Variables[bpf.OwnerVarIngress].Set(p.Direction == netdev.Ingress), spec.Variables[bpf.OwnerVarEthernet].Set(p.Ethernet)); err != nil {
-		return err
-	}
 	var owner bpf.OwnerPrograms
-	shared := map[string]*ebpf.Map{bpf.OwnerMapSluiceShared: p.SluiceShared, bpf.OwnerMapSluiceScratch: p.SluiceScratch}
-	if err := spec.LoadAndAssign(&owner, &ebpf.CollectionOptions{MapReplacements: shared}); err != nil {
+	if err := p.loadCompanion(bpf.LoadOwner, &owner); err != nil {
 		if errors.Is(features.HaveProgramHelper(ebpf.SchedCLS, asm.FnSkbCgroupId), ebpf.ErrNotSupported) {
 			return setup.Refuse(errors.ErrUnsupported, "this kernel cannot tell a socket's owner; use one with CONFIG_SOCK_CGROUP_DATA")
 		}

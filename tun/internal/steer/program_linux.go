@@ -136,6 +136,19 @@ func Load(c Config, undo *setup.Undo) (*Programs, error) {
 	return p, cmp.Or(failures[:]...)
 }
 
+// loadCompanion loads an object file whose programs run beside steer, and share its framing and its scratch memory.
+func (p *Programs) loadCompanion(load func() (*ebpf.CollectionSpec, error), into any) error {
+	spec, err := load()
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(spec.Variables[bpf.SteerVarIngress].Set(p.Direction == netdev.Ingress), spec.Variables[bpf.SteerVarEthernet].Set(p.Ethernet)); err != nil {
+		return err
+	}
+	shared := map[string]*ebpf.Map{bpf.SteerMapSluiceShared: p.SluiceShared, bpf.SteerMapSluiceScratch: p.SluiceScratch}
+	return spec.LoadAndAssign(into, &ebpf.CollectionOptions{MapReplacements: shared})
+}
+
 // loadSearch loads the program that finds exempt packets, unless it is there.
 func (p *Programs) loadSearch() error {
 	p.mu.Lock()

@@ -10,6 +10,7 @@ package adaptive
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"sluice/policy"
@@ -127,10 +128,17 @@ func (c *Controller) Rate(name policy.Direction) (float64, State) {
 }
 
 // Reflectors says what is known of each, in the order that they were given.
-func (c *Controller) Reflectors() []Reflector { return c.reflectors.report(c.now) }
+func (c *Controller) Reflectors() (all []Reflector) {
+	for _, r := range c.reflectors.all {
+		all = append(all, Reflector{r.address, r.health(c.now), r.roundTrip, r.idleRoundTrip(), r.oneWay})
+	}
+	return all
+}
 
 // AllSilent reports whether no reflector answers.
-func (c *Controller) AllSilent() bool { return c.reflectors.allSilent(c.now) }
+func (c *Controller) AllSilent() bool {
+	return !slices.ContainsFunc(c.reflectors.all, func(r reflector) bool { return r.health(c.now) != Silent })
+}
 
 // RoundTrip returns the one that the rates now follow, and what it is on an idle link. Both are zero without replies.
 func (c *Controller) RoundTrip() (measured, idle time.Duration) {

@@ -10,8 +10,8 @@ import (
 	"sluice/policy"
 )
 
-// eachWay runs a test for each direction, with reflectors that give timestamps and with ones that cannot.
-func eachWay(t *testing.T, test func(t *testing.T, d policy.Direction, reflectors []netip.Addr)) {
+// eachDirection runs a test for each direction, with reflectors that give timestamps and with ones that cannot.
+func eachDirection(t *testing.T, test func(t *testing.T, d policy.Direction, reflectors []netip.Addr)) {
 	for _, d := range []policy.Direction{up, down} {
 		t.Run(d.String()+"/timestamps", func(t *testing.T) { t.Parallel(); test(t, d, reflectors4) })
 		t.Run(d.String()+"/echoes", func(t *testing.T) { t.Parallel(); test(t, d, reflectors6) })
@@ -27,7 +27,7 @@ func loaded(d policy.Direction, capacity lab.Capacity, length time.Duration) (s 
 func steady(d policy.Direction) scenario { return loaded(d, lab.Steps(second, 20e6), 25*second) }
 
 func TestTheLinkFallsAndRises(t *testing.T) {
-	eachWay(t, func(t *testing.T, d policy.Direction, reflectors []netip.Addr) {
+	eachDirection(t, func(t *testing.T, d policy.Direction, reflectors []netip.Addr) {
 		const fall, rise = 15 * second, 30 * second
 		s := loaded(d, lab.Steps(fall, 20e6, 5e6, 20e6), 45*second)
 		got, baseline := simulate(t, s, ours(reflectors)), simulate(t, s, newAutorate())
@@ -43,7 +43,7 @@ func TestTheLinkFallsAndRises(t *testing.T) {
 }
 
 func TestAWanderingLink(t *testing.T) {
-	eachWay(t, func(t *testing.T, d policy.Direction, reflectors []netip.Addr) {
+	eachDirection(t, func(t *testing.T, d policy.Direction, reflectors []netip.Addr) {
 		for seed := range uint64(2) {
 			s := loaded(d, lab.Wander(seed+1), 60*second)
 			got, baseline := simulate(t, s, ours(reflectors)), simulate(t, s, newAutorate())
@@ -57,7 +57,7 @@ func TestAWanderingLink(t *testing.T) {
 }
 
 func TestASteadyLink(t *testing.T) {
-	eachWay(t, func(t *testing.T, d policy.Direction, reflectors []netip.Addr) {
+	eachDirection(t, func(t *testing.T, d policy.Direction, reflectors []netip.Addr) {
 		for _, flows := range []int{1, 16} {
 			s := steady(d)
 			s.flows[d] = flows
@@ -75,7 +75,7 @@ func TestASteadyLink(t *testing.T) {
 }
 
 func TestOnlyTheCongestedDirectionIsCut(t *testing.T) {
-	eachWay(t, func(t *testing.T, d policy.Direction, reflectors []netip.Addr) {
+	eachDirection(t, func(t *testing.T, d policy.Direction, reflectors []netip.Addr) {
 		s, other := loaded(d, lab.Steps(10*second, 20e6, 5e6), 30*second), 1-d
 		if reflectors[0].Is4() { // timestamps tell the directions apart even when both are busy
 			s.flows[other] = 4
@@ -131,7 +131,7 @@ func TestDelayThatIsNoQueueCostsLittle(t *testing.T) {
 		"jitter":            {scenario{jitter: 30 * ms}, Answering, Rising},
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachWay(t, func(t *testing.T, d policy.Direction, reflectors []netip.Addr) {
+			eachDirection(t, func(t *testing.T, d policy.Direction, reflectors []netip.Addr) {
 				s, controller := steady(d), ours(reflectors)
 				s.length, s.reflect, s.path, s.jitter = 22*second, c.reflect, c.path, c.jitter
 				got := simulate(t, s, controller)
@@ -154,7 +154,7 @@ func TestDelayThatIsNoQueueCostsLittle(t *testing.T) {
 }
 
 func TestAStallIsSoonForgotten(t *testing.T) {
-	eachWay(t, func(t *testing.T, d policy.Direction, reflectors []netip.Addr) {
+	eachDirection(t, func(t *testing.T, d policy.Direction, reflectors []netip.Addr) {
 		s := steady(d)
 		s.length, s.capacity[d] = 20*second, func(at time.Duration) float64 {
 			if at >= 10*second && at < 10*second+300*ms {

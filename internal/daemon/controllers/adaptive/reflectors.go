@@ -111,10 +111,6 @@ func (r *reflector) health(now time.Duration) Health {
 	return Answering
 }
 
-func (rs *reflectors) allSilent(now time.Duration) bool {
-	return !slices.ContainsFunc(rs.all, func(r reflector) bool { return r.health(now) != Silent })
-}
-
 // next returns the probe for the reflector whose turn it is.
 func (rs *reflectors) next(now time.Duration, sentBytes int64) Probe {
 	var r *reflector
@@ -210,12 +206,4 @@ func (rs *reflectors) lengthenPath(d policy.Direction, by time.Duration) {
 			r.clockOffset += by
 		}
 	}
-}
-
-func (rs *reflectors) report(now time.Duration) []Reflector {
-	report := make([]Reflector, len(rs.all))
-	for i, r := range rs.all {
-		report[i] = Reflector{r.address, r.health(now), r.roundTrip, r.idleRoundTrip(), r.oneWay}
-	}
-	return report
 }

@@ -8,7 +8,7 @@ const fewestSteps = 8;
 const farAbove = 8;
 
 const clockTicks = [
-  ...wholeTicks.slice(0, 18).map(micros => micros / 1e6), 1, 2, 5, 10, 20, 30,
+  ...integerTicks.slice(0, 18).map(micros => micros / 1e6), 1, 2, 5, 10, 20, 30,
   ...[1, 2, 5, 10, 20, 30, 60, 120, 180, 360, 720].map(minutes => minutes * 60),
   ...[1, 2, 5, 10, 20, 50, 100, 365, 730, 1825, 3650, 7300, 18250, 36500].map(days => days * 86400),
 ];

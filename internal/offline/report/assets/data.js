@@ -45,7 +45,7 @@ const allSeries = report.directions.flatMap(direction => direction.series);
 for (const series of allSeries) series.bins = binsOf(series.columns);
 
 /** When the last thing happened, in any direction. */
-const endTime = Math.max(...report.directions.map(({ series: [whole] }) => (whole.bins[whole.bins.length - 1].index + 1) * whole.width));
+const endTime = Math.max(...report.directions.map(({ series: [root] }) => (root.bins[root.bins.length - 1].index + 1) * root.width));
 
 /** @param {Record<string, number[]>} columns @returns {Bin[]} */
 function binsOf({ skip, ...columns }) {

@@ -5,9 +5,9 @@ const charts = new Charts(byId("charts"), describeZoom);
 /** @returns {void} */
 function describeZoom() {
   const { from, to } = charts, slack = (to - from) / 1e6;
-  const atStart = from <= slack, atEnd = to >= endTime - slack, whole = atStart && atEnd;
-  byId("range").textContent = whole ? "" : `Showing ${period(from, to, (to - from) / 10)}.`;
-  const disabled = { "zoom-in": to - from <= charts.narrowest + slack, "zoom-out": whole, earlier: atStart, later: atEnd, reset: whole };
+  const atStart = from <= slack, atEnd = to >= endTime - slack, unzoomed = atStart && atEnd;
+  byId("range").textContent = unzoomed ? "" : `Showing ${period(from, to, (to - from) / 10)}.`;
+  const disabled = { "zoom-in": to - from <= charts.narrowest + slack, "zoom-out": unzoomed, earlier: atStart, later: atEnd, reset: unzoomed };
   // A button that was truly disabled would lose the keyboard's focus.
   for (const [id, isDisabled] of Object.entries(disabled)) byId(id).ariaDisabled = String(isDisabled);
 }

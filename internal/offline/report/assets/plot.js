@@ -1,6 +1,6 @@
 // One figure: a caption, uPlot's canvas and a legend. Values float over the canvas, so that pointing moves nothing.
 
-const wholeTicks = Array.from({ length: 16 }, (_, power) => [1, 2, 5].map(digit => digit * 10 ** power)).flat();
+const integerTicks = Array.from({ length: 16 }, (_, power) => [1, 2, 5].map(digit => digit * 10 ** power)).flat();
 
 /** @type {Record<Line["style"], {width: number, opacity?: string, dash?: number[]}>} */
 const lineStyles = { area: { width: 1.5, opacity: "50" }, peak: { width: 1, opacity: "14" }, limit: { width: 1.25, dash: [6, 4] }, curve: { width: 2 } };
@@ -26,7 +26,7 @@ class Plot {
       scales: { x: { time: false, range: () => this.xRange }, y: { range: () => this.yRange } },
       series: [{}, ...lines.map(seriesOptions)],
       axes: [axisOptions({ size: 26, ...xAxis }), axisOptions({
-        size: 72, space: 28, ...(unit === "packets" || unit === "B" ? { incrs: wholeTicks } : {}), values: (_, ticks) => ticks.map(tick => quantity(tick, unit)),
+        size: 72, space: 28, ...(unit === "packets" || unit === "B" ? { incrs: integerTicks } : {}), values: (_, ticks) => ticks.map(tick => quantity(tick, unit)),
       })],
     }, [[], ...lines.map(() => [])], figure);
     this.area = this.canvas.over;

@@ -77,7 +77,7 @@ const (
 	linkAVS         = 163
 	linkJuniper     = 178
 	linkPPI         = 192
-	linkPPPWithWay  = 204
+	linkPPPWithDir  = 204
 	linkIPNet       = 226
 	linkNFLOG       = 239
 	linkIPoIB       = 242
@@ -135,7 +135,7 @@ func afterLink(link pcap.LinkType, frame []byte) Payload {
 
 	case linkPPP, linkPPPInHDLC:
 		return afterPPP(frame)
-	case linkPPPWithWay:
+	case linkPPPWithDir:
 		return afterPPP(from(frame, 1)).after(1)
 	case linkPPPoE:
 		return afterPPP(from(frame, 6)).after(6)
