@@ -1,12 +1,23 @@
 package controllers
 
 import (
+	"slices"
+
 	"sluice/internal/daemon/api"
 	"sluice/policy"
 	"sluice/shaper"
 )
 
 const mostListedAddresses = 100
+
+// Refresh brings quotas up to date, so that a status does not show fewer bytes used than sent.
+func (c *Controllers) Refresh() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.isStopped() && slices.ContainsFunc(c.directions, func(d *direction) bool { return c.set.HasQuotas(d.Name) }) {
+		c.step()
+	}
+}
 
 // DescribeClass adds to a class's status what has set its rate, its budget and its quota.
 func (c *Controllers) DescribeClass(name policy.Direction, id shaper.ClassID, asked *policy.Class, class *api.Class) {

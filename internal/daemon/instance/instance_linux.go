@@ -98,6 +98,7 @@ func (in *Instance) State() api.Status {
 // Snapshot returns the counters as they are now, and the rates and delays of the last sample.
 // It leaves out what only the process knows, such as its name and uptime.
 func (in *Instance) Snapshot() api.Status {
+	in.controllers.Refresh()
 	status := in.State()
 	if err := in.telemetry.Describe(&status); err != nil {
 		status.Shaping, status.Reason = false, err.Error()
