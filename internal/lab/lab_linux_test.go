@@ -62,7 +62,7 @@ func TestDelayLineHoldsEveryPacket(t *testing.T) {
 	if len(roundTrips) == 0 || lab.Quantile(roundTrips, 0) < 30*time.Millisecond {
 		t.Errorf("round trips %v, want 30ms or more", roundTrips)
 	}
-	if got := labtest.Must(row.Client.Iperf3(row.Server, lab.Server4, "-n", "2M"))(t); got.BitsPerSecond <= 0 {
+	if got := labtest.Must(row.Client.Iperf3(row.Server, lab.Server4, "-n", "2M"))(t); got <= 0 {
 		t.Errorf("iperf3: %+v", got)
 	}
 }

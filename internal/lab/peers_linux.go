@@ -10,37 +10,30 @@ import (
 	"time"
 )
 
-// Iperf is the outcome of an iperf3 run.
-type Iperf struct {
-	BitsPerSecond float64 // at the receiver
-	Retransmits   int
-}
-
 // Iperf3 runs iperf3 from the host to a one-off server at an address of
-// another. The flags are the client's, such as "-t", "2", "-C", "cubic".
-func (h *Host) Iperf3(to *Host, address netip.Addr, flags ...string) (Iperf, error) {
+// another, and returns the receiver's rate. The flags are the client's, such as "-t", "2", "-C", "cubic".
+func (h *Host) Iperf3(to *Host, address netip.Addr, flags ...string) (bitsPerSecond float64, err error) {
 	server, err := to.Start("iperf3", "--server", "--one-off", "--interval", "0", "--forceflush", "--bind", address.String())
 	if err != nil {
-		return Iperf{}, err
+		return 0, err
 	}
 	defer server.Kill()
 	if err := server.Await("listening"); err != nil {
-		return Iperf{}, err
+		return 0, err
 	}
 	output, err := h.Run("iperf3", append([]string{"--json", "--connect-timeout", "5000", "--client", address.String()}, flags...)...)
 	var report struct {
 		Error string
 		End   struct {
-			Sent     struct{ Retransmits int } `json:"sum_sent"`
 			Received struct {
 				BitsPerSecond float64 `json:"bits_per_second"`
 			} `json:"sum_received"`
 		}
 	}
 	if json.Unmarshal([]byte(output), &report) != nil || report.Error != "" {
-		return Iperf{}, fmt.Errorf("iperf3 failed: %s", cmp.Or(report.Error, fmt.Sprint(err)))
+		return 0, fmt.Errorf("iperf3 failed: %s", cmp.Or(report.Error, fmt.Sprint(err)))
 	}
-	return Iperf{report.End.Received.BitsPerSecond, report.End.Sent.Retransmits}, err
+	return report.End.Received.BitsPerSecond, err
 }
 
 var pingReply = regexp.MustCompile(`(?m)time=([0-9.]+) ms$`)

@@ -23,9 +23,9 @@ var errTooFast, errTooSlow = errors.New("too fast"), errors.New("too slow")
 func checkRate(t *testing.T, row *lab.Row, bitsPerSecond float64) error {
 	t.Helper()
 	const tolerance = 0.025
-	var iperf lab.Iperf
+	var received float64
 	arrivals, err := row.Server.Tap(lab.Eth, 0, func() (err error) {
-		iperf, err = row.Client.Iperf3(row.Server, lab.Server4, "-t", "2", "-C", "cubic")
+		received, err = row.Client.Iperf3(row.Server, lab.Server4, "-t", "2", "-C", "cubic")
 		return err
 	})
 	if errors.Is(err, lab.ErrTapOverrun) {
@@ -36,7 +36,7 @@ func checkRate(t *testing.T, row *lab.Row, bitsPerSecond float64) error {
 	// The default burst is 5 ms. The rest allows for packets that a stall held up after they had left the queue.
 	const allowedLead = 20 * time.Millisecond
 	share, lead := typicalRate(arrivals)/bitsPerSecond, greatestLead(arrivals, bitsPerSecond)
-	goodput := iperf.BitsPerSecond / (bitsPerSecond * 1448 / 1500)
+	goodput := received / (bitsPerSecond * 1448 / 1500)
 	t.Logf("%.2f%% of the rate, at most %v ahead of it; %.1f%% of the ideal goodput", 100*share, lead, 100*goodput)
 	switch {
 	case share > 1+tolerance || lead > allowedLead:

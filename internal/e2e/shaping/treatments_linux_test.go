@@ -107,7 +107,7 @@ func wantGoodput(t *testing.T, row *lab.Row, bitsPerSecond, leastShare, mostShar
 	labtest.NeedPrograms(t, "iperf3")
 	ideal := bitsPerSecond * 1448 / 1500
 	inSomeTry(t, func() error {
-		got := labtest.Must(row.Client.Iperf3(row.Server, lab.Server4, "-t", "2", "-C", "cubic"))(t).BitsPerSecond
+		got := labtest.Must(row.Client.Iperf3(row.Server, lab.Server4, "-t", "2", "-C", "cubic"))(t)
 		if share := got / ideal; share < leastShare || share > mostShare {
 			return fmt.Errorf("iperf3 got %.1f%% of the ideal goodput", 100*share)
 		}

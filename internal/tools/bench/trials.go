@@ -110,8 +110,7 @@ func wholeSeconds(d time.Duration) time.Duration { return (d + time.Second - 1).
 
 // iperf3 returns the goodput. It takes only whole seconds.
 func (t *trial) iperf3(length time.Duration, flags ...string) (bitsPerSecond float64, err error) {
-	result, err := t.Client.Iperf3(t.Server, lab.Server4, append(flags, "-t", fmt.Sprint(wholeSeconds(length).Seconds()))...)
-	return result.BitsPerSecond, err
+	return t.Client.Iperf3(t.Server, lab.Server4, append(flags, "-t", fmt.Sprint(wholeSeconds(length).Seconds()))...)
 }
 
 // duringIperf3 measures something for as long as a run is steady, which leaves out its start and its end.

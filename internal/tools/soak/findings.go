@@ -87,10 +87,10 @@ func judgeDescriptors(samples []lab.Usage) finding {
 	return finding{"descriptors", fmt.Sprintf("%.0f early, %.0f late", early, late), late > early}
 }
 
-// judgeWays sees that the run has tried what it is meant to.
-func judgeWays(fastPathPackets int64, setBy map[string]bool) finding {
+// judgeCoverage sees that the run has tried what it is meant to.
+func judgeCoverage(fastPathPackets int64, setBy map[string]bool) finding {
 	text := fmt.Sprintf("%d packets stayed in the kernel, and rates were set by %s", fastPathPackets, strings.Join(slices.Sorted(maps.Keys(setBy)), ", "))
-	return finding{"ways", text, fastPathPackets == 0 || !setBy["schedule"] || !setBy["budget"] || !setBy["adaptive"]}
+	return finding{"coverage", text, fastPathPackets == 0 || !setBy["schedule"] || !setBy["budget"] || !setBy["adaptive"]}
 }
 
 func judgeHost(before, after lab.Snapshot) finding {

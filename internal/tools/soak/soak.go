@@ -78,7 +78,7 @@ func (s *soak) run(ctx context.Context) ([]finding, error) {
 		return nil, err
 	}
 
-	findings := append(load.finish(s.downs), judgeWays(s.fastPathPackets, s.setBy))
+	findings := append(load.finish(s.downs), judgeCoverage(s.fastPathPackets, s.setBy))
 	for i := range guests {
 		if err := s.row.Router.DeleteLink(guest(s.replaced + i)); err != nil {
 			return nil, err
@@ -183,15 +183,15 @@ func (s *soak) measure(int) error {
 	if err != nil {
 		return err
 	}
-	var ways struct {
+	var reported struct {
 		Egress, Ingress struct {
 			FastPathPackets int64  `json:"fast_path_packets"`
 			RateSetBy       string `json:"rate_set_by"`
 		}
 	}
-	err = json.Unmarshal(status.JSON, &ways)
-	s.fastPathPackets = max(s.fastPathPackets, ways.Egress.FastPathPackets+ways.Ingress.FastPathPackets)
-	s.setBy[ways.Egress.RateSetBy], s.setBy[ways.Ingress.RateSetBy] = true, true
+	err = json.Unmarshal(status.JSON, &reported)
+	s.fastPathPackets = max(s.fastPathPackets, reported.Egress.FastPathPackets+reported.Ingress.FastPathPackets)
+	s.setBy[reported.Egress.RateSetBy], s.setBy[reported.Ingress.RateSetBy] = true, true
 	return err
 }
 

@@ -35,18 +35,18 @@ type traffic struct {
 func startTraffic(ctx context.Context, row *lab.Row) (*traffic, error) {
 	t := &traffic{began: time.Now(), senderErrors: make(chan error, 3)}
 	ctx, t.stopSenders = context.WithCancel(ctx)
-	for _, way := range []struct {
+	for _, direction := range []struct {
 		from, to *lab.Host
 		v4, v6   netip.Addr
 	}{{row.Client, row.Server, lab.Server4, lab.Server6}, {row.Server, row.Client, lab.Client4, lab.Client6}} {
-		probe, err := way.to.Receive(way.v4, 0)
+		probe, err := direction.to.Receive(direction.v4, 0)
 		if err != nil {
 			return nil, err
 		}
 		t.probes = append(t.probes, probe)
-		t.send(ctx, lab.UDP{From: way.from, To: probe.Address, Length: 64, Gap: probeGap})
-		for _, address := range []netip.Addr{way.v4, way.v6} {
-			stream, err := lab.TCP{From: way.from, To: way.to, Address: address, Ceiling: streamCeiling}.Start()
+		t.send(ctx, lab.UDP{From: direction.from, To: probe.Address, Length: 64, Gap: probeGap})
+		for _, address := range []netip.Addr{direction.v4, direction.v6} {
+			stream, err := lab.TCP{From: direction.from, To: direction.to, Address: address, Ceiling: streamCeiling}.Start()
 			if err != nil {
 				return nil, err
 			}
