@@ -28,6 +28,7 @@ A replay does not model how TCP would slow down in response.`,
   sluice replay traffic.pcap --local 192.0.2.10 --config home.toml
   sluice replay traffic.pcap --compare a.toml b.toml
   sluice replay call.pcap --config home.toml --expect "voice:delay.p99 < 20ms"
+  sluice replay traffic.pcap --rate 9mbit --step 5s:rate=1mbit --step 8s:rate=default
   sluice replay mirror.pcap* --decap --rate 100mbit
   tcpdump -c 1000 -w - | sluice replay - --pace 5mbit --out - | tcpdump -r -`,
 		Args:    someCaptures,
@@ -50,6 +51,7 @@ A replay does not model how TCP would slow down in response.`,
 	flags.StringVar(&r.HTML, "html", "", "write a report with charts to a `FILE`")
 	addForceFlag(cmd, &r.Force)
 	flags.StringArrayVar(&r.Expect, "expect", nil, "fail unless this `CLAIM` holds: \"[CLASS:]MEASURE OP VALUE\", as in \"dropped <= 1%\" (repeatable)")
+	flags.StringArrayVar(&r.Steps, "step", nil, "make a `CHANGE` at a time after the first packet, as in \"5s:rate=1mbit,loss=1%\"; class= and direction= choose what to change (repeatable)")
 	flags.BoolVar(&r.JSON, "json", false, "print the summary as JSON")
 	return cmd
 }

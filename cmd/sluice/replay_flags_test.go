@@ -48,18 +48,18 @@ func TestAReplayReadsFlagsAsRunDoes(t *testing.T) {
 		if refusal == nil {
 			want, refusal = loaded.Resolve(offline.DefaultMTU)
 		}
-		got, err := offline.Target{View: ingest.View{Recorded: true}}.Policies(policyRequest(replayed))
+		got, err := offline.Target{View: ingest.View{Recorded: true}}.Scenario(policyRequest(replayed))
 		if (err == nil) != (refusal == nil) {
 			t.Errorf("%s: a replay says %v, and run says %v", line, err, refusal)
 		}
-		for _, p := range got {
+		for _, p := range got.Policies {
 			wanted, _ := replay.Unshaped(p.Direction, offline.DefaultMTU)
 			if i := slices.Index(loaded.Directions, p.Direction); i >= 0 && refusal == nil {
 				wanted = want[i]
 				accepted++
 				// So does a daemon's capture of that one direction.
-				alone, err := offline.Target{Direction: p.Direction.String()}.Policies(policyRequest(replayed))
-				if err != nil || alone[0].String() != wanted.String() {
+				alone, err := offline.Target{Direction: p.Direction.String()}.Scenario(policyRequest(replayed))
+				if err != nil || alone.Policies[0].String() != wanted.String() {
 					t.Errorf("%s: a capture of %v meets %v, %v; want\n%v", line, p.Direction, alone, err, wanted)
 				}
 			}

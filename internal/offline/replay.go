@@ -20,7 +20,7 @@ type Replay struct {
 	Policy               settings.Request
 	Out, Packets, HTML   string // paths; empty if not wanted
 	Force, JSON, Compare bool
-	Expect               []string
+	Expect, Steps        []string
 }
 
 // Run replays the captures among the arguments, and writes the results.
@@ -88,16 +88,19 @@ func (r *Replay) Run(console Console, args []string) error {
 }
 
 func (r *Replay) scenarios(request settings.Request, files []string, target Target) ([]replay.Scenario, error) {
+	steps, err := parseSteps(r.Steps)
 	switch {
+	case err != nil:
+		return nil, err
 	case r.Compare && (r.Out != "" || r.Packets != ""):
 		return nil, UsageError{errors.New("--out and --packets describe one policy; replay it with --config instead of --compare")}
 	case r.Compare:
-		return compareScenarios(request, files, target)
+		return compareScenarios(request, files, target, steps)
 	case len(files) > 0:
 		return nil, UsageError{fmt.Errorf("%s is not a capture; give a policy with --config, or several with --compare", format.Plain(files[0]))}
 	}
-	policies, err := target.Policies(request)
-	return []replay.Scenario{{Policies: policies}}, err
+	scenario, err := target.Scenario(request, steps...)
+	return []replay.Scenario{scenario}, err
 }
 
 // replayInto reads the capture, and writes all the output files or none.

@@ -18,7 +18,7 @@ import (
 const maxCompared = 8
 
 // compareScenarios makes a scenario of each file. Flags override them all.
-func compareScenarios(request settings.Request, files []string, target Target) ([]replay.Scenario, error) {
+func compareScenarios(request settings.Request, files []string, target Target, steps []settings.Step) ([]replay.Scenario, error) {
 	if request.ConfigFile != "" {
 		return nil, UsageError{errors.New("--compare takes its files as arguments; leave out --config")}
 	}
@@ -29,11 +29,11 @@ func compareScenarios(request settings.Request, files []string, target Target) (
 	scenarios := make([]replay.Scenario, len(files))
 	for i, file := range files {
 		request.ConfigFile = file
-		policies, err := target.Policies(request)
-		if err != nil {
+		var err error
+		if scenarios[i], err = target.Scenario(request, steps...); err != nil {
 			return nil, err
 		}
-		scenarios[i] = replay.Scenario{Name: format.Plain(shortName(file)), Policies: policies}
+		scenarios[i].Name = format.Plain(shortName(file))
 		if slices.ContainsFunc(files, func(other string) bool { return other != file && shortName(other) == shortName(file) }) {
 			scenarios[i].Name = format.Plain(file)
 		}
@@ -47,31 +47,69 @@ type Target struct {
 	Direction string // of a daemon's own capture
 }
 
-// Policies returns the one policy for all of a capture, or those of egress and ingress for a split one.
-// It reads the request as a daemon does, and only chooses among the results.
-func (t Target) Policies(request settings.Request) ([]*policy.Policy, error) {
+// Scenario has one policy for all of a capture, or those of egress and ingress for a split one.
+// It reads the request and makes each step's change as a daemon does, and only chooses among the results.
+func (t Target) Scenario(request settings.Request, steps ...settings.Step) (scenario replay.Scenario, err error) {
 	if request.IsEmpty() {
-		return nil, ErrNoPolicy
+		return scenario, ErrNoPolicy
 	}
 	loaded, err := settings.Load(request)
 	directions := settings.Both
 	if err == nil && !t.IsSplit() {
 		loaded, directions, err = t.oneDirection(request, loaded)
 	}
-	if err != nil {
-		return nil, UsageError{err}
+	if err == nil {
+		scenario.Policies, err = t.resolve(loaded, directions)
 	}
-	policies := make([]*policy.Policy, len(directions))
+	if err != nil {
+		return scenario, UsageError{err}
+	}
+	for _, step := range steps {
+		next := replay.Step{At: step.At}
+		if loaded, err = loaded.Change(step.Request); errors.Is(err, settings.ErrNotShaped) {
+			err = errors.New("it is for a direction that the replay has no policy for")
+		} else if err == nil {
+			next.Policies, err = t.resolve(loaded, directions)
+		}
+		if err == nil {
+			err = scenario.Add(next)
+		}
+		if err != nil {
+			return scenario, stepError(step, err)
+		}
+	}
+	return scenario, nil
+}
+
+func (t Target) resolve(s settings.Settings, directions []policy.Direction) (policies []*policy.Policy, err error) {
+	policies = make([]*policy.Policy, len(directions))
 	for i, d := range directions {
 		resolve := replay.Unshaped
-		if slices.Contains(loaded.Directions, d) {
-			resolve = loaded.Config.Resolve
+		if slices.Contains(s.Directions, d) {
+			resolve = s.Config.Resolve
 		}
 		if policies[i], err = resolve(d, cmp.Or(t.MTU, DefaultMTU)); err != nil {
-			return nil, UsageError{err}
+			return nil, err
 		}
 	}
 	return policies, nil
+}
+
+// parseSteps sorts them by time. Those of one time stay in the order given.
+func parseSteps(texts []string) (steps []settings.Step, err error) {
+	for _, text := range texts {
+		step, err := settings.ParseStep(text)
+		if err != nil {
+			return nil, stepError(step, err)
+		}
+		steps = append(steps, step)
+	}
+	slices.SortStableFunc(steps, func(a, b settings.Step) int { return cmp.Compare(a.At, b.At) })
+	return steps, nil
+}
+
+func stepError(step settings.Step, err error) error {
+	return UsageError{fmt.Errorf("--step %.80q: %w", step.Text, err)}
 }
 
 // oneDirection chooses the direction that all of a capture's packets meet.
@@ -98,7 +136,7 @@ func (t Target) oneDirection(request settings.Request, loaded settings.Settings)
 // policyFiles returns the files that the policies read their traces and subscribers from.
 func policyFiles(scenarios []replay.Scenario) (files []string) {
 	for _, scenario := range scenarios {
-		for _, p := range scenario.Policies {
+		for _, p := range scenario.AllPolicies() {
 			if p.SubscribersFile != "" {
 				files = append(files, p.SubscribersFile)
 			}
@@ -133,7 +171,7 @@ func parseExpectations(texts []string, scenarios []replay.Scenario) (expectation
 
 // policyWarnings gives the policies' own warnings, and says what a replay cannot do as a daemon would.
 func policyWarnings(scenario replay.Scenario) (warnings []string) {
-	for _, p := range scenario.Policies {
+	for _, p := range scenario.AllPolicies() {
 		warnings = append(warnings, p.Warnings...)
 	}
 	warnings = settings.Distinct(warnings)

@@ -81,10 +81,13 @@ func (s Settings) overridesOf(r Request) (overrides []Override, err error) {
 		bothWays, hasIngressRate = s.Config.IsBothWays(r.Class)
 		bothWays = bothWays && len(named) != 1
 	}
-	if named != nil {
+	switch ending := slices.DeleteFunc(slices.Clone(Both), func(d policy.Direction) bool { return !s.endsChange(d, r) }); {
+	case named != nil:
 		targets, hasIngressRate = named, false
-	} else if bothWays {
+	case bothWays:
 		targets = s.Directions
+	case len(ending) > 0 && r.Class != "":
+		targets = ending
 	}
 	if r.Class != "" && len(r.Values) > 0 {
 		if targets, err = s.directionsWithClass(r, targets, named == nil); err != nil {
@@ -159,9 +162,10 @@ func (s Settings) className(d policy.Direction, r Request) (string, error) {
 	return s.Config.ClassName(d, r.Class)
 }
 
-// endsChange reports whether the request only ends changes that are not in force. Their class or direction may be gone.
+// endsChange reports whether the request ends a change that is not in force. Its class or direction may be gone.
 func (s Settings) endsChange(d policy.Direction, r Request) bool {
-	setsValue := func(value string) bool { return value != "" && !isDefault(value) }
-	return r.For == 0 && !slices.ContainsFunc(slices.AppendSeq([]string{r.IngressRate}, maps.Values(r.Values)), setsValue) &&
-		slices.ContainsFunc(s.overrides, func(o Override) bool { return o.Problem != "" && o.Class == r.Class && o.direction() == d })
+	return r.For == 0 && slices.ContainsFunc(s.overrides, func(o Override) bool {
+		ends := isDefault(r.Values[o.setting()]) || d == policy.Ingress && o.setting() == "rate" && isDefault(r.IngressRate)
+		return ends && o.Problem != "" && o.Class == r.Class && o.direction() == d
+	})
 }

@@ -16,6 +16,7 @@ var checks = []struct {
 	judge func(*record) error
 }{
 	{"envelope", eachClass(keptItsEnvelopes)},
+	{"block", eachClass(keptItsBlock)},
 	{"quota", eachClass(keptItsQuota)},
 	{"order", eachFlow(keptItsOrder)},
 	{"interface", eachFlow(reachedOnlyItsHost)},
@@ -106,6 +107,15 @@ func keptItsEnvelopes(r *record, c *class, link int) error {
 		}
 		if err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+func keptItsBlock(r *record, c *class, link int) error {
+	for _, stretch := range r.byStretch(r.withoutCredit(r.shaped(c, link))) {
+		if first := stretch[0]; r.policyAt(first.sent).find(c).blocked {
+			return fmt.Errorf("%d bytes passed while it was blocked; the first was of %v, sent at %v", bytesOf(stretch), first.flow, first.sent)
 		}
 	}
 	return nil
@@ -236,7 +246,9 @@ func (r *record) calmUntil(c *class, link int) time.Duration {
 	}
 	rate := c.ceiling()
 	for _, v := range r.versions {
-		rate = min(rate, v.find(c).ceiling())
+		if rate = min(rate, v.find(c).ceiling()); v.find(c).blocked {
+			return 0
+		}
 	}
 	if c.adaptive {
 		rate /= 2
@@ -316,7 +328,7 @@ func showedItsRate(_ *record, c *class, s reading) error {
 	row := s.of(c)
 	want := map[string]int{"policy": c.rate, "schedule": c.scheduled, "quota": c.overQuota}
 	shown := cmp.Or(row.Rate.Bits, row.Pace.Bits) // With no rate, a quota lowers the pace.
-	if rate := want[row.SetBy]; rate > 0 && int(shown) != rate {
+	if rate := want[row.SetBy]; rate > 0 && !c.blocked && int(shown) != rate {
 		return fmt.Errorf("it shows %v bit/s, set by the %s, and not %d", shown, row.SetBy, rate)
 	}
 	return nil

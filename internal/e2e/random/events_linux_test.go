@@ -35,6 +35,42 @@ var events = []struct {
 	{"set", func(s *scenario) (string, func(*run)) {
 		return s.set(func(c *class) bool { return !c.exempt }, func(*class) []string { return []string{"--queue", pick(s, "fifo", "fair")} })
 	}},
+	{"block with set", func(s *scenario) (string, func(*run)) {
+		return s.set(func(c *class) bool { return hasPlainRate(c) && !c.root }, func(c *class) []string {
+			c.blocked = true
+			return []string{"--rate", "drop"}
+		})
+	}},
+	{"set and keep", func(s *scenario) (string, func(*run)) {
+		return s.set(hasPlainRate, func(c *class) []string {
+			c.setRate(pick(s, rates...))
+			s.kept[c.String()] = c.rate
+			return []string{"--rate", bits(c.rate), "--keep"}
+		})
+	}},
+	{"set for a while", func(s *scenario) (string, func(*run)) {
+		const span = 700 * time.Millisecond
+		before := s.latest
+		// The judge does not know that such a change lifts a quota.
+		details, set := s.set(func(c *class) bool { return hasPlainRate(c) && c.quota == 0 }, func(c *class) []string {
+			c.setRate(pick(s, rates...))
+			return []string{"--rate", bits(c.rate), "--for", span.String()}
+		})
+		if s.latest = before; set == nil {
+			return "", nil
+		}
+		return details, func(r *run) {
+			earliestEnd := r.now() + span
+			set(r)
+			r.await("the change to end", func() bool {
+				output, _ := r.command("status", "--dev", r.daemon.Dev, "--json")
+				time.Sleep(10 * tick)
+				return strings.Contains(output, `"shaping"`) && !strings.Contains(output, `"until"`)
+			})
+			r.adopt(before)
+			r.record.disturbances = append(r.record.disturbances, disturbance{changed, allLinks, earliestEnd, r.now()})
+		}
+	}},
 	{"reload with another exceed for", func(s *scenario) (string, func(*run)) {
 		return s.reload(func(c *class) bool { return c.rate > 0 && !c.subscriber && c.keys["meter"] == nil }, func(c *class) {
 			c.meter = pick(s, queueing, dropping, marking)
@@ -79,7 +115,7 @@ var events = []struct {
 		return "", func(r *run) { r.log.block(); reload(r) }
 	}},
 	{"restart", func(s *scenario) (string, func(*run)) {
-		file := s.file
+		file := s.withKept(s.file)
 		s.latest = file
 		return "", func(r *run) { r.during(restarted, allLinks, func() { r.stop(); r.start(); r.adopt(file) }) }
 	}},
@@ -154,13 +190,25 @@ func (s *scenario) set(fits func(*class) bool, change func(*class) (flags []stri
 }
 
 func (s *scenario) reload(fits func(*class) bool, change func(*class)) (string, func(*run)) {
-	next, c := s.edit(s.file, fits)
+	next, c := s.edit(s.file, func(c *class) bool { return fits(c) && !c.bothWays })
 	if c == nil {
 		return "", nil
 	}
 	change(c)
-	s.file, s.latest = next, next
-	return fmt.Sprint(c, ": ", c.keys), func(r *run) { r.save(next); r.change(next, "reload") }
+	inForce := s.withKept(next)
+	s.file, s.latest = next, inForce
+	return fmt.Sprint(c, ": ", c.keys), func(r *run) { r.save(next); r.change(inForce, "reload") }
+}
+
+// withKept returns what a reload or a restart makes of a file.
+func (s *scenario) withKept(file policy) policy {
+	file = file.clone()
+	for _, c := range file.classes() {
+		if rate, ok := s.kept[c.String()]; ok {
+			c.setRate(rate)
+		}
+	}
+	return file
 }
 
 // volley draws a flow for an event that needs a backlog: if it can, one of large packets that suits the event.

@@ -30,6 +30,7 @@ var hostFeatures = []struct {
 	{25, func(s *scenario) { s.settings = append(s.settings, `fast_path = "off"`) }},
 	{10, func(s *scenario) { s.settings = append(s.settings, `offload = "off"`) }},
 	{25, func(s *scenario) { s.subscribers, s.directions = true, []direction{egress, ingress} }},
+	{25, func(s *scenario) { s.bothWays, s.directions = true, []direction{egress, ingress} }},
 	{30, func(s *scenario) {
 		if s.reflectors = s.links == 1; s.reflectors {
 			s.settings = append(s.settings, fmt.Sprintf(`reflectors = ["%v", "%v"]`, farAddress(0, false), farAddress(0, true)))
@@ -186,6 +187,7 @@ type class struct {
 	keys      map[string]any
 
 	root, subscriber, exempt, each, adaptive bool
+	bothWays, blocked                        bool
 	meter                                    meter
 	rate, excessRate, pace, scheduled        int // bit/s
 	burst, excessBurst                       int // bytes
@@ -201,7 +203,7 @@ func newClass(name string, d direction, r rule) *class {
 func bits(rate int) string { return fmt.Sprint(rate, "bit") }
 
 func (c *class) String() string           { return fmt.Sprint(c.direction, ".", c.name) }
-func (c *class) setRate(rate int)         { c.rate, c.keys["rate"] = rate, bits(rate) }
+func (c *class) setRate(rate int)         { c.rate, c.keys["rate"], c.blocked = rate, bits(rate), false }
 func (c *class) setBurst(bytes int)       { c.burst, c.keys["burst"] = bytes, fmt.Sprint(bytes) }
 func (c *class) setDelay(d time.Duration) { c.delay, c.keys["delay"] = d, d.String() }
 
@@ -240,6 +242,11 @@ func (s *scenario) drawPolicy() (p policy) {
 			free := newClass("free", d, pick(s, rules...)(pick(s, flows...)))
 			free.exempt, free.keys["exempt"] = true, true
 			root.children = slices.Insert(root.children, 0, free)
+		}
+		if s.bothWays { // The file has its rule only for egress.
+			both := newClass("both", d, hostRule(&flow{direction: d, host: s.flows[0].host}))
+			both.bothWays, both.rate, both.burst = true, pick(s, rates...), leastBurst
+			root.children = append(root.children, both)
 		}
 		for host := 0; s.subscribers && host < insideHosts-1; host++ {
 			plan := newClass(fmt.Sprint("plan", host), d, hostRule(&flow{direction: d, host: host}))
@@ -349,6 +356,10 @@ func (s *scenario) toml(p policy) string {
 		fmt.Fprintf(&text, "[%v]\n", d)
 		p[d].write(&text, d.String())
 	}
+	if s.bothWays {
+		up, down := p.find(&class{name: "both", direction: egress}), p.find(&class{name: "both", direction: ingress})
+		fmt.Fprintf(&text, "[[class]]\nname = \"both\"\nmatch = [{ %s }]\nrate = %q\ningress_rate = %q\n", up.rule.text, bits(up.rate), bits(down.rate))
+	}
 	return text.String()
 }
 
@@ -360,7 +371,7 @@ func (c *class) write(text *strings.Builder, table string) {
 		fmt.Fprintf(text, "[[%s.schedule]]\nwhen = \"Mon-Sun\"\nrate = %q\n", table, bits(c.scheduled))
 	}
 	for _, child := range c.children {
-		if !child.subscriber {
+		if !child.subscriber && !child.bothWays {
 			fmt.Fprintf(text, "[[%s.class]]\nname = %q\nmatch = [{ %s }]\n", table, child.name, child.rule.text)
 			child.write(text, table+".class")
 		}

@@ -32,6 +32,7 @@ type scenario struct {
 
 	links                                      int  // shaped interfaces of the router
 	many, tunnel, nat, reflectors, subscribers bool // many: the daemon is one for many interfaces
+	bothWays                                   bool // the file has a top-level class
 	fast                                       bool // only the directions have a rate, and it is high
 	light                                      bool // flows are sparse and bursts deep, so that most classes stay under their rates
 	directions                                 []direction
@@ -40,6 +41,7 @@ type scenario struct {
 
 	// While events are drawn, file is the policy that a reload would bring, and latest the one in force.
 	first, file, latest policy
+	kept                map[string]int // the rates of "set --keep", by class
 	steps               []step
 }
 
@@ -52,7 +54,7 @@ type step struct {
 
 // drawScenario leaves out the kinds of packet and the events whose names match without.
 func drawScenario(seed uint64, without *regexp.Regexp) *scenario {
-	s := &scenario{Rand: rand.New(rand.NewPCG(seed, 0)), without: without, links: 1}
+	s := &scenario{Rand: rand.New(rand.NewPCG(seed, 0)), without: without, links: 1, kept: map[string]int{}}
 	s.directions = pick(s, []direction{egress}, []direction{ingress}, []direction{egress, ingress})
 	for _, feature := range hostFeatures {
 		if s.chance(feature.percent) {

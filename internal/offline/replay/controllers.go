@@ -10,22 +10,24 @@ import (
 	"sluice/shaper"
 )
 
-// controllers runs the schedules and quotas of one scenario by the capture's clock. Quotas
+// controllers runs the steps, schedules and quotas of one scenario by the capture's clock. Quotas
 // start from zero, and take effect at once where the daemon would take some milliseconds to notice.
 type controllers struct {
 	set        controller.Set
 	directions []*Direction
 	origin     time.Time     // zero before the first packet
-	wake       time.Duration // when a schedule next changes, or a quota renews
+	wake       time.Duration // when a step is due, a schedule next changes, or a quota renews
+	steps      []Step        // still to come
 }
 
-// control gives a scenario's directions their controllers, if any class has one.
-func control(directions []*Direction) {
+// control gives a scenario's directions their controllers, if it has steps or any class has a controller.
+func control(directions []*Direction, steps []Step) {
 	isControlled := func(c policy.Class) bool { return c.Schedule != nil || c.Quota != nil }
-	if !slices.ContainsFunc(directions, func(d *Direction) bool { return slices.ContainsFunc(d.Policy.Classes, isControlled) }) {
+	if len(steps) == 0 && !slices.ContainsFunc(directions, func(d *Direction) bool { return slices.ContainsFunc(d.Policy.Classes, isControlled) }) {
 		return
 	}
-	c := &controllers{directions: directions, wake: shaper.Never}
+	c := &controllers{directions: directions, steps: steps}
+	c.wake = c.nextStep()
 	for _, d := range directions {
 		d.controllers = c
 	}
@@ -39,19 +41,29 @@ func (c *controllers) setOrigin(origin time.Time) {
 	first := c.origin.IsZero()
 	if c.origin = origin; first {
 		c.set.Advance(origin, 0)
-		var plans []*shaper.Plan
-		for _, d := range c.directions {
-			plans = append(plans, d.engine.Plan())
-		}
-		c.set.Follow(plans...)
+		c.follow()
 	}
 	c.advance(0)
 }
 
+func (c *controllers) follow() {
+	var plans []*shaper.Plan
+	for _, d := range c.directions {
+		plans = append(plans, d.engine.Plan())
+	}
+	c.set.Follow(plans...)
+}
+
 func (c *controllers) advance(now time.Duration) {
 	c.set.Advance(c.origin.Add(now), now)
-	c.wake = c.set.Next()
+	stepped := c.takeSteps(now)
+	c.wake = min(c.set.Next(), c.nextStep())
 	c.apply(now)
+	for _, d := range c.directions {
+		if stepped && d.History != nil {
+			d.History.Changed(now, 0)
+		}
+	}
 }
 
 // count charges the quotas with what a direction has just sent.
@@ -79,8 +91,8 @@ func (c *controllers) apply(now time.Duration) {
 
 // overrideOf returns the rate that replaces a class's own, if any, and whether the class is blocked.
 func (c *controllers) overrideOf(d *Direction, class int) (moved policy.Rate, blocked bool) {
-	if c == nil {
-		return moved, d.Policy.Classes[class].Blocked
+	if c == nil || c.origin.IsZero() {
+		return moved, d.engine.Plan().Policy().Classes[class].Blocked
 	}
 	id := d.engine.Plan().ID(class)
 	return c.set.Moved(d.Policy.Direction, id), c.set.Blocked(d.Policy.Direction, id) != shaper.NotDropped

@@ -23,6 +23,10 @@ func departures(t *testing.T, keys string, arrivals ...time.Duration) []time.Dur
 	if err != nil {
 		t.Fatal(err)
 	}
+	return departuresIn(t, Scenario{Policies: []*policy.Policy{p}}, arrivals...)
+}
+
+func departuresIn(t *testing.T, scenario Scenario, arrivals ...time.Duration) []time.Duration {
 	var packets []pcap.Packet
 	for _, at := range arrivals {
 		packets = append(packets, sample.UDP("192.0.2.1:1", "192.0.2.2:2").Packet(at, 1000))
@@ -37,7 +41,7 @@ func departures(t *testing.T, keys string, arrivals ...time.Duration) []time.Dur
 			left[index] = -1
 		}
 	}
-	if _, err := New(source, []Scenario{{Policies: []*policy.Policy{p}}}, Options{Detail: true, Observe: observe}).Run(); err != nil {
+	if _, err := New(source, []Scenario{scenario}, Options{Detail: true, Observe: observe}).Run(); err != nil {
 		t.Fatal(err)
 	}
 	return left
@@ -73,5 +77,27 @@ func TestSchedulesAndQuotasFollowTheCapturesClock(t *testing.T) {
 		if got := departures(t, c.keys, c.arrivals...); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", c.keys, got, c.want)
 		}
+	}
+}
+
+func TestAStepTakesEffectAtItsTime(t *testing.T) {
+	resolve := func(rate string) []*policy.Policy {
+		config, err := policy.Parse("test", []byte("egress = {burst = 1000, limit = 9000, queue = 'fifo', rate = '"+rate+"'}"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		p, err := config.Resolve(policy.Egress, 1500)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return []*policy.Policy{p}
+	}
+	scenario := Scenario{Policies: resolve("4kbit")}
+	if err := scenario.Add(Step{time.Second, resolve("8kbit")}); err != nil {
+		t.Fatal(err)
+	}
+	// The second packet has half its tokens at the step.
+	if got, want := departuresIn(t, scenario, 0, 0, 0), []time.Duration{0, 1500 * time.Millisecond, 2500 * time.Millisecond}; !slices.Equal(got, want) {
+		t.Errorf("packets left at %v, want %v", got, want)
 	}
 }

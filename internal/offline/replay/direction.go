@@ -14,7 +14,7 @@ import (
 
 // Direction is the engine of one direction in one scenario, and the record of what it did.
 type Direction struct {
-	Policy        *policy.Policy
+	Policy        *policy.Policy // before any step
 	Total         stats.Counters
 	Classes       []*stats.Counters // as in Policy.Classes; nil for a class that took no packet
 	PeakBacklog   int64             // bytes
@@ -24,7 +24,7 @@ type Direction struct {
 
 	engine       *shaper.Shaper
 	probe        shaper.Packet // never offered
-	controllers  *controllers  // shared with the other direction; nil without schedules and quotas
+	controllers  *controllers  // shared with the other direction; nil without steps, schedules and quotas
 	wake         time.Duration
 	backlogBytes int64
 	checkers     []*checker // shared with the other direction
@@ -38,6 +38,11 @@ func newDirection(p *policy.Policy) *Direction {
 		Policy: p, Classes: make([]*stats.Counters, len(p.Classes)), smallestBurst: make([]int64, len(p.Classes)),
 		engine: shaper.New(p, shaper.Options{BoundMemory: true}), wake: shaper.Never,
 	}
+	d.findBursts(p)
+	return d
+}
+
+func (d *Direction) findBursts(p *policy.Policy) {
 	for i, class := range p.Classes {
 		burst := int64(math.MaxInt64)
 		if class.Parent >= 0 && !class.Exempt {
@@ -48,7 +53,6 @@ func newDirection(p *policy.Policy) *Direction {
 		}
 		d.smallestBurst[i] = burst
 	}
-	return d
 }
 
 func (d *Direction) keepDetail(bins int) {

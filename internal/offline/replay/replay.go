@@ -28,6 +28,8 @@ type Scenario struct {
 	// Policies has one policy for all packets or, if the source's view is
 	// split, that of egress and then that of ingress.
 	Policies []*policy.Policy
+
+	steps []Step
 }
 
 // Unshaped returns a policy that lets everything through, for the direction that the user left alone.
@@ -105,7 +107,7 @@ func New(source *ingest.Source, scenarios []Scenario, options Options) *Replay {
 			}
 			outcome.Directions = append(outcome.Directions, direction)
 		}
-		control(outcome.Directions)
+		control(outcome.Directions, scenario.steps)
 		r.result.Outcomes = append(r.result.Outcomes, outcome)
 	}
 	if options.Detail {
@@ -221,7 +223,7 @@ func (r *Replay) collect(now time.Duration, direction *Direction) error {
 			return nil
 		}
 		if r.rows != nil {
-			if err := r.rows.Settle(packetID(p.ID).index(), direction.Policy, direction.classOf(p), p); err != nil {
+			if err := r.rows.Settle(packetID(p.ID).index(), direction.engine.Plan().Policy(), direction.classOf(p), p); err != nil {
 				return err
 			}
 		}
@@ -256,6 +258,9 @@ func (r *Replay) finish() (*Result, error) {
 		outcome := &r.result.Outcomes[i]
 		if err := r.runUntil(shaper.Never-1, outcome.Directions); err != nil {
 			return nil, err
+		}
+		if c := outcome.Directions[0].controllers; i == 0 && c != nil && len(c.steps) > 0 {
+			r.result.Warnings = append(r.result.Warnings, fmt.Sprintf("the step at %v comes after the last packet; times count from the first one", c.steps[0].At))
 		}
 		for _, c := range outcome.Directions[0].checkers {
 			outcome.Checks = append(outcome.Checks, c.check())
