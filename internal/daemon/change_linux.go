@@ -129,7 +129,11 @@ func (i *iface) change(ctx context.Context, force bool, build edit) (change api.
 		return change, err
 	}
 	i.changes.Add(1)
+	before := i.listed.Load()
 	warnings, err := i.commit(next)
+	if lines := i.listed.Load().since(before); len(lines) > 0 {
+		change.Difference = append(slices.DeleteFunc(change.Difference, func(line string) bool { return line == api.NoDifference }), lines...)
+	}
 	change.Warnings = append(change.Warnings, warnings...)
 	return change, err
 }

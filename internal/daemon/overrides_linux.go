@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,6 +24,30 @@ type listing struct {
 	file      string
 	overrides []settings.Override
 	warning   string
+}
+
+// since describes the timed and kept changes that have come or gone. Confirming or keeping a change leaves the policy as it is.
+func (l *listing) since(before *listing) (lines []string) {
+	describe := func(of *listing) (lasting []string) {
+		for _, o := range of.overrides {
+			if o.Problem = ""; o.Keep || !o.Until.IsZero() {
+				lasting = append(lasting, o.String())
+			}
+		}
+		slices.Sort(lasting)
+		return lasting
+	}
+	addMissing := func(prefix string, from, in []string) {
+		for _, line := range from {
+			if _, found := slices.BinarySearch(in, line); !found {
+				lines = append(lines, prefix+line)
+			}
+		}
+	}
+	was, is := describe(before), describe(l)
+	addMissing("", is, was)
+	addMissing("no longer timed or kept: ", was, is)
+	return settings.Abridge(lines)
 }
 
 func (i *iface) isTemplate() bool { return i.daemon.all != nil && i == i.daemon.all.template }
@@ -75,7 +100,7 @@ func (i *iface) ownKept(s settings.Settings) (kept []settings.Override) {
 func (i *iface) commit(next settings.Settings) (warnings []string, err error) {
 	before, listed := i.listed.Load(), &listing{file: next.File, overrides: next.Changes()}
 	if own := i.daemon.options.Request.ConfigFile; next.File != own || !next.TrialEnd().IsZero() {
-		listed.overrides = slices.Insert(listed.overrides, 0, settings.Override{Key: api.ConfigKey, Value: next.File, Until: next.TrialEnd(), Replaces: own})
+		listed.overrides = slices.Insert(listed.overrides, 0, settings.Override{Key: api.ConfigKey, Value: cmp.Or(next.File, "flags"), Until: next.TrialEnd(), Replaces: own})
 	}
 	kept := i.ownKept(next)
 	if failure := i.kept.Save(kept); failure != nil {
