@@ -54,9 +54,9 @@ it. A wrong call or a failure of Sluice's own is 125.`,
 			case err != nil:
 			case exec.IsLaunched():
 				options.Warnings = ignoredValues(cmd.Flags())
-				status, err = exec.Run(options)
+				status = exec.Run(options)
 			default:
-				status, err = exec.Launch(options.Dev != "")
+				status = exec.Launch(options.Dev != "")
 			}
 			return exitError{status, err}
 		},

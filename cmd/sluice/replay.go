@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"os/signal"
 	"runtime/debug"
 	"syscall"
@@ -35,7 +36,9 @@ A replay does not model how TCP would slow down in response.`,
 		PreRunE: refuseEmptyFlags,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			signal.Ignore(syscall.SIGPIPE) // a write fails instead, and the usual clean-up follows
-			debug.SetGCPercent(25)         // nearly all that a replay allocates stays in use, so letting the heap double only wastes memory
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(25) // nearly all that a replay allocates stays in use, so letting the heap double only wastes memory
+			}
 			r.Policy = policyRequest(cmd.Flags())
 			return runOffline(cmd, args, r.Run)
 		},

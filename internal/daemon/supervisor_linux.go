@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"sync"
@@ -85,7 +86,9 @@ func newSupervisor(ctx context.Context, options Options) (*Supervisor, error) {
 }
 
 func (s *Supervisor) run() (err error) {
-	debug.SetGCPercent(usualGCPercent)
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(usualGCPercent)
+	}
 	// Each busy loop keeps a processor even while it naps, so on one or two cores the rest need their own.
 	runtime.GOMAXPROCS(4)
 

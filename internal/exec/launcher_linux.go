@@ -32,7 +32,7 @@ const (
 func IsLaunched() bool { return os.Getenv(launcherVariable) != "" }
 
 // Launch runs this program again with the same arguments, and returns its exit status.
-func Launch(needsRoot bool) (int, error) {
+func Launch(needsRoot bool) int {
 	return spooled(func(*spool.Writer) (int, error) { return launch(needsRoot) })
 }
 

@@ -69,7 +69,7 @@ type run struct {
 }
 
 // Run is the shaper's work. It returns the status to exit with, and has printed any error itself.
-func Run(options Options) (int, error) {
+func Run(options Options) int {
 	return spooled(func(stderr *spool.Writer) (int, error) {
 		log := stderr.Log(func(to io.Writer) slog.Handler { return warnings{to} })
 		for _, warning := range options.Warnings {
@@ -81,7 +81,7 @@ func Run(options Options) (int, error) {
 }
 
 // spooled keeps a standard error that is blocked or closed from holding up the link, or the exit.
-func spooled(work func(stderr *spool.Writer) (int, error)) (int, error) {
+func spooled(work func(stderr *spool.Writer) (int, error)) int {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE) // the command would inherit Ignore
 	stderr := spool.New(os.Stderr)
 	defer stderr.Flush()
@@ -89,7 +89,7 @@ func spooled(work func(stderr *spool.Writer) (int, error)) (int, error) {
 	if err != nil {
 		fmt.Fprint(stderr, format.ErrorLine(err))
 	}
-	return status, nil
+	return status
 }
 
 func (r *run) start() (status int, err error) {

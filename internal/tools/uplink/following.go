@@ -64,7 +64,7 @@ func usedAndPing(v varying, c course, d policy.Direction) string {
 }
 
 func (v varying) trial(d policy.Direction, with contender) trial {
-	return trial{v.name + "/" + wayNames[d] + "/" + with.name, func(ctx context.Context, l *link) (string, error) {
+	return trial{v.name + "/" + directionNames[d] + "/" + with.name, func(ctx context.Context, l *link) (string, error) {
 		trace, err := l.write("trace", v.capacity.Trace(v.length+settling))
 		if err != nil {
 			return "", err
@@ -137,7 +137,7 @@ func (u upset) run(ctx context.Context, l *link) (string, error) {
 		return "", err
 	}
 	slices.Sort(states)
-	return fmt.Sprintf("%sload's rate %.1f before, %.1f at the least; goodput then %.1f Mbit/s; states %v; first reflector %s", wayNames[u.watched],
+	return fmt.Sprintf("%sload's rate %.1f before, %.1f at the least; goodput then %.1f Mbit/s; states %v; first reflector %s", directionNames[u.watched],
 		rates[0], slices.Min(rates), c.goodput(u.watched, from+settling, until), slices.Compact(states), status.Probes.Reflectors[0].State), nil
 }
 

@@ -24,7 +24,7 @@ const (
 )
 
 var (
-	wayNames   = [...]string{up: "up", down: "down"}
+	directionNames   = [...]string{up: "up", down: "down"}
 	reflectors = []string{"198.51.100.11", "198.51.100.12", "198.51.100.13"}
 )
 

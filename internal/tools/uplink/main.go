@@ -1,7 +1,7 @@
 //go:build linux
 
 // Uplink measures Sluice on a home link, built of three throw-away hosts, and
-// prints the figures of docs/home.md. Run it as root; all of it takes five minutes:
+// prints the figures of docs/performance.md. Run it as root; all of it takes five minutes:
 //
 //	go run ./internal/tools/uplink
 //	go run ./internal/tools/uplink -run 'wander|ack' -sluice /usr/bin/sluice
