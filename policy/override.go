@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -106,6 +107,14 @@ func (o Override) checkKey(changed setting) error {
 
 func flagSetting(key, value string) setting {
 	return setting{Key: document.CanonicalKey(key), Items: []string{strings.TrimSpace(value)}}
+}
+
+// SameFor reports whether two Configs differ at most in the other direction's overrides of one list of subscribers.
+// They then resolve to the same policy for d.
+func (c *Config) SameFor(d Direction, other *Config) bool {
+	a, b := *c, *other
+	a.changedSubscribers[1-d], b.changedSubscribers[1-d] = nil, nil
+	return a.subscribers != nil && a.subscribers == b.subscribers && reflect.DeepEqual(a, b)
 }
 
 // IsSet reports whether an override of the key to "default" would have anything to remove.

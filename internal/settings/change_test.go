@@ -105,3 +105,25 @@ func TestHowChangesCombineAndEnd(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyADirectionThatAChangeLeavesAloneIsReused(t *testing.T) {
+	list := saved(t, "name,addresses,download,upload\nflat,192.0.2.2,5mbit,1mbit\n")
+	loaded, err := Load(Request{ConfigFile: saved(t, withoutKid+"subscribers.file = '"+list+"'"), Values: map[string]string{"burst": "9000"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	before, _ := loaded.Resolve(UsualMTU)
+	for text, want := range map[string][2]bool{
+		"class=flat,rate=2mbit": {false, true}, "class=flat,ingress_rate=drop": {true, false}, "class=flat,direction=both,weight=2": {}, "nat=true": {},
+	} {
+		step, _ := ParseStep("0s:" + text)
+		next, err := loaded.Change(step.Request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		after, err := next.Reusing(loaded, before).Resolve(UsualMTU)
+		if err != nil || [2]bool{after[0] == before[0], after[1] == before[1]} != want {
+			t.Errorf("%s gives %v, %v", text, after, err)
+		}
+	}
+}

@@ -147,7 +147,7 @@ func (s *Settings) lay() (first error) {
 	}
 	slices.Reverse(laid)
 	slices.Reverse(sources)
-	s.Config = s.file
+	s.Config, s.resolved = s.file, [2]*policy.Policy{}
 	for i, err := range s.Config.Override(laid...) {
 		if err != nil {
 			sources[i].Problem, first = err.Error(), cmp.Or(first, err)

@@ -15,12 +15,27 @@ const UsualMTU = 1500
 func (s Settings) Resolve(mtu int) ([]*policy.Policy, error) {
 	policies := make([]*policy.Policy, len(s.Directions))
 	for i, d := range s.Directions {
+		if known := s.resolved[d]; known != nil && known.MTU == mtu {
+			policies[i] = known
+			continue
+		}
 		var err error
 		if policies[i], err = s.Config.Resolve(d, mtu); err != nil {
 			return nil, err
 		}
 	}
 	return policies, nil
+}
+
+// Reusing spares Resolve each direction that has not changed since the earlier settings gave those policies.
+// With thousands of subscribers, that is half the work of changing one.
+func (s Settings) Reusing(earlier Settings, policies []*policy.Policy) Settings {
+	for _, p := range policies {
+		if s.Config.SameFor(p.Direction, &earlier.Config) {
+			s.resolved[p.Direction] = p
+		}
+	}
+	return s
 }
 
 // ResolveLive is ResolveOn for the kind of interface that the file names.

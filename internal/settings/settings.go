@@ -21,6 +21,7 @@ type Settings struct {
 	file      policy.Config
 	overrides []Override         // in the order that they are laid
 	flagged   []policy.Direction // those that a flag applies to if it names none
+	resolved  [2]*policy.Policy  // by Reusing
 
 	// If the files are only being tried, the settings to go back to, and when.
 	fallback *Settings

@@ -54,6 +54,9 @@ func (h handler) page(ctx context.Context, interfaces []Status, asked Query, at 
 			q = Query{Totals: true}
 		}
 		skip, finished := at.classes, true
+		if skip > 0 {
+			status.Overrides = nil // there may be thousands, and the first page had them
+		}
 		for i, field := range status.directions() {
 			if *field == nil {
 				continue

@@ -13,8 +13,11 @@ import (
 // They must be for the same directions. An error in them is a api.Refusal.
 func (in *Instance) Change(next settings.Settings) (api.Change, error) {
 	mtu := in.path.State().MTU
+	in.mu.Lock()
+	reusing := next.Reusing(in.settings, in.policies)
+	in.mu.Unlock()
 	// Unlocked, so that Sample need not wait. If the MTU moves meanwhile, Sample catches up.
-	policies, warnings, err := in.options.Resolve(next, mtu)
+	policies, warnings, err := in.options.Resolve(reusing, mtu)
 	if err != nil {
 		return api.Change{}, api.Refusal{Err: err}
 	}

@@ -99,13 +99,15 @@ func TestChangingSubscribers(t *testing.T) {
 	tcp.Address = subscriberAddress(7)
 	send(t, tcp, 20_000)
 
-	expect("changed: egress class tower/s7: rate 20 Mbit/s (was 5 Mbit/s)\nchanged: ingress class s7: rate 9 Mbit/s", "set", "--class", "s7", "--rate", "20mbit", "--ingress-rate", "9mbit")
+	expect("changed: egress class tower/s7: rate 20 Mbit/s, token-bucket (was 5 Mbit/s, token-bucket); "+
+		"burst 12500 bytes (5 ms), starts full (was 3125 bytes (5 ms), starts full); limit 250000 bytes (100 ms) (was 62500 bytes (100 ms))\n"+
+		"changed: ingress class s7: rate 9 Mbit/s", "set", "--class", "s7", "--rate", "20mbit", "--ingress-rate", "9mbit")
 	expect("20.0Mbit", "status", "--class", "s7")
 	expect("changed: egress class tower/s8: share guarantee none, priority 4, weight 3", "set", "--class", "s8", "--weight", "3")
 	if out, err := d.Control("set", "--class", "s8", "--weight", "2"); err != nil || !strings.HasPrefix(out, "changed: ") {
 		t.Errorf("a change of one class prints %s%v", out, err)
 	}
-	expect("rate 1 Mbit/s (was 20 Mbit/s)", "set", "--class", "tower/s7", "--rate", "1mbit")
+	expect("rate 1 Mbit/s, token-bucket (was 20 Mbit/s, token-bucket)", "set", "--class", "tower/s7", "--rate", "1mbit")
 	if took, least := send(t, tcp, 30_000), lab.GapAt(1e6, 30_000-3000); took < least {
 		t.Errorf("a transfer took %v; the new rate allows no less than %v", took, least)
 	}
