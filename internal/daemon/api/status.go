@@ -94,6 +94,8 @@ type Class struct {
 	Depth  int    `json:"depth"`          // 0 for the direction itself
 	Leaf   bool   `json:"leaf"`
 	Exempt bool   `json:"exempt,omitempty"`
+	// Blocked is set while its own rate is "drop", as written or by its schedule.
+	Blocked bool `json:"blocked,omitempty"`
 
 	Rate      *Rate  `json:"rate,omitempty"`
 	Pace      *Rate  `json:"pace,omitempty"`

@@ -24,6 +24,7 @@ func (c *Controllers) DescribeClass(name policy.Direction, id shaper.ClassID, as
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	class.RateSetBy, class.Budget, class.Quota = c.set.SetBy(name, id).String(), c.budgets.Describe(name, id), c.describeQuota(name, id, asked)
+	class.Blocked = c.set.Blocked(name, id) == shaper.Blocked
 }
 
 // QuotaWarnings says why what quotas have used may be wrong.

@@ -201,7 +201,7 @@ func (h *History) WatchUntil(end time.Duration) {
 
 // Changed records the limits that hold for a class, and those below it, once the engine has taken a change.
 func (h *History) Changed(now time.Duration, class int) {
-	h.movedAt = now
+	h.movedAt, h.policy = now, h.engine.Plan().Policy() // a step brings another policy, with the same classes
 	if s := h.Series[class]; s != nil {
 		h.followBelow(now, s)
 	}

@@ -57,6 +57,8 @@ func setCell(c *api.Class) string {
 	switch ceiling := Ceiling(c); {
 	case c.Exempt:
 		return "exempt"
+	case c.Blocked:
+		return "drop"
 	case c.Quota != nil && c.Quota.UsedUp && c.Quota.Drops:
 		return "cut off"
 	case ceiling != nil:
