@@ -24,8 +24,8 @@ const (
 )
 
 var (
-	directionNames   = [...]string{up: "up", down: "down"}
-	reflectors = []string{"198.51.100.11", "198.51.100.12", "198.51.100.13"}
+	directionNames = [...]string{up: "up", down: "down"}
+	reflectors     = []string{"198.51.100.11", "198.51.100.12", "198.51.100.13"}
 )
 
 // link is a home, a modem and the far end, which is also every reflector.
