@@ -119,13 +119,13 @@ func (i *iface) start() error {
 	case <-i.ctx.Done():
 		return i.ctx.Err()
 	}
-	if err := i.prepare(); err != nil {
-		return api.Refusal{Err: err}
-	}
 	s := i.daemon
 	link, err := s.group.Open(i.Dev, i.settings.Directions)
 	if err != nil {
 		return err
+	}
+	if err := i.prepare(); err != nil { // only now, so that a lack of privilege is the first thing said
+		return errors.Join(api.Refusal{Err: err}, link.Close())
 	}
 	if err := i.claimAddress(); err != nil {
 		return errors.Join(err, link.Close())

@@ -80,7 +80,7 @@ func (i *iface) fit(next settings.Settings, mtu int) settings.Settings {
 
 func (i *iface) mtu() int {
 	if in := i.instance.Load(); in != nil {
-		return in.State().MTU
+		return in.SuitableMTU()
 	}
 	return settings.UsualMTU
 }
@@ -110,7 +110,7 @@ func (i *iface) commit(next settings.Settings) (warnings []string, err error) {
 	} else if fault := i.kept.Fault(); fault != nil {
 		listed.warning = fmt.Sprint("kept changes are not in force: ", fault)
 	}
-	if listed.warning != "" && listed.warning != before.warning {
+	if listed.warning != "" && (listed.warning != before.warning || len(kept) > 0) {
 		warnings = append(warnings, listed.warning)
 	}
 	for _, o := range listed.overrides {

@@ -27,6 +27,11 @@ func (s Settings) with(r Request, atStart bool) (Settings, error) {
 		r = r.Received(time.Now())
 	}
 	overrides, err := s.overridesOf(r)
+	// A request that ends a change in one direction must not remove the file's value in the other.
+	ending := map[string]bool{}
+	for _, o := range overrides {
+		ending[o.setting()] = ending[o.setting()] || slices.ContainsFunc(s.overrides, func(e Override) bool { return o.sameKey(e) && (e.Keep || e.isTimed()) })
+	}
 	for _, o := range overrides {
 		if o.atStart = atStart; !atStart {
 			o.Until, o.Keep, o.ForAll = r.until, r.Keep, r.ForAll
@@ -34,7 +39,7 @@ func (s Settings) with(r Request, atStart bool) (Settings, error) {
 		if o.Key == "trace" {
 			o.trace = r.trace
 		}
-		add := func(s Settings) (Settings, error) { return s.add(o, r.Restores) }
+		add := func(s Settings) (Settings, error) { return s.add(o, r.Restores || r.Keep || ending[o.setting()]) }
 		if err == nil && atStart {
 			s, err = add(s)
 		} else if err == nil {
@@ -57,15 +62,16 @@ func (s Settings) add(o Override, restores bool) (Settings, error) {
 		if slices.ContainsFunc(s.overrides, isOthers) && !slices.ContainsFunc(s.overrides, isOwn) {
 			return s, fmt.Errorf("%s is kept for all interfaces; to end that, give the daemon's name as --dev", o.Key)
 		}
-		restores = restores || o.Keep || slices.ContainsFunc(s.overrides, func(earlier Override) bool {
-			return isChange(earlier) && (earlier.Keep || earlier.isTimed())
-		})
 		s.overrides = without(s.overrides, isOwn)
 		if restores || !s.file.IsSet(o.direction(), o.Class, o.setting()) && !slices.ContainsFunc(s.overrides, o.sameKey) {
 			return s, nil
 		}
 	}
-	s.overrides = append(without(s.overrides, o.replaces), o)
+	s.overrides = without(s.overrides, o.replaces)
+	if i := slices.IndexFunc(s.overrides, func(e Override) bool { return o.sameKey(e) && e.isTimed() && (e.ForAll || !o.ForAll) }); i >= 0 && !o.isTimed() && !o.atStart {
+		return s, fmt.Errorf("a kept change would cover this one (%v); end that with the value default, or add --for", s.overrides[i])
+	}
+	s.overrides = append(s.overrides, o)
 	return s, nil
 }
 
@@ -96,13 +102,13 @@ func (s Settings) overridesOf(r Request) (overrides []Override, err error) {
 	}
 	for _, given := range slices.Sorted(maps.Keys(r.Values)) {
 		key, targets := policy.LookupKey(given), targets
-		o := Override{Key: cmp.Or(key.Name, given), Value: strings.TrimSpace(r.Values[given]), shared: len(targets) > 1}
+		o := Override{Key: cmp.Or(key.Name, given), Value: strings.TrimSpace(r.Values[given]), Both: len(targets) > 1}
 		switch {
 		case key.Scope == policy.OfPolicy && r.Class == "":
 			overrides, targets = append(overrides, o), nil
 		case o.Key == "link" && named == nil:
 			targets = s.Directions
-		case o.shared && policy.YieldsToIngressRate(o.Key) && (hasIngressRate || r.IngressRate != "" && (r.Class == "" || bothWays)):
+		case o.Both && policy.YieldsToIngressRate(o.Key) && (hasIngressRate || r.IngressRate != "" && (r.Class == "" || bothWays)):
 			targets = onlyEgress
 		}
 		for _, d := range targets {

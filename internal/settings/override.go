@@ -19,11 +19,11 @@ type Override struct {
 	Until     time.Time `json:"until,omitzero"`
 	Keep      bool      `json:"keep,omitempty"`
 	ForAll    bool      `json:"for_all,omitempty"`  // it was made under the daemon's name
+	Both      bool      `json:"both,omitempty"`     // it was given for both directions at once
 	Replaces  string    `json:"replaces,omitempty"` // of the key "config": the daemon's own file
 	Problem   string    `json:"problem,omitempty"`  // why it is not in force
 
 	atStart bool // it is a flag that came with the files
-	shared  bool // it was given for both directions at once
 	trace   *policy.TraceFile
 }
 
@@ -85,7 +85,7 @@ func (o Override) replaces(earlier Override) bool {
 		return false
 	case o.atStart: // a pod's own limits win over what was set before it came
 		return !earlier.Keep
-	case earlier.Keep && earlier.ForAll && !o.ForAll:
+	case earlier.Keep && (!o.Keep || earlier.ForAll != o.ForAll): // only a change that is stored in the same file
 		return false
 	case o.isTimed(): // one that lasts longer comes back, unless this only shortens it
 		return earlier.isTimed() && (o.Value == earlier.Value || !earlier.Until.After(o.Until))
@@ -117,7 +117,10 @@ func (s Settings) WithKept(kept []Override) Settings {
 		}
 	}
 	s, _ = s.Adjust(func(s Settings) (Settings, error) { // it never fails
-		s.overrides = slices.Concat(s.overrides, kept)
+		// A plain change for all that was made while the interface was away must not cover its own.
+		s.overrides = slices.Concat(without(s.overrides, func(o Override) bool {
+			return o.layer() == setLayer && slices.ContainsFunc(kept, func(k Override) bool { return k.replaces(o) })
+		}), kept)
 		return s, nil
 	})
 	return s
@@ -137,10 +140,10 @@ func (s *Settings) lay() (first error) {
 		case o.Problem != "":
 		case o.Direction != "" && !slices.Contains(s.Directions, o.direction()):
 			o.Problem = o.Direction + " is not being shaped"
-		case ofIngress && hasIngressRate && o.shared && policy.YieldsToIngressRate(o.Key):
+		case ofIngress && hasIngressRate && o.Both && policy.YieldsToIngressRate(o.Key):
 		default:
 			hasIngressRate = hasIngressRate || ofIngress && o.Key == ingressRateKey
-			pin := o.isTimed() && policy.YieldsToIngressRate(o.setting())
+			pin := (o.isTimed() || isDrop(o.Value) && !o.atStart) && policy.YieldsToIngressRate(o.setting())
 			laid = append(laid, policy.Override{Direction: o.direction(), Class: o.Class, Key: o.Key, Value: o.Value, Pin: pin, Trace: o.trace})
 			sources = append(sources, o)
 		}

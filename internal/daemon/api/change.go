@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -117,6 +118,12 @@ func reload(ctx context.Context, target Target, r *http.Request) (Change, error)
 
 func readQuery(r *http.Request) (request settings.Request, err error) {
 	query := r.URL.Query()
+	// A mistyped "for" must not make a risky change last.
+	for key := range query {
+		if _, notBool := strconv.ParseBool(query.Get(key)); key != "for" && (key != "force" && key != "keep" || notBool != nil) {
+			return request, Refusal{fmt.Errorf("%.80q is not understood; the query may have for=TIME, keep=true and force=true", key+"="+query.Get(key))}
+		}
+	}
 	request.Force, request.Keep = isSet(query, "force"), isSet(query, "keep")
 	if query.Has("for") {
 		if request.For, err = settings.ParseFor(query.Get("for")); err != nil {

@@ -115,6 +115,7 @@ func TestAPatchIsASet(t *testing.T) {
 	for _, c := range [][3]string{
 		{"egress", `{}`, "no key"}, {"egress", `rate=1`, "an object of keys"}, {"egress", `{"rate": null}`, "must be a string"},
 		{"egress/classes/", `{"rate": "1mbit"}`, "names no class"}, {"egress", `{"rate": "` + strings.Repeat("1", maxRequestBytes) + `"}`, "too large"},
+		{"egress?fro=2s", `{"rate": "1mbit"}`, "not understood"}, {"egress?keep=yes", `{"rate": "1mbit"}`, "not understood"},
 		{"egress", `{"config": "/a"}`, "only root"}, {"both", `{"trace": "/a"}`, "only root"},
 	} {
 		response := ask(AsGuest(t.Context()), h, http.MethodPatch, Prefix+"interfaces/eth0/"+c[0], c[1])

@@ -81,8 +81,10 @@ func (c *Controllers) Overridden(before []*policy.Policy) (warnings []string) {
 				holder += " rate"
 			}
 			cause := fmt.Sprintf("%s holds it at %v", holder, moved)
-			if moved.IsZero() {
+			if c.set.Blocked(d.Name, d.plan.ID(index)) == shaper.OverQuota {
 				cause = "its quota is used up"
+			} else if moved.IsZero() {
+				cause = holder + " blocks it"
 			}
 			warnings = append(warnings, fmt.Sprintf("%s: %v is not in force now, since %s", where, written, cause))
 		}

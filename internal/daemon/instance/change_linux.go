@@ -10,7 +10,7 @@ import (
 )
 
 // Change puts new settings in force for every direction, or after an error for none.
-// They must be for the same directions. An error in them is a api.Refusal.
+// They must be for the same directions. An error in them is an api.Refusal.
 func (in *Instance) Change(next settings.Settings) (api.Change, error) {
 	mtu := in.path.State().MTU
 	in.mu.Lock()
@@ -18,6 +18,15 @@ func (in *Instance) Change(next settings.Settings) (api.Change, error) {
 	in.mu.Unlock()
 	// Unlocked, so that Sample need not wait. If the MTU moves meanwhile, Sample catches up.
 	policies, warnings, err := in.options.Resolve(reusing, mtu)
+	suitable := mtu
+	if err != nil && in.SuitableMTU() != mtu {
+		// The policy in force does not suit this MTU either, which must not keep a timed change from ending.
+		suitable = in.SuitableMTU()
+		if _, _, stillWrong := in.options.Resolve(next, suitable); stillWrong == nil {
+			warnings = []string{fmt.Sprint("the policy does not suit the MTU: ", err)}
+			policies, err = next.Resolve(mtu)
+		}
+	}
 	if err != nil {
 		return api.Change{}, api.Refusal{Err: err}
 	}
@@ -26,7 +35,7 @@ func (in *Instance) Change(next settings.Settings) (api.Change, error) {
 	in.mu.Lock()
 	before := in.policies
 	if err = in.install(policies); err == nil {
-		in.settings, in.policyMTU = next, mtu
+		in.settings, in.policyMTU, in.suitableMTU = next, mtu, suitable
 		warnings = append(in.options.mode.noEffect(in.controllers.Overridden(before)), warnings...)
 	}
 	in.mu.Unlock()
@@ -77,5 +86,14 @@ func (in *Instance) followMTU() {
 	}
 	if in.policyMTU = mtu; err != nil {
 		in.options.Log.Warn("the policy does not suit the new MTU", "reason", err)
+	} else {
+		in.suitableMTU = mtu
 	}
+}
+
+// SuitableMTU returns the interface's MTU, or if the policy in force does not suit that, the last that it did.
+func (in *Instance) SuitableMTU() int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.suitableMTU
 }

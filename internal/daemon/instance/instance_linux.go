@@ -35,16 +35,17 @@ type Instance struct {
 	controllers *controllers.Controllers
 	options     Options
 
-	mu        sync.Mutex // guards what follows, and is held while it is put in force
-	settings  settings.Settings
-	policies  []*policy.Policy // of each direction
-	policyMTU int              // that they were resolved for
+	mu          sync.Mutex // guards what follows, and is held while it is put in force
+	settings    settings.Settings
+	policies    []*policy.Policy // of each direction
+	policyMTU   int              // that they were resolved for
+	suitableMTU int              // the last that their settings suited
 }
 
 // Start returns once packets are being shaped, with the policy that they are under. The link
 // is from then on the instance's to close, even if Start fails. An error in the settings is a api.Refusal.
 func Start(link device.Link, options Options) (*Instance, api.Change, error) {
-	in := &Instance{options: options, settings: options.Settings, policyMTU: link.State().MTU}
+	in := &Instance{options: options, settings: options.Settings, policyMTU: link.State().MTU, suitableMTU: link.State().MTU}
 	in.options.Settings = settings.Settings{} // they can be megabytes, and a change replaces them
 	policies, warnings, err := options.Resolve(in.settings, in.policyMTU)
 	if err != nil {

@@ -134,3 +134,10 @@ func TestStuckClientsStallNothing(t *testing.T) {
 		t.Errorf("stopping took %v", took)
 	}
 }
+
+func TestATimedChangeEndsThoughTheMTUHasOutgrownThePolicy(t *testing.T) {
+	r := start(t, "[egress]\nrate = '1mbit'\nburst = 2000")
+	r.control("set", "--rate", "drop", "--for", "2s")
+	labtest.Check(t, r.Router.SetMTU(lab.ToServer, 9000))
+	r.await("the block to end", func() bool { s := r.status(); return s.MTU == 9000 && !s.Egress.Blocked && len(s.Overrides) == 0 })
+}

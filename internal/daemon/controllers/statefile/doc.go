@@ -1,2 +1,2 @@
-// Package statefile keeps what a daemon's quotas have used, in a file that outlives it.
+// Package statefile stores what must outlive a daemon: what its quotas have used, and its kept changes.
 package statefile
