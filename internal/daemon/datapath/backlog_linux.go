@@ -15,15 +15,17 @@ const (
 	longestSending = 4 * time.Millisecond
 	// writesPerLook is how often it asks the clock meanwhile, and how many of its backlog it writes in a turn.
 	writesPerLook = 64
-	// writesUnderFlood is that number while the device is never empty. One more is written for each packet
-	// that joins the backlog, which therefore always shrinks.
+	// writesUnderFlood is that number while the device is never empty, so that reading comes first. Once slackBytes
+	// have arrived, one more is written for each packet that joins the backlog, which therefore shrinks under any flood.
 	writesUnderFlood = 8
+	slackBytes       = 256 << 20
 )
 
 // fallBehind has what the engine lets go from now on join the backlog.
 func (l *loop) fallBehind() {
 	if !l.behind {
 		l.behind, l.worker.behind = true, append(l.worker.behind, l)
+		l.slackBytes = slackBytes
 		l.port.Use(nil)
 	}
 }

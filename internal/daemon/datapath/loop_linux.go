@@ -32,8 +32,9 @@ type loop struct {
 	observer Observer
 	activity activity
 
-	behind  bool // from when the backlog begins until the fast path is open again
-	backlog []*shaper.Packet
+	behind     bool // from when the backlog begins until the fast path is open again
+	backlog    []*shaper.Packet
+	slackBytes int // that may still arrive before each must be matched by a write
 
 	// While the engine is lent, so are the backlog, the observer and shaping.
 	lent         bool
@@ -85,7 +86,10 @@ func (l *loop) receive(frame []byte) {
 	default:
 		l.write(frame, &l.worker.context)
 	}
-	if l.behind {
+	if !l.behind {
+		return
+	}
+	if l.slackBytes -= len(frame); l.slackBytes < 0 {
 		l.workOff(len(l.backlog) - waiting)
 	}
 }
