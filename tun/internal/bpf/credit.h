@@ -1,6 +1,6 @@
 // A PTP event must stay in the kernel to keep its timestamp. Anyone can forge one, so it pays like any
 // other packet. It goes on ahead, on credit, while a copy of it meets the engine and is then discarded.
-// If the engine drops the copy, the flow's next packet is discarded instead.
+// If the engine drops the copy, the flow's next packet of that length is discarded instead.
 //
 // A flow has credit while it owes nothing and its last packet has been written, so none overtakes another.
 #pragma once

@@ -279,17 +279,19 @@ int sluice_return(struct __sk_buff *skb)
 	skb->tc_index = gated ? NOTE_RETURNED_TO_GATE : NOTE_RETURNED;
 	if (frame->flags & CONTEXT_AT_PORT)
 		skb->tc_index = NOTE_RETURNED_TO_PORT;
-	bool arrives = ingress;
-	if (frame->flags & CONTEXT_REPLY) {
-		skb->tc_index = 0;
-		arrives = true;
-	}
 	if (frame->flags & CONTEXT_VERIFIED)
 		bpf_csum_level(skb, BPF_CSUM_LEVEL_INC);
 	skb->cb[CB_DEVICE] = skb->ifindex;
 	skb->cb[CB_MARK] = frame->mark;
 	skb->cb[CB_PRIORITY] = frame->priority;
 	skb->cb[CB_ORDER] = frame->order_slot << 16 | scratch->tag;
+	// A tunnel's own error would meet no class on ingress either.
+	bool arrives = ingress;
+	if (frame->flags & CONTEXT_REPLY) {
+		skb->tc_index = NOTE_RETURNED;
+		skb->cb[CB_ORDER] = ~0U;
+		arrives = true;
+	}
 
 	const __u32 *index = value_at(&sluice_targets, scratch, frame->target);
 	if (!index) {

@@ -100,11 +100,13 @@ func (o *order) heal() {
 func (o *order) repay(frameBytes int, c *packet.Context) (isPayment bool) {
 	slot := o.slot(c.Ticket)
 	owed := atomic.LoadUint32(&slot.OwedBytes)
-	if owed != 0 {
-		atomic.StoreUint32(&slot.OwedBytes, owed-min(owed, uint32(frameBytes)))
+	// PTP's events differ in length by a few bytes. A longer packet is not given up for one.
+	const slackBytes = 16
+	if isPayment = owed != 0 && frameBytes <= int(owed)+slackBytes; isPayment {
+		atomic.StoreUint32(&slot.OwedBytes, owed-min(owed, uint32(frameBytes+slackBytes)))
 	}
 	runtime.KeepAlive(o)
-	return owed != 0 || c.Has(packet.Copy)
+	return isPayment || c.Has(packet.Copy)
 }
 
 // settle notes that such a frame waits no longer. If it was its flow's last, the flow has credit again.
