@@ -351,3 +351,22 @@ func TestTroubleWithASharedDeviceDoesNotWaitForALinksTurn(t *testing.T) {
 		t.Errorf("the state is %+v", state)
 	}
 }
+
+func TestALinkThatIsGivenAnothersIndexLeavesThatOneAlone(t *testing.T) {
+	t.Parallel()
+	a, b := newWiredHosts(t)
+	a.wire("eth1", b, "eth1")
+	r := a.startGroup(t, both, netdev.HookBest)
+	staying := r.add("eth0")
+	labtest.Must(r.Attach("eth1", true, true))(t)
+
+	// This is how the kernel can describe an interface that is moving to another namespace.
+	moving := labtest.Must(a.Netlink.LinkByName("eth1"))(t)
+	moving.Attrs().Index = labtest.Must(a.Netlink.LinkByName("eth0"))(t).Attrs().Index
+	r.mu.Lock()
+	err := r.links["eth1"].repairSteerings(moving)
+	r.mu.Unlock()
+	if err == nil || !r.steersOnly(a, b, []*Link{staying}) {
+		t.Errorf("the repair gave %v, and the other link may have lost its packets", err)
+	}
+}

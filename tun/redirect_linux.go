@@ -152,9 +152,14 @@ func (s *steering) connect(link netlink.Link) (err error) {
 	// If only the hook was lost, the packets that wait can still return.
 	if !s.entry.IsConnected(index) {
 		err = s.disconnect()
+		// Asked for an interface that is leaving the namespace, the kernel may give the index that it will have elsewhere.
+		if there, lookErr := s.group.ns.LinkByIndex(index); lookErr != nil || there.Attrs().Name != link.Attrs().Name {
+			return errors.Join(err, fmt.Errorf("%s is gone; shaping resumes when it returns", link.Attrs().Name))
+		}
 		// An interface that has been renamed may still have the hook of the link with its old name.
 		if former := s.steerings[index]; former != nil {
 			err = errors.Join(err, former.disconnect())
+			s.group.wakeLinks(index) // so that it does not go on saying that it shapes
 		}
 		if s.programs.Direction == Ingress {
 			err = errors.Join(err, s.releasePort(index))

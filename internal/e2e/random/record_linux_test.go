@@ -108,17 +108,17 @@ func (r *record) flowsOf(c *class, link int, way func(*flow) []*class) []*flow {
 // reassembled reports whether NAT joins a flow's fragments after the daemon. They then arrive together or not at all, with the first one's DSCP.
 func (r *record) reassembled(f *flow) bool { return r.nat && f.direction == ingress && f.fragmented() }
 
-// withoutCredit leaves out the packets that may not have paid yet. A PTP event, or a packet that is too big for a
-// tunnel, goes ahead of its payment, but a link owes for only one at a time until it is taken up anew.
+// withoutCredit leaves out the packets that may not have paid yet. A PTP event goes ahead
+// of its payment, but a flow owes for only one at a time until its link is taken up anew.
 func (r *record) withoutCredit(arrivals []arrival) []arrival {
 	type account struct {
-		link  int
+		flow  *flow
 		since time.Duration
 	}
 	owed := map[account]int{}
 	for i, a := range arrivals {
-		if a.port == ptpEventPort && a.length <= 256 || a.dontFrag && a.length > pathMTU {
-			owed[account{a.link, r.since(a.link, a.sent, restarted, unplugged)}] = i
+		if a.port == ptpEventPort && a.length <= 256 {
+			owed[account{a.flow, r.since(a.link, a.sent, restarted, unplugged)}] = i
 		}
 	}
 	paid := slices.Clone(arrivals)
