@@ -26,7 +26,7 @@ func TestPacketsThatOpenConnectionsThroughNATPayTheirHostsQuota(t *testing.T) {
 				receiver := labtest.Must(row.Client.Receive(lab.Client4, 7000))(t)
 				defer receiver.Close()
 				sh(t, row.Router, `nft 'table ip t { chain inward { type nat hook prerouting priority -100; udp dport 5000-5999 dnat to %v; }; }'`, receiver.Address)
-				daemon := onRouter(t, row, "--config", writeConfig(t, fmt.Sprintf(
+				daemon := onRouter(t, row, "--state-dir", t.TempDir(), "--config", writeConfig(t, fmt.Sprintf(
 					"nat = true\n[ingress]\nrate = '1gbit'\n[[ingress.class]]\nname = 'kid'\nmatch = [{ dst = '%v' }]\nquota = '%dB/day'\nover_quota = 'drop'", lab.Client4, quotaDatagrams*payloadBytes)))
 				send := func(from, to int) {
 					labtest.Check(t, row.Server.Do(func() error {
